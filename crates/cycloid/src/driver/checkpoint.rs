@@ -1,0 +1,180 @@
+//! Saving a run at intervals, and resuming it.
+//!
+//! A file is `MAGIC`, the version as four little-endian bytes, a `Stored` in postcard's encoding, and the CRC-32 of
+//! all that. No bound on f* is stored: a resumed run proves its own.
+
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use atomic_write_file::AtomicWriteFile;
+use rand::rngs::Xoshiro256PlusPlus;
+use serde::{Deserialize, Serialize};
+
+use super::Run;
+use crate::vector::{norm, squared_distance};
+use crate::{Counts, Error, Halt, Iterate, Trace};
+
+const MAGIC: &[u8] = b"cycloid checkpoint\n";
+const VERSION: u32 = 1;
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
+/// The next save waits this many times as long as the last took, so that saving costs at most 5 % of a run.
+const WORK_PER_SAVE: u32 = 20;
+/// The same objective gives values this close on any machine.
+const AGREEMENT: f64 = 1e-9;
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    start: Fingerprint,
+    k: usize,
+    current: (Vec<f64>, f64),
+    best: (Vec<f64>, f64),
+    counts: Counts,
+    rng: Xoshiro256PlusPlus,
+    trace: StoredTrace,
+    /// The method's state under a tag. A state with another tag is rebuilt from the point.
+    state: Option<(String, Vec<u8>)>,
+}
+
+type StoredTrace = (Vec<f64>, Vec<f64>, Vec<Counts>, Vec<f64>, Vec<f64>);
+
+/// What tells one problem from another at the start.
+#[derive(Clone, Serialize, Deserialize)]
+struct Fingerprint {
+    x: Vec<f64>,
+    fun: f64,
+    grad: Vec<f64>,
+}
+
+pub(super) struct Checkpoint {
+    path: PathBuf,
+    start: Fingerprint,
+    due: Instant,
+}
+
+impl Checkpoint {
+    pub fn new(path: &Path, now: &Iterate) -> Self {
+        let start = Fingerprint { x: now.x.clone(), fun: now.fun, grad: now.grad.clone() };
+        Self { path: path.into(), start, due: Instant::now() }
+    }
+
+    fn refuse(&self, cause: &str) -> Error {
+        let path = self.path.display();
+        Error::Checkpoint(format!(
+            "the checkpoint {path} {cause}; it is left as it is, so remove it or name another file"
+        ))
+    }
+
+    fn read(&self) -> Result<Option<Stored>, Error> {
+        let bytes = match std::fs::read(&self.path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            outcome => outcome.map_err(|error| self.refuse(&format!("cannot be read ({error})")))?,
+        };
+        // An empty file is a name that the caller reserved, and holds nothing to lose.
+        if bytes.is_empty() {
+            return Ok(None);
+        }
+        let damaged = || self.refuse("is damaged");
+        let rest = bytes.strip_prefix(MAGIC).ok_or_else(|| self.refuse("is damaged or is not a cycloid checkpoint"))?;
+        let (version, rest) = rest.split_first_chunk().ok_or_else(damaged)?;
+        let version = u32::from_le_bytes(*version);
+        if version > VERSION {
+            return Err(self.refuse(&format!("has version {version}, from a newer cycloid (this one reads {VERSION})")));
+        }
+        let (body, checksum) = rest.split_last_chunk().ok_or_else(damaged)?;
+        if crc32fast::hash(&bytes[..bytes.len() - 4]) != u32::from_le_bytes(*checksum) {
+            return Err(damaged());
+        }
+        let stored: Stored = postcard::from_bytes(body).map_err(|_| damaged())?;
+        let n = stored.start.x.len();
+        let is_whole = [&stored.start.grad, &stored.current.0, &stored.best.0].iter().all(|vector| vector.len() == n);
+        is_whole.then_some(Some(stored)).ok_or_else(damaged)
+    }
+
+    fn write(&mut self, stored: &Stored) -> Result<(), Error> {
+        let began = Instant::now();
+        let attempt = || -> std::io::Result<()> {
+            let mut bytes =
+                postcard::to_extend(stored, [MAGIC, &VERSION.to_le_bytes()].concat()).map_err(std::io::Error::other)?;
+            bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+            let mut file = AtomicWriteFile::open(&self.path)?;
+            file.write_all(&bytes)?;
+            file.commit()
+        };
+        attempt().map_err(|error| {
+            Error::Checkpoint(format!("cannot write the checkpoint {}: {error}", self.path.display()))
+        })?;
+        self.due = Instant::now() + SHORTEST_INTERVAL.max(WORK_PER_SAVE * began.elapsed());
+        Ok(())
+    }
+}
+
+impl Fingerprint {
+    fn matches(&self, other: &Self) -> bool {
+        let agree =
+            |a: &[f64], b: &[f64], share: f64| a.len() == b.len() && squared_distance(a, b).sqrt() <= share * norm(a);
+        // The looser test of the gradient allows for finite differences.
+        agree(&self.x, &other.x, AGREEMENT)
+            && agree(&[self.fun], &[other.fun], AGREEMENT)
+            && agree(&self.grad, &other.grad, 1e-4)
+    }
+}
+
+impl Run<'_, '_, '_> {
+    /// Layouts of states may change between releases, and a state belongs to one method in one geometry.
+    fn state_tag(&mut self) -> String {
+        format!("{} {} {}", env!("CARGO_PKG_VERSION"), self.method.name(), self.problem.geometry().name())
+    }
+
+    /// Continues from the checkpoint, if it exists and the objective has the stored values at the stored points.
+    pub(super) fn resume(&mut self, checkpoint: &Checkpoint) -> Result<(), Halt> {
+        let Some(stored) = checkpoint.read()? else { return Ok(()) };
+        let foreign = || checkpoint.refuse("belongs to another problem or another start").into();
+        if !stored.start.matches(&checkpoint.start) {
+            return Err(foreign());
+        }
+        for (x, fun) in [&stored.best, &stored.current] {
+            self.now.x.copy_from_slice(x);
+            self.now.differentiate(self.problem)?;
+            let slack = AGREEMENT * fun.abs().max((stored.start.fun - fun).abs());
+            if self.now.fun.is_nan() || (self.now.fun - fun).abs() > slack {
+                return Err(foreign());
+            }
+        }
+        let (fun, gap, counts, time, x) = stored.trace;
+        self.earlier_seconds = time.last().copied().unwrap_or(0.0);
+        let has_every_iterate = self.plan.options.keep_iterates && x.len() == fun.len() * self.now.x.len();
+        self.trace = Trace { fun, gap, counts, time, x: if has_every_iterate { x } else { Vec::new() } };
+        self.now.k = stored.k;
+        self.problem.rng = stored.rng;
+        self.problem.counts = self.problem.counts + stored.counts;
+        let tag = self.state_tag();
+        self.state =
+            stored.state.filter(|(stored, _)| *stored == tag).and_then(|(_, bytes)| self.method.restore(&bytes));
+        Ok(())
+    }
+
+    pub(super) fn save_when_due(&mut self, is_last: bool) -> Result<(), Error> {
+        let is_due = self.checkpoint.as_ref().is_some_and(|checkpoint| is_last || Instant::now() >= checkpoint.due);
+        if is_due { self.save(true) } else { Ok(()) }
+    }
+
+    /// Saves the run, with the method's state if that belongs to the current point.
+    pub(super) fn save(&mut self, with_state: bool) -> Result<(), Error> {
+        let Some(mut checkpoint) = self.checkpoint.take() else { return Ok(()) };
+        let bytes = self.state.as_ref().filter(|_| with_state).and_then(|state| self.method.save(state));
+        let Trace { fun, gap, counts, time, x } = self.trace.clone();
+        checkpoint.write(&Stored {
+            start: checkpoint.start.clone(),
+            k: self.now.k,
+            current: (self.now.x.clone(), self.now.fun),
+            best: (self.problem.best.x.clone(), self.problem.best.fun),
+            counts: self.problem.total_counts(),
+            rng: self.problem.rng.clone(),
+            trace: (fun, gap, counts, time, x),
+            state: bytes.map(|bytes| (self.state_tag(), bytes)),
+        })?;
+        self.checkpoint = Some(checkpoint);
+        Ok(())
+    }
+}

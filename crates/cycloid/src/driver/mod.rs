@@ -1,0 +1,288 @@
+//! The one loop. It owns stopping, divergence, the best point, the trace, the callback and the checkpoint.
+
+mod checkpoint;
+mod diagnosis;
+mod stopping;
+
+use std::any::Any;
+use std::ops::ControlFlow;
+
+use checkpoint::Checkpoint;
+use stopping::Stopping;
+
+use crate::error::require;
+use crate::objective::{Review, Verdict};
+use crate::{Counts, Error, Halt, Iterate, Method, Options, Problem, Reason, Solution, Trace, UserError};
+
+const DEFAULT_MAX_ITERATIONS: usize = 100_000;
+/// The trace stops growing at this many iterations (480 MB), and its iterates at this many numbers (1 GiB).
+const LONGEST_TRACE: usize = 10_000_000;
+const MOST_STORED_NUMBERS: usize = 1 << 27;
+
+/// What a callback sees after an iteration.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Progress<'a> {
+    /// The iterations so far.
+    pub nit: usize,
+    /// The current point.
+    pub x: &'a [f64],
+    /// The objective there.
+    pub fun: f64,
+    /// The proven bound on `fun` − f*, if there is one yet.
+    pub gap: Option<f64>,
+    /// The calls so far.
+    pub counts: Counts,
+}
+
+pub(crate) type Callback<'a> = dyn FnMut(&Progress) -> Result<ControlFlow<()>, UserError> + 'a;
+type AnyState = Box<dyn Any>;
+
+/// What the driver needs besides the problem, the method and the start.
+pub(crate) struct Plan<'a> {
+    pub tol: f64,
+    pub options: &'a Options,
+    /// The point from which progress is measured, if it is not the start.
+    pub plain_start: Option<Vec<f64>>,
+    pub is_model: bool,
+    pub callback: Option<&'a mut Callback<'a>>,
+}
+
+struct Run<'r, 'p, 'a> {
+    problem: &'r mut Problem<'p>,
+    method: &'r dyn Method<State = AnyState>,
+    plan: Plan<'a>,
+    state: Option<AnyState>,
+    now: Iterate,
+    stopping: Stopping,
+    trace: Trace,
+    checkpoint: Option<Checkpoint>,
+    /// Seconds spent before the checkpoint from which this run resumed.
+    earlier_seconds: f64,
+}
+
+pub(crate) fn run(
+    problem: &mut Problem,
+    method: &dyn Method<State = AnyState>,
+    start: Vec<f64>,
+    plan: Plan,
+) -> Result<Solution, Error> {
+    let (now, stopping) = (Iterate::at(start), Stopping::new(plan.tol));
+    let mut run = Run {
+        problem,
+        method,
+        plan,
+        state: None,
+        now,
+        stopping,
+        trace: Trace::default(),
+        checkpoint: None,
+        earlier_seconds: 0.0,
+    };
+    let verdict = match run.begin().and_then(|()| run.iterate()) {
+        Ok(verdict) => verdict,
+        Err(Halt::Ended(reason, message)) => Verdict::new(reason, message),
+        Err(Halt::Failed(error)) => return Err(error),
+    };
+    run.conclude(verdict)
+}
+
+impl Verdict {
+    fn new(reason: Reason, message: String) -> Self {
+        Self { reason, message, choice: None, warning: None }
+    }
+}
+
+/// The value of work that the run can do without, or `None` if a budget cut it short.
+fn optional<T>(outcome: Result<T, Halt>) -> Result<Option<T>, Error> {
+    match outcome {
+        Ok(value) => Ok(Some(value)),
+        Err(Halt::Ended(..)) => Ok(None),
+        Err(Halt::Failed(error)) => Err(error),
+    }
+}
+
+impl Run<'_, '_, '_> {
+    fn begin(&mut self) -> Result<(), Halt> {
+        let (problem, now) = (&mut *self.problem, &mut self.now);
+        now.differentiate(problem)?;
+        require!(
+            now.fun.is_finite(),
+            "the {} is not finite at the start; start where it is defined",
+            if problem.best.fun.is_finite() { "gradient" } else { "objective" }
+        );
+        let plain = self.plan.plain_start.take().map(|plain| problem.value(&plain)).transpose()?;
+        self.stopping.begin(plain.filter(|plain| plain.is_finite()).unwrap_or(now.fun), now.fun);
+        self.record();
+        if let Some(path) = &self.plan.options.checkpoint {
+            let checkpoint = Checkpoint::new(path, &self.now);
+            self.resume(&checkpoint)?;
+            self.checkpoint = Some(checkpoint);
+        }
+        if self.state.is_none() {
+            self.state = Some(self.method.start(self.problem, &mut self.now)?);
+        }
+        Ok(())
+    }
+
+    fn iterate(&mut self) -> Result<Verdict, Halt> {
+        let max_iterations = self.plan.options.max_iterations.unwrap_or(DEFAULT_MAX_ITERATIONS);
+        loop {
+            if let Some(message) = self.stopping.test(self.problem, &mut self.now)?
+                && self.method_confirms()?
+            {
+                return Ok(Verdict::new(Reason::Converged, message));
+            }
+            if let Some(verdict) = self.review(None)? {
+                return Ok(verdict);
+            }
+            self.save_when_due(self.now.k >= max_iterations)?;
+            if self.now.k >= max_iterations {
+                let message =
+                    format!("the budget of {max_iterations} iterations is spent; raise it, or start again from x");
+                return Ok(Verdict::new(Reason::MaxIterations, message));
+            }
+            self.problem.poll()?;
+            match self.step() {
+                Err(Halt::Ended(Reason::Stalled, cause)) => {
+                    if let Some(verdict) = self.judge_stall(cause)? {
+                        return Ok(verdict);
+                    }
+                }
+                outcome => outcome?,
+            }
+        }
+    }
+
+    fn step(&mut self) -> Result<(), Halt> {
+        let state = self.state.as_mut().expect("`begin` made the state");
+        self.method.step(self.problem, state, &mut self.now)?;
+        self.count_iteration()?;
+        self.stopping.watch(self.problem, &self.now, self.method.is_textbook())
+    }
+
+    fn count_iteration(&mut self) -> Result<(), Halt> {
+        self.now.k += 1;
+        self.problem.best.offer(&self.now.x, self.now.fun);
+        self.record();
+        let Iterate { k, ref x, fun, .. } = self.now;
+        if let Some(callback) = &mut self.plan.callback
+            && callback(&Progress { nit: k, x, fun, gap: self.problem.gap(fun), counts: self.problem.total_counts() })?
+                .is_break()
+        {
+            return Err(Halt::Ended(Reason::Stopped, "stopped by the callback".into()));
+        }
+        Ok(())
+    }
+
+    /// Whether the method accepts a point that has passed the test. If not, its move counts as an iteration.
+    fn method_confirms(&mut self) -> Result<bool, Halt> {
+        let state = self.state.as_mut().expect("`begin` made the state");
+        let before = self.now.fun;
+        let confirmed = self.method.confirm(self.problem, state, &mut self.now)?;
+        if self.now.fun < before && self.now.k < self.plan.options.max_iterations.unwrap_or(DEFAULT_MAX_ITERATIONS) {
+            self.count_iteration()?;
+        }
+        Ok(confirmed)
+    }
+
+    /// A stall is a success if the point passes the test, and no ending at all if the method can go on after all.
+    fn judge_stall(&mut self, cause: String) -> Result<Option<Verdict>, Halt> {
+        let before = self.now.fun;
+        if self.problem.sharpen_gradient(&self.now.x)? {
+            self.now.differentiate(self.problem)?;
+            self.state = Some(self.method.start(self.problem, &mut self.now)?);
+            return Ok(None);
+        }
+        if let Some(message) = self.stopping.final_test(self.problem, &mut self.now)? {
+            if self.method_confirms()? {
+                return Ok(Some(Verdict::new(Reason::Converged, message)));
+            }
+            if self.now.fun < before {
+                return Ok(None);
+            }
+        }
+        let advice = optional(diagnosis::explain_stall(self.problem, &mut self.now, &self.plan))?;
+        Ok(Some(Verdict::new(
+            Reason::Stalled,
+            [Some(cause), advice].into_iter().flatten().collect::<Vec<_>>().join("; "),
+        )))
+    }
+
+    fn review(&mut self, ending: Option<Reason>) -> Result<Option<Verdict>, UserError> {
+        let default_stopping = self.plan.options.tol.is_none() && self.plan.options.max_iterations.is_none();
+        let Iterate { k, ref x, fun, .. } = self.now;
+        self.problem.objective().review(&Review { k, x, fun, default_stopping, ending })
+    }
+
+    fn record(&mut self) {
+        let (trace, now) = (&mut self.trace, &self.now);
+        if trace.fun.len() <= LONGEST_TRACE {
+            trace.fun.push(now.fun);
+            trace.gap.push(self.problem.gap(now.fun).unwrap_or(f64::NAN));
+            trace.counts.push(self.problem.total_counts());
+            trace.time.push(self.earlier_seconds + self.problem.budget.started.elapsed().as_secs_f64());
+            if self.plan.options.keep_iterates && trace.x.len() + now.x.len() <= MOST_STORED_NUMBERS {
+                trace.x.extend_from_slice(&now.x);
+            }
+        }
+    }
+
+    /// Settles on the point to return, and gives the objective and the certificate their last word on it.
+    fn conclude(mut self, mut verdict: Verdict) -> Result<Solution, Error> {
+        if self.trace.fun.is_empty() {
+            // A budget ended the run inside its first gradient.
+            require!(self.problem.best.fun.is_finite(), "the objective is not finite at the start");
+            self.now.fun = self.problem.best.fun;
+            self.record();
+        }
+        // Only a run that ended between steps has saved a state that belongs to its point.
+        let is_saved = verdict.reason == Reason::MaxIterations;
+        if verdict.reason != Reason::Converged {
+            self.return_to_best();
+        }
+        if matches!(verdict.reason, Reason::MaxIterations | Reason::MaxEvaluations | Reason::MaxTime | Reason::Stopped)
+        {
+            optional(self.stopping.certify(self.problem, &mut self.now))?;
+        }
+        if !is_saved {
+            self.save(false)?;
+        }
+        if verdict.choice.is_none() {
+            verdict = self.review(Some(verdict.reason))?.unwrap_or(verdict);
+        }
+        if let Some((x, fun)) = verdict.choice {
+            (self.now.x, self.now.fun, self.now.has_grad) = (x, fun, false);
+        }
+        let Self { problem, method, state, now, mut trace, plan, .. } = self;
+        let gap = problem.gap(now.fun);
+        if trace.fun.len() == now.k + 1 {
+            trace.gap[now.k] = problem.gap(trace.fun[now.k]).unwrap_or(f64::NAN);
+        }
+        let kept = if plan.options.keep_iterates { trace.x.len() / now.x.len() } else { trace.fun.len() };
+        let cut = (kept <= now.k).then(|| format!("the trace reached its limit and is whole for {kept} entries only"));
+        let in_geometry = || format!("{} in the geometry {}", method.name(), problem.geometry().name());
+        Ok(Solution {
+            method: state.and_then(|state| method.describe(&state)).unwrap_or_else(in_geometry),
+            fun: now.fun,
+            grad: now.has_grad.then_some(now.grad),
+            x: now.x,
+            reason: verdict.reason,
+            message: verdict.message,
+            nit: now.k,
+            counts: problem.total_counts(),
+            gap,
+            curvature: problem.least_curvature,
+            warnings: verdict.warning.into_iter().chain(cut).collect(),
+            trace,
+        })
+    }
+
+    /// A step that was cut short may have left `now` half moved, so the best point is taken even on a tie.
+    fn return_to_best(&mut self) {
+        let (best, now) = (&self.problem.best, &mut self.now);
+        now.has_grad &= now.x == best.x;
+        now.x.copy_from_slice(&best.x);
+        now.fun = best.fun;
+    }
+}

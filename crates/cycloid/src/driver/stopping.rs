@@ -1,0 +1,231 @@
+//! The tests that earn a success, and those that end a hopeless run.
+//!
+//! With a certificate there is one test: the gap is at most tol · min(max(1, |f|), f₀ − f), up to rounding.
+//! Without one, the accuracy asked for is tol·S, where S is |f| but no more than the decrease so far, and
+//!
+//! 1. the method's model of f, or else a short quasi-Newton probe, finds no more than tol·S to gain;
+//! 2. no move as large as x gains more than √tol·S to first order, which a wrong metric cannot hide;
+//! 3. the last steps gained no more than tol·S.
+//!
+//! None of them depends on the units of f or of any variable.
+
+use crate::method::quasi_newton;
+use crate::objective::Certificate;
+use crate::vector::{max_abs, sum_pairs};
+use crate::{Halt, Iterate, Outlook, Problem, Reason};
+
+/// Values or points this many times larger than at the start have run away.
+const RUNAWAY: f64 = 1e20;
+/// Where f tends to zero, S is this share of the decrease, or 1 if that is less.
+const SHARE_OF_DECREASE: f64 = 1e-6;
+/// The fewest iterations over which the gain of a method without a model is measured.
+const SHORTEST_WINDOW: usize = 10;
+/// A method that finds its own step has stalled after this many idle iterations, if they are half of its run.
+const LONGEST_IDLE: usize = 300;
+
+pub(super) struct Stopping {
+    tol: f64,
+    /// The value at the plain start.
+    pub f0: f64,
+    previous: f64,
+    /// The lowest value of an iterate, and the highest bound.
+    record: (f64, f64),
+    last_progress: usize,
+    /// The iteration at which the present window began, and the record then.
+    window: (usize, f64),
+    /// The value at the last point that passed tests 1 and 2.
+    nearly_passed: Option<f64>,
+}
+
+impl Stopping {
+    pub fn new(tol: f64) -> Self {
+        let unset = f64::INFINITY;
+        Self {
+            tol,
+            f0: unset,
+            previous: unset,
+            record: (unset, -unset),
+            last_progress: 0,
+            window: (0, unset),
+            nearly_passed: None,
+        }
+    }
+
+    pub fn begin(&mut self, f0: f64, fun: f64) {
+        (self.f0, self.record.0, self.window.1) = (f0, fun, fun);
+    }
+
+    /// Ends a run that has blown up, fallen without bound or stopped making progress.
+    pub fn watch(&mut self, problem: &Problem, now: &Iterate, is_textbook: bool) -> Result<(), Halt> {
+        let far = RUNAWAY * self.f0.abs().max(1.0);
+        let size = max_abs(&now.x);
+        let has_left = size > RUNAWAY && size > RUNAWAY * max_abs(problem.x0());
+        let has_bound = problem.certificate() != Certificate::None;
+        if !has_bound && (now.fun < self.f0 - far || (has_left && now.fun < self.record.0)) {
+            let message = format!(
+                "the objective is unbounded below, or has no minimiser: it fell to {:.3e} as x grew to {size:.3e}; add bounds or a penalty",
+                now.fun
+            );
+            return Err(Halt::Ended(Reason::Unbounded, message));
+        }
+        if now.fun.is_nan() || now.fun > self.f0 + far {
+            let remedy = if is_textbook { "shorten the step, or leave it out" } else { "try the default method" };
+            return Err(Halt::diverged(format!(
+                "the objective reached {:.3e} at iteration {}; {remedy}",
+                now.fun, now.k
+            )));
+        }
+        let bound = problem.bound.map_or(f64::NEG_INFINITY, |bound| bound.value);
+        if now.fun < self.record.0 || bound > self.record.1 || self.last_progress == 0 {
+            self.last_progress = now.k;
+        }
+        self.record = (self.record.0.min(now.fun), self.record.1.max(bound));
+        let idle = now.k - self.last_progress;
+        if !is_textbook && idle > LONGEST_IDLE.max(self.last_progress) && now.outlook != Outlook::Unfinished {
+            self.last_progress = now.k;
+            return Err(Halt::stalled(format!("{idle} iterations brought no progress")));
+        }
+        Ok(())
+    }
+
+    /// The message of success, if `now` has earned it.
+    pub fn test(&mut self, problem: &mut Problem, now: &mut Iterate) -> Result<Option<String>, Halt> {
+        let last_gain = std::mem::replace(&mut self.previous, now.fun) - now.fun;
+        if problem.certificate() != Certificate::None {
+            problem.accuracy = self.allowed_gap(now.fun);
+            let is_due = match now.outlook {
+                Outlook::Unknown => self.close_window(now.k, 10).is_some(),
+                Outlook::Unfinished => false,
+                Outlook::Expects(decrease) => self.tol > 0.0 && decrease <= problem.accuracy,
+            };
+            if is_due && problem.certificate() == Certificate::Costly && self.gap_test(problem, now).is_none() {
+                self.certify(problem, now)?;
+            }
+            return Ok(self.gap_test(problem, now));
+        }
+        problem.accuracy = self.accuracy(now);
+        if self.tol == 0.0 || now.outlook == Outlook::Unfinished {
+            return Ok(None);
+        }
+        if is_exactly_stationary(problem, now) {
+            return Ok(Some("the gradient is exactly zero".into()));
+        }
+        let is_quiet = if let Outlook::Expects(decrease) = now.outlook {
+            let passes = decrease <= problem.accuracy && self.is_stationary(problem, now)?;
+            self.nearly_passed = passes.then_some(now.fun).or(self.nearly_passed);
+            passes && last_gain <= problem.accuracy
+        } else {
+            // Without a probe to check it, a quiet window must be a third of the run.
+            let share = if can_probe(problem) { 10 } else { 2 };
+            now.fun <= problem.best.fun + problem.accuracy
+                && self.close_window(now.k, share).is_some_and(|gain| gain <= problem.accuracy)
+                && self.survives_probe(problem, now)?
+        };
+        Ok(is_quiet.then(|| self.success(problem)))
+    }
+
+    /// The test for a method that can go no further, and so need not show small last steps.
+    pub fn final_test(&mut self, problem: &mut Problem, now: &mut Iterate) -> Result<Option<String>, Halt> {
+        if problem.certificate() != Certificate::None {
+            self.certify(problem, now)?;
+            return Ok(self.gap_test(problem, now));
+        }
+        problem.accuracy = self.accuracy(now);
+        let passes = self.tol > 0.0
+            && match now.outlook {
+                _ if self.nearly_passed.is_some_and(|fun| fun - now.fun <= problem.accuracy) => true,
+                Outlook::Expects(decrease) => decrease <= problem.accuracy && self.is_stationary(problem, now)?,
+                _ => self.survives_probe(problem, now)?,
+            };
+        Ok(passes.then(|| self.success(problem)))
+    }
+
+    /// Takes the certificate at `now`, if there is one.
+    pub fn certify(&self, problem: &mut Problem, now: &mut Iterate) -> Result<(), Halt> {
+        if problem.certificate() != Certificate::None && ensure_gradient(problem, now)? {
+            problem.certify(&now.x, now.fun, &now.grad)?;
+        }
+        Ok(())
+    }
+
+    fn allowed_gap(&self, fun: f64) -> f64 {
+        self.tol * fun.abs().max(1.0).min(self.f0 - fun).max(0.0)
+    }
+
+    fn gap_test(&self, problem: &Problem, now: &Iterate) -> Option<String> {
+        let bound = problem.bound.filter(|_| self.tol > 0.0)?;
+        let passes = now.fun - bound.value <= self.allowed_gap(now.fun) + bound.rounding;
+        passes.then(|| format!("the objective is proven to be within {:.1e} of the optimum", bound.gap(now.fun)))
+    }
+
+    /// tol·S, but no less than what rounding in f and in x can cause.
+    fn accuracy(&self, now: &Iterate) -> f64 {
+        let decrease = self.f0 - now.fun;
+        let scale = decrease.min(now.fun.abs().max((SHARE_OF_DECREASE * decrease).min(1.0)));
+        let sensitivity = if now.has_grad { sum_pairs(&now.grad, &now.x, |g, x| (g * x).abs()) } else { 0.0 };
+        (self.tol * scale).max(10.0 * f64::EPSILON * (now.fun.abs() + sensitivity))
+    }
+
+    /// The gain over the present window, once that is 1/`share` as long as the run before it.
+    fn close_window(&mut self, k: usize, share: usize) -> Option<f64> {
+        let (began, record) = self.window;
+        (k >= began + SHORTEST_WINDOW.max(began / share)).then(|| {
+            self.window = (k, self.record.0);
+            record - self.record.0
+        })
+    }
+
+    /// Test 2.
+    fn is_stationary(&self, problem: &mut Problem, now: &mut Iterate) -> Result<bool, Halt> {
+        if !ensure_gradient(problem, now)? {
+            return Ok(false);
+        }
+        let gain = if can_probe(problem) {
+            let (domain, x0) = (problem.domain(), problem.x0());
+            let gain = |(i, (&x, &g)): (usize, (&f64, &f64))| {
+                problem.steepest(domain, i, x, g).abs() * x.abs().max((x - x0[i]).abs())
+            };
+            now.x.iter().zip(&now.grad).enumerate().map(gain).fold(0.0, f64::max)
+        } else {
+            let slope = |(i, &g): (usize, &f64)| g + problem.l1.get(i).map_or(0.0, |l1| l1.copysign(now.x[i]));
+            let slopes: Vec<f64> = now.grad.iter().enumerate().map(slope).collect();
+            problem.linear_gain(&now.x, &slopes)
+        };
+        // A tolerance below the default would ask more of the gradient than rounding in f lets a method deliver.
+        Ok(gain <= problem.accuracy / self.tol.clamp(f64::EPSILON, 1.0).sqrt())
+    }
+
+    /// Tests 1 and 2 for a method without a model of f.
+    fn survives_probe(&self, problem: &mut Problem, now: &mut Iterate) -> Result<bool, Halt> {
+        while problem.sharpen_gradient(&now.x)? {
+            now.has_grad = false;
+        }
+        Ok(self.is_stationary(problem, now)? && !(can_probe(problem) && quasi_newton::probe_gains(problem, now)?))
+    }
+
+    fn success(&self, problem: &Problem) -> String {
+        format!("the gradient is negligible, and no further decrease above {:.1e} is in sight", problem.accuracy)
+    }
+}
+
+/// Whether steps along straight lines, clipped to the bounds, can reach every point where f may be called.
+fn can_probe(problem: &Problem) -> bool {
+    matches!(problem.domain(), crate::Domain::Reals)
+        || (problem.domain().is_rectangular() && problem.reaches_boundary())
+}
+
+fn ensure_gradient(problem: &mut Problem, now: &mut Iterate) -> Result<bool, Halt> {
+    if !now.has_grad {
+        now.has_grad = problem.value_and_gradient(&now.x, &mut now.grad)?.is_finite();
+    }
+    Ok(now.has_grad)
+}
+
+/// Differences that are exactly zero prove nothing, so this needs an exact gradient.
+fn is_exactly_stationary(problem: &Problem, now: &Iterate) -> bool {
+    let domain = problem.domain();
+    now.has_grad
+        && problem.has_exact_gradient()
+        && domain.is_rectangular()
+        && now.x.iter().zip(&now.grad).enumerate().all(|(i, (&x, &g))| problem.steepest(domain, i, x, g) == 0.0)
+}

@@ -1,0 +1,66 @@
+//! The two ways in which work ends early: an [`Error`] has no answer, a [`Halt`] keeps the best point.
+
+use crate::Reason;
+
+/// An error raised by the user's own code. It reaches the caller unchanged, inside [`Error::User`].
+pub type UserError = Box<dyn std::error::Error + Send + Sync>;
+
+/// Why there is no solution to return. Failing to converge is not an error but a [`Reason`].
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The input cannot be used. The text says what was found, where, and what to do.
+    #[error("{0}")]
+    Input(String),
+    /// A checkpoint could not be read or written.
+    #[error("{0}")]
+    Checkpoint(String),
+    /// The user's objective, geometry, schedule or callback failed.
+    #[error(transparent)]
+    User(#[from] UserError),
+}
+
+/// What ends a run from inside a step, so that `?` leaves any line search.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Halt {
+    /// The run ends with this reason and message, and returns its best point.
+    Ended(Reason, String),
+    /// The run ends without a solution.
+    Failed(Error),
+}
+
+impl Halt {
+    /// The method can make no more progress.
+    pub fn stalled(cause: impl Into<String>) -> Self {
+        Self::Ended(Reason::Stalled, cause.into())
+    }
+
+    /// The iterates have left the region where the method is stable or defined.
+    pub fn diverged(cause: impl Into<String>) -> Self {
+        Self::Ended(Reason::Diverged, cause.into())
+    }
+}
+
+impl From<Error> for Halt {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl From<UserError> for Halt {
+    fn from(error: UserError) -> Self {
+        Self::Failed(Error::User(error))
+    }
+}
+
+/// Returns [`Error::Input`] with a formatted message unless the condition holds. NaN fails any comparison.
+macro_rules! require {
+    ($condition:expr, $($message:tt)+) => {
+        let holds: bool = $condition;
+        if !holds {
+            return Err($crate::Error::Input(format!($($message)+)).into());
+        }
+    };
+}
+pub(crate) use require;

@@ -1,0 +1,1 @@
+//! The accelerated flow in continuous time.

@@ -1,0 +1,1 @@
+//! Formulas with exact derivatives.

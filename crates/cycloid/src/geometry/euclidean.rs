@@ -1,0 +1,63 @@
+//! h(x) = ½‖x‖², whose mirror map is the projection on the domain.
+
+use super::{Geometry, MirrorError};
+use crate::domain::Region;
+use crate::vector::{dot, squared_distance};
+use crate::{Domain, Error, UserError};
+
+/// h(x) = ½‖x‖².
+pub struct Euclidean {
+    domain: Domain,
+    region: Region,
+}
+
+impl Euclidean {
+    /// The geometry on a domain of `n` variables.
+    pub fn on(domain: Domain, n: usize) -> Result<Self, Error> {
+        domain.validate(n)?;
+        Ok(Self { region: Region::new(&domain, n), domain })
+    }
+}
+
+impl Geometry for Euclidean {
+    fn value(&mut self, x: &[f64]) -> Result<f64, UserError> {
+        Ok(0.5 * dot(x, x))
+    }
+
+    fn to_dual(&mut self, x: &[f64], dual: &mut [f64]) -> Result<(), UserError> {
+        dual.copy_from_slice(x);
+        Ok(())
+    }
+
+    fn to_primal(&mut self, dual: &mut [f64], x: &mut [f64]) -> Result<(), MirrorError> {
+        if !self.region.project(dual) {
+            return Err(MirrorError::NoMinimiser);
+        }
+        x.copy_from_slice(dual);
+        Ok(())
+    }
+
+    fn name(&self) -> String {
+        "euclidean".into()
+    }
+
+    fn domain(&self) -> &Domain {
+        &self.domain
+    }
+
+    fn divergence(&mut self, y: &[f64], x: &[f64], _dual: &[f64]) -> Result<f64, UserError> {
+        Ok(0.5 * squared_distance(y, x))
+    }
+
+    fn is_quadratic(&self) -> bool {
+        true
+    }
+
+    fn uniform_convexity(&self, order: f64) -> Option<f64> {
+        (order == 2.0).then_some(1.0)
+    }
+
+    fn supports_l1(&self) -> bool {
+        self.domain.is_rectangular()
+    }
+}

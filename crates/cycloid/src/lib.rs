@@ -1,0 +1,54 @@
+//! An optimisation engine built on the Bregman Lagrangian: pick a geometry h and a schedule, get a
+//! flow, and discretise it with care.
+//!
+//! ```
+//! let rosenbrock = cycloid::objective::from_fn(|x, grad| {
+//!     let valley = x[1] - x[0] * x[0];
+//!     grad[0] = -400.0 * x[0] * valley - 2.0 * (1.0 - x[0]);
+//!     grad[1] = 200.0 * valley;
+//!     100.0 * valley * valley + (1.0 - x[0]).powi(2)
+//! });
+//! let solution = cycloid::minimize(rosenbrock, &[-1.2, 1.0]).run()?;
+//! assert!(solution.success() && (solution.x[0] - 1.0).abs() < 1e-5);
+//! # Ok::<(), cycloid::Error>(())
+//! ```
+//!
+//! [`minimize`] takes your own function and [`solve`] a [`model`] built from data. The engine is extended by
+//! implementing [`Objective`], [`Geometry`], [`Schedule`] or [`Method`].
+#![forbid(unsafe_code)]
+#![warn(missing_docs)]
+
+mod domain;
+mod driver;
+mod error;
+pub mod flow;
+pub mod formula;
+pub mod geometry;
+mod kernel;
+mod linalg;
+pub mod method;
+pub mod model;
+pub mod objective;
+pub mod operator;
+mod problem;
+pub mod sample;
+pub mod schedule;
+mod solution;
+mod solver;
+#[doc(hidden)]
+pub mod spec;
+mod threads;
+mod vector;
+
+pub use domain::{Domain, Field};
+pub use driver::Progress;
+pub use error::{Error, Halt, UserError};
+pub use geometry::Geometry;
+pub use method::{Iterate, Method, Outlook};
+pub use model::Model;
+pub use objective::Objective;
+pub use problem::{Mirrored, Problem};
+pub use schedule::Schedule;
+pub use solution::{Counts, Reason, Solution, Trace};
+pub use solver::{Options, Solver, minimize, solve};
+pub use threads::Threads;

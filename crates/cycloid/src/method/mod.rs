@@ -1,0 +1,216 @@
+//! Discrete algorithms. Each one only steps: the driver owns stopping, budgets, the trace and the best point.
+
+mod auto;
+mod dynamics;
+mod gradient;
+mod nesterov;
+mod nonnegative;
+pub(crate) mod parts;
+pub(crate) mod quasi_newton;
+pub(crate) mod regression;
+
+use std::any::Any;
+
+use serde::{Deserialize, Serialize};
+
+use crate::spec::{self, Entry, Spec};
+use crate::{Error, Halt, Problem};
+
+/// The point that a method reports.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Iterate {
+    /// The steps taken so far. The driver counts them.
+    pub k: usize,
+    /// The point.
+    pub x: Vec<f64>,
+    /// The objective at `x`, with the l1 term.
+    pub fun: f64,
+    /// The gradient of the smooth part at `x`, if `has_grad`.
+    pub grad: Vec<f64>,
+    /// Whether `grad` belongs to `x`. It does at the start; a step that moves `x` must set it.
+    pub has_grad: bool,
+    /// How much further the method expects the objective to fall.
+    pub outlook: Outlook,
+}
+
+/// A method's hint to the driver, which alone declares success.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Outlook {
+    /// The method has no model of f, so the driver goes by the recent values and its own probe.
+    Unknown,
+    /// The method has work left, whatever the gradient is.
+    Unfinished,
+    /// The decrease that the method's model of the curvature predicts.
+    Expects(f64),
+}
+
+impl Iterate {
+    pub(crate) fn at(x: Vec<f64>) -> Self {
+        Self { k: 0, fun: f64::NAN, grad: vec![0.0; x.len()], x, has_grad: false, outlook: Outlook::Unknown }
+    }
+
+    /// Moves to the point of `other`, which is left with this one's buffers.
+    pub(crate) fn take_point(&mut self, other: &mut Self) {
+        (other.k, other.outlook) = (self.k, self.outlook);
+        std::mem::swap(self, other);
+    }
+
+    /// Sets `fun` after `x` has moved.
+    pub fn evaluate(&mut self, problem: &mut Problem) -> Result<(), Halt> {
+        self.has_grad = false;
+        self.fun = problem.value(&self.x)?;
+        Ok(())
+    }
+
+    /// Sets `fun` and `grad` after `x` has moved.
+    pub fn differentiate(&mut self, problem: &mut Problem) -> Result<(), Halt> {
+        self.has_grad = false;
+        self.fun = problem.value_and_gradient(&self.x, &mut self.grad)?;
+        self.has_grad = self.fun.is_finite();
+        Ok(())
+    }
+}
+
+/// Immutable settings of an algorithm, whose memory lives in its `State`.
+pub trait Method {
+    /// All that the method remembers between steps. Its buffers are made in `start`, so steps do not allocate.
+    type State: 'static;
+
+    /// What runs, in the text form.
+    fn name(&self) -> String;
+
+    /// Checks that the problem offers what the method needs. `now` has its value and gradient.
+    fn start(&self, problem: &mut Problem, now: &mut Iterate) -> Result<Self::State, Halt>;
+
+    /// Moves `now` by one iteration.
+    fn step(&self, problem: &mut Problem, state: &mut Self::State, now: &mut Iterate) -> Result<(), Halt>;
+
+    /// Whether this is a fixed-step method under study: it gets the plain geometry and is never said to stall.
+    fn is_textbook(&self) -> bool {
+        false
+    }
+
+    /// What has run, for the result, if that is more than [`name`](Self::name) in the problem's geometry.
+    fn describe(&self, _state: &Self::State) -> Option<String> {
+        None
+    }
+
+    /// The last word on a point that has passed the stopping test. To refuse it, improve `now` and return false.
+    fn confirm(&self, _problem: &mut Problem, _state: &mut Self::State, _now: &mut Iterate) -> Result<bool, Halt> {
+        Ok(true)
+    }
+
+    /// The state as bytes, for a checkpoint. Without them a resumed run starts afresh from the stored point.
+    fn save(&self, _state: &Self::State) -> Option<Vec<u8>> {
+        None
+    }
+
+    /// The state that [`save`](Self::save) wrote.
+    fn restore(&self, _bytes: &[u8]) -> Option<Self::State> {
+        None
+    }
+}
+
+/// Implements `save` and `restore` for a method whose state derives serde's traits.
+macro_rules! resumable {
+    () => {
+        fn save(&self, state: &Self::State) -> Option<Vec<u8>> {
+            postcard::to_stdvec(state).ok()
+        }
+
+        fn restore(&self, bytes: &[u8]) -> Option<Self::State> {
+            postcard::from_bytes(bytes).ok()
+        }
+    };
+}
+pub(crate) use resumable;
+
+/// A method with the type of its state erased, so that the driver compiles once.
+pub(crate) type AnyMethod<'a> = Box<dyn Method<State = Box<dyn Any>> + 'a>;
+
+pub(crate) fn erased<'a>(method: impl Method + 'a) -> AnyMethod<'a> {
+    Box::new(Erased(method))
+}
+
+struct Erased<M>(M);
+
+const OWN_STATE: &str = "a method is given the state that it made";
+
+impl<M: Method> Method for Erased<M> {
+    type State = Box<dyn Any>;
+
+    fn name(&self) -> String {
+        self.0.name()
+    }
+
+    fn start(&self, problem: &mut Problem, now: &mut Iterate) -> Result<Self::State, Halt> {
+        Ok(Box::new(self.0.start(problem, now)?))
+    }
+
+    fn step(&self, problem: &mut Problem, state: &mut Self::State, now: &mut Iterate) -> Result<(), Halt> {
+        self.0.step(problem, state.downcast_mut().expect(OWN_STATE), now)
+    }
+
+    fn is_textbook(&self) -> bool {
+        self.0.is_textbook()
+    }
+
+    fn describe(&self, state: &Self::State) -> Option<String> {
+        self.0.describe(state.downcast_ref().expect(OWN_STATE))
+    }
+
+    fn confirm(&self, problem: &mut Problem, state: &mut Self::State, now: &mut Iterate) -> Result<bool, Halt> {
+        self.0.confirm(problem, state.downcast_mut().expect(OWN_STATE), now)
+    }
+
+    fn save(&self, state: &Self::State) -> Option<Vec<u8>> {
+        self.0.save(state.downcast_ref().expect(OWN_STATE))
+    }
+
+    fn restore(&self, bytes: &[u8]) -> Option<Self::State> {
+        Some(Box::new(self.0.restore(bytes)?))
+    }
+}
+
+/// A method as the user spelled it. Some are settled only once the problem is known.
+pub(crate) enum Choice<'a> {
+    Auto,
+    Named(AnyMethod<'a>),
+}
+
+impl<'a> Choice<'a> {
+    pub(crate) fn settle(self, problem: &mut Problem) -> Result<AnyMethod<'a>, Error> {
+        match self {
+            Self::Auto => auto::choose(problem),
+            Self::Named(method) => Ok(method),
+        }
+    }
+}
+
+/// One row of the table of methods.
+pub(crate) type Spelling = Entry<fn(&Spec) -> Result<Choice<'static>, Error>>;
+
+pub(crate) fn named(method: impl Method + 'static) -> Result<Choice<'static>, Error> {
+    Ok(Choice::Named(erased(method)))
+}
+
+const METHODS: &[Spelling] = &[
+    Entry { name: "auto", keys: &[], build: |_| Ok(Choice::Auto) },
+    gradient::SPELLING,
+    nesterov::SPELLING,
+    dynamics::EULER,
+    dynamics::RUNGE_KUTTA,
+    dynamics::SYMPLECTIC,
+];
+
+pub(crate) fn parse(text: &str) -> Result<Choice<'static>, Error> {
+    let (build, spec) = spec::lookup("method", METHODS, text)?;
+    build(&spec)
+}
+
+/// The names of the built-in methods.
+pub fn names() -> Vec<&'static str> {
+    spec::names(METHODS)
+}

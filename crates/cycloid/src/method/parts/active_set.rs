@@ -1,0 +1,1 @@
+//! Quadratic models with an l1 term and sign constraints.

@@ -1,0 +1,84 @@
+//! One iteration in the learned geometry: a direction on the current face, a search along it, and a lesson from it.
+
+use super::face::Face;
+use super::metric::Metric;
+use crate::method::parts::line_search::{LineSearch, Sample};
+use crate::vector::{combine, dot, norm, scale};
+use crate::{Halt, Iterate, Outlook, Problem};
+
+pub struct Descent {
+    pub metric: Metric,
+    pub face: Face,
+    pub direction: Vec<f64>,
+    trial: Iterate,
+    s: Vec<f64>,
+    y: Vec<f64>,
+}
+
+impl Descent {
+    pub fn new(problem: &Problem, pairs: usize) -> Self {
+        let zeros = || vec![0.0; problem.dimension()];
+        let (metric, face) = (Metric::new(problem.dimension(), pairs), Face::new(problem));
+        Self { metric, face, direction: zeros(), trial: Iterate::at(zeros()), s: zeros(), y: zeros() }
+    }
+
+    /// Sets the direction in which to leave `now`, and the decrease that the metric expects from it.
+    pub fn aim(&mut self, problem: &Problem, now: &mut Iterate) {
+        self.face.locate(problem, now);
+        self.direction.iter_mut().zip(&self.face.slope).for_each(|(d, slope)| *d = -slope);
+        self.metric.solve(&mut self.direction, self.face.free());
+        now.outlook = if self.metric.is_blank() {
+            let length = norm(&self.direction);
+            self.direction.iter_mut().for_each(|d| *d /= length.max(f64::MIN_POSITIVE));
+            Outlook::Unknown
+        } else {
+            Outlook::Expects(-0.5 * dot(&self.face.slope, &self.direction))
+        };
+        self.face.trim(&now.x, &mut self.direction);
+    }
+
+    /// Moves `now` along the direction to a lower point, and returns the multiple taken; `None` if there is none.
+    pub fn search(&mut self, problem: &mut Problem, now: &mut Iterate, flatness: f64) -> Result<Option<f64>, Halt> {
+        let Self { face, direction, trial, .. } = self;
+        let slope = dot(&face.slope, direction);
+        if !(slope < 0.0 && slope.is_finite()) {
+            return Ok(None);
+        }
+        let search = LineSearch { flatness, ..LineSearch::new(now.fun, slope) };
+        let found = search.run(|t| {
+            face.travel(&now.x, direction, t, &mut trial.x);
+            if trial.x == now.x {
+                return Ok(None);
+            }
+            trial.differentiate(problem)?;
+            let linear = face.linear_change(&now.x, &trial.x, t * slope);
+            Ok(Some(Sample { fun: trial.fun, slope: face.slope_along(direction, trial), linear }))
+        })?;
+        if found.is_some() {
+            now.take_point(trial);
+        }
+        Ok(found)
+    }
+
+    /// Learns from the step that [`search`](Self::search) has just taken.
+    pub fn learn(&mut self, now: &Iterate) {
+        let Self { metric, face, trial: before, s, y, .. } = self;
+        combine(s, &now.x, &before.x, |x, before| x - before);
+        combine(y, &now.grad, &before.grad, |grad, before| grad - before);
+        if face.is_walled() {
+            y.iter_mut().zip(&*s).for_each(|(y, &s)| *y = if s == 0.0 { 0.0 } else { *y });
+        }
+        let (mut curvature, first_slope) = (dot(s, y), dot(&face.slope, s));
+        if !(curvature > f64::EPSILON * first_slope.abs() && curvature.is_normal()) {
+            return;
+        }
+        let gain = before.fun - now.fun;
+        if gain > 1e-9 * before.fun.abs() {
+            // sᵀy is the mean curvature over the step. The Hermite cubic gives that at its end, where it is needed.
+            let factor = (1.0 + 3.0 * (2.0 * (gain + first_slope) + curvature) / curvature).clamp(0.1, 10.0);
+            scale(y, factor);
+            curvature *= factor;
+        }
+        metric.learn(s, y, curvature);
+    }
+}

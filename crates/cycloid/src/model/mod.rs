@@ -1,0 +1,43 @@
+//! Objectives built from data. A model is immutable and borrows its data; [`solve`](crate::solve) minimises it.
+
+mod nonnegative;
+mod regression;
+
+pub use nonnegative::*;
+pub use regression::*;
+
+use crate::{Domain, Error, Geometry, Objective, Threads};
+
+/// A whole problem: an objective, a domain and a start.
+pub trait Model: Sync {
+    /// A fresh evaluator of the smooth part, with its own scratch: one for each solve or chain.
+    fn objective(&self, threads: &Threads) -> Box<dyn Objective + Send + '_>;
+
+    /// The plain start, from whose value progress is measured.
+    fn start(&self) -> Vec<f64>;
+
+    /// Where x lives.
+    fn domain(&self) -> Domain {
+        Domain::Reals
+    }
+
+    /// The weight of |xᵢ| in the objective, for each coordinate; empty if there is no such term.
+    fn l1(&self) -> Vec<f64> {
+        Vec::new()
+    }
+
+    /// The geometry for methods that find their own step, if the data suggests a better one than the domain does.
+    fn fitted_geometry(&self, _threads: &Threads) -> Result<Option<Box<dyn Geometry + '_>>, Error> {
+        Ok(None)
+    }
+
+    /// The tolerance that applies unless the user sets one.
+    fn default_tol(&self) -> f64 {
+        crate::solver::DEFAULT_TOL
+    }
+
+    /// What the user should know about the data, such as constant columns or bad pixels.
+    fn warnings(&self) -> Vec<String> {
+        Vec::new()
+    }
+}

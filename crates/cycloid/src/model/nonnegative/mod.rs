@@ -1,0 +1,1 @@
+//! Likelihoods over weights, intensities and states.

@@ -1,0 +1,3 @@
+//! Reductions over the rows of a regression.
+
+pub trait Composite {}

@@ -1,0 +1,3 @@
+//! The structure of likelihoods over weights, intensities and states.
+
+pub trait Nonnegative {}

@@ -1,0 +1,1 @@
+//! Langevin diffusions that sample e^(−f).

@@ -1,0 +1,4 @@
+//! The functions α, β and γ of the Bregman Lagrangian.
+
+/// A schedule.
+pub trait Schedule {}

@@ -1,0 +1,135 @@
+//! What a solve returns.
+
+use serde::{Deserialize, Serialize};
+
+/// Why a run ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Reason {
+    /// The stopping test passed.
+    Converged,
+    /// A deconvolution stopped on purpose, where its residual looks like white noise.
+    Whitened,
+    /// The budget of iterations is spent.
+    MaxIterations,
+    /// The budget of function calls is spent.
+    MaxEvaluations,
+    /// The budget of time is spent.
+    MaxTime,
+    /// No more progress is possible, and the stopping test does not pass.
+    Stalled,
+    /// The iterates blew up.
+    Diverged,
+    /// The objective falls without bound.
+    Unbounded,
+    /// The infimum is not attained, as with separated classes.
+    NoMinimiser,
+    /// The constraints cannot all be met.
+    Infeasible,
+    /// The callback asked to stop.
+    Stopped,
+    /// The interruption hook fired.
+    Interrupted,
+}
+
+impl Reason {
+    /// The name that all three interfaces use, such as `max-iterations`.
+    pub fn name(self) -> &'static str {
+        self.entry().1
+    }
+
+    /// The integer status, which is 0 on success.
+    pub fn status(self) -> i32 {
+        self.entry().0
+    }
+
+    fn entry(self) -> (i32, &'static str) {
+        match self {
+            Self::Converged => (0, "converged"),
+            Self::Whitened => (0, "whitened"),
+            Self::MaxIterations => (1, "max-iterations"),
+            Self::MaxEvaluations => (2, "max-evaluations"),
+            Self::MaxTime => (3, "max-time"),
+            Self::Stalled => (4, "stalled"),
+            Self::Diverged => (5, "diverged"),
+            Self::Unbounded => (6, "unbounded"),
+            Self::NoMinimiser => (7, "no-minimiser"),
+            Self::Infeasible => (8, "infeasible"),
+            Self::Stopped => (9, "stopped"),
+            Self::Interrupted => (10, "interrupted"),
+        }
+    }
+}
+
+/// Calls of the objective, line searches and finite differences included.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Counts {
+    /// Values.
+    pub nfev: usize,
+    /// Gradients; for a model, gradient passes over the data.
+    pub njev: usize,
+    /// Hessians and products with them.
+    pub nhev: usize,
+}
+
+impl std::ops::Add for Counts {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { nfev: self.nfev + other.nfev, njev: self.njev + other.njev, nhev: self.nhev + other.nhev }
+    }
+}
+
+/// One entry for each iteration; index 0 is the start.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Trace {
+    /// The objective.
+    pub fun: Vec<f64>,
+    /// The proven bound on `fun` − f* at that time, or NaN where there was none.
+    pub gap: Vec<f64>,
+    /// The calls made so far.
+    pub counts: Vec<Counts>,
+    /// Seconds since the start.
+    pub time: Vec<f64>,
+    /// The iterates, one after another. Empty unless they were asked for.
+    pub x: Vec<f64>,
+}
+
+/// The outcome of a solve.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Solution {
+    /// The point that passed the stopping test, or else the best one seen.
+    pub x: Vec<f64>,
+    /// The objective at `x`, penalties included.
+    pub fun: f64,
+    /// The gradient of the smooth part at `x`, where the run computed it.
+    pub grad: Option<Vec<f64>>,
+    /// Why the run ended.
+    pub reason: Reason,
+    /// The cause in words, with the remedy if one is needed.
+    pub message: String,
+    /// Iterations.
+    pub nit: usize,
+    /// Calls of the objective.
+    pub counts: Counts,
+    /// A proven upper bound on `fun` − f*, where the problem offers one. Never an estimate.
+    pub gap: Option<f64>,
+    /// The least curvature that was found at `x`, where the method looked for it.
+    pub curvature: Option<f64>,
+    /// What really ran.
+    pub method: String,
+    /// Things that the user should know, whether or not the run succeeded.
+    pub warnings: Vec<String>,
+    /// The history of the run.
+    pub trace: Trace,
+}
+
+impl Solution {
+    /// Whether the stated test passed.
+    pub fn success(&self) -> bool {
+        self.reason.status() == 0
+    }
+}

@@ -1,0 +1,271 @@
+//! The builder that gathers a problem and its settings, and hands them to the driver.
+
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use rand::SeedableRng;
+
+use crate::driver::{self, Callback, Plan};
+use crate::error::require;
+use crate::method::{self, Choice, erased};
+use crate::vector::blend;
+use crate::{
+    Domain, Error, Geometry, Method, Model, Objective, Problem, Progress, Solution, Threads, UserError, geometry,
+};
+
+pub(crate) const DEFAULT_TOL: f64 = 1e-8;
+/// The share of the domain's centre that is mixed into a start on the boundary, which mirror steps could never leave.
+const INWARD_SHARE: f64 = 0.01;
+
+/// Settings that apply to every method. `None` is the default.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// The relative accuracy that counts as success, usually 1e-8. With 0 a run ends on a budget or a stall.
+    pub tol: Option<f64>,
+    /// The budget of iterations, by default 100,000.
+    pub max_iterations: Option<usize>,
+    /// The budget of calls of f.
+    pub max_evaluations: Option<usize>,
+    /// The budget of time, in seconds.
+    pub max_time: Option<f64>,
+    /// Threads for a model's kernels, by default `RAYON_NUM_THREADS` or one for each core.
+    pub threads: Option<usize>,
+    /// The seed of all random choices, by default 0.
+    pub seed: Option<u64>,
+    /// Whether the trace holds every iterate.
+    pub keep_iterates: bool,
+    /// A file to which the run is saved at intervals, and from which it resumes if the file exists.
+    pub checkpoint: Option<PathBuf>,
+}
+
+impl Options {
+    fn validate(&self) -> Result<(), Error> {
+        let (tol, seconds) = (self.tol.unwrap_or(0.0), self.max_time.unwrap_or(0.0));
+        require!(tol >= 0.0 && tol.is_finite(), "tol must be zero or a positive number, not {tol}");
+        require!(seconds >= 0.0, "the time limit must be zero or a positive number of seconds, not {seconds}");
+        require!(self.max_evaluations != Some(0), "the budget of evaluations must be at least 1");
+        require!(self.threads != Some(0), "threads must be at least 1");
+        Ok(())
+    }
+}
+
+enum Source<'a> {
+    Function(Box<dyn Objective + 'a>),
+    Model(&'a dyn Model),
+}
+
+enum Named<'a> {
+    Text(String),
+    Object(Box<dyn Geometry + 'a>),
+}
+
+/// A solve that is being set up, from [`minimize`] or [`solve`].
+#[must_use = "nothing happens until `run` is called"]
+pub struct Solver<'a> {
+    source: Source<'a>,
+    x0: Option<Vec<f64>>,
+    method: Result<Choice<'a>, Error>,
+    domain: Option<Domain>,
+    geometry: Option<Named<'a>>,
+    l1: f64,
+    convex: bool,
+    options: Options,
+    callback: Option<Box<Callback<'a>>>,
+    interrupt: Option<Box<dyn FnMut() -> bool + 'a>>,
+}
+
+/// Minimises your own function from `x0`.
+pub fn minimize<'a>(objective: impl Objective + 'a, x0: &[f64]) -> Solver<'a> {
+    Solver::new(Source::Function(Box::new(objective))).start(x0)
+}
+
+/// Minimises a model's objective.
+pub fn solve(model: &dyn Model) -> Solver<'_> {
+    Solver::new(Source::Model(model))
+}
+
+impl<'a> Solver<'a> {
+    fn new(source: Source<'a>) -> Self {
+        Self {
+            source,
+            x0: None,
+            method: Ok(Choice::Auto),
+            domain: None,
+            geometry: None,
+            l1: 0.0,
+            convex: false,
+            options: Options::default(),
+            callback: None,
+            interrupt: None,
+        }
+    }
+
+    /// Starts from `x0`. A start outside a box is moved onto it.
+    pub fn start(self, x0: &[f64]) -> Self {
+        Self { x0: Some(x0.to_vec()), ..self }
+    }
+
+    /// A built-in method in its text form, such as `nesterov:step=0.1`. The default is `auto`.
+    pub fn method(self, text: &str) -> Self {
+        Self { method: method::parse(text), ..self }
+    }
+
+    /// A method of your own.
+    pub fn with_method(self, method: impl Method + 'a) -> Self {
+        Self { method: Ok(Choice::Named(erased(method))), ..self }
+    }
+
+    /// Where x lives. The default is the geometry's own domain.
+    pub fn domain(self, domain: Domain) -> Self {
+        Self { domain: Some(domain), ..self }
+    }
+
+    /// A built-in geometry in its text form, such as `entropy`. The default is the one that suits the domain.
+    pub fn geometry(self, text: &str) -> Self {
+        Self { geometry: Some(Named::Text(text.into())), ..self }
+    }
+
+    /// A geometry as an object.
+    pub fn with_geometry(self, geometry: Box<dyn Geometry + 'a>) -> Self {
+        Self { geometry: Some(Named::Object(geometry)), ..self }
+    }
+
+    /// Adds l1·‖x‖₁ to your own function.
+    pub fn l1(self, l1: f64) -> Self {
+        Self { l1, ..self }
+    }
+
+    /// Declares f convex and its gradient exact, which gives a `gap` on bounded domains.
+    pub fn convex(self, convex: bool) -> Self {
+        Self { convex, ..self }
+    }
+
+    /// Replaces all [`Options`].
+    pub fn options(self, options: Options) -> Self {
+        Self { options, ..self }
+    }
+
+    /// Sets [`Options::tol`].
+    pub fn tol(mut self, tol: f64) -> Self {
+        self.options.tol = Some(tol);
+        self
+    }
+
+    /// Sets [`Options::max_iterations`].
+    pub fn max_iterations(mut self, iterations: usize) -> Self {
+        self.options.max_iterations = Some(iterations);
+        self
+    }
+
+    /// Sets [`Options::threads`].
+    pub fn threads(mut self, threads: usize) -> Self {
+        self.options.threads = Some(threads);
+        self
+    }
+
+    /// Sets [`Options::seed`].
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.options.seed = Some(seed);
+        self
+    }
+
+    /// Sets [`Options::keep_iterates`].
+    pub fn keep_iterates(mut self) -> Self {
+        self.options.keep_iterates = true;
+        self
+    }
+
+    /// Called after every iteration. `Break` ends the run with the reason `stopped`.
+    pub fn callback(self, callback: impl FnMut(&Progress) -> Result<ControlFlow<()>, UserError> + 'a) -> Self {
+        Self { callback: Some(Box::new(callback)), ..self }
+    }
+
+    /// Asked before every evaluation. True ends the run with the reason `interrupted`.
+    pub fn interrupt(self, interrupted: impl FnMut() -> bool + 'a) -> Self {
+        Self { interrupt: Some(Box::new(interrupted)), ..self }
+    }
+
+    /// Solves. A run that does not converge is still `Ok`: see [`Solution::success`].
+    pub fn run(self) -> Result<Solution, Error> {
+        let Self { source, x0, method, domain, geometry, l1, convex, options, mut callback, mut interrupt } = self;
+        let choice = method?;
+        options.validate()?;
+        require!(l1 >= 0.0 && l1.is_finite(), "l1 must be zero or a positive number, not {l1}");
+        let threads = Threads::new(options.threads);
+        let (mut objective, model): (Box<dyn Objective>, _) = match source {
+            Source::Function(objective) => (objective, None),
+            Source::Model(model) => (model.objective(&threads), Some(model)),
+        };
+        require!(model.is_none() || (domain.is_none() && l1 == 0.0), "a model has its own domain and l1 term");
+        let domain = model.map(Model::domain).or(domain);
+        let plain_start = model.map(Model::start);
+        let mut x0 = x0.or_else(|| plain_start.clone()).unwrap_or_default();
+        let n = plain_start.as_ref().map_or(x0.len(), Vec::len);
+        require!(x0.len() == n, "the start has {} entries, but the model has {n} variables", x0.len());
+        require!(n > 0, "the start is empty; there must be at least one variable");
+        domain.iter().try_for_each(|domain| domain.validate(n))?;
+
+        let geometry_chosen = geometry.is_some();
+        let finds_own_step = matches!(&choice, Choice::Named(method) if !method.is_textbook());
+        let fitted = match model {
+            Some(model) if finds_own_step && !geometry_chosen => model.fitted_geometry(&threads)?,
+            _ => None,
+        };
+        let mut geometry = resolve(geometry.or(fitted.map(Named::Object)), domain.as_ref(), n)?;
+        clip(&mut x0, geometry.domain());
+
+        let mut problem = Problem::new(&mut *objective, &mut *geometry, x0)?;
+        problem.l1 = model.map_or_else(|| vec![l1; if l1 > 0.0 { n } else { 0 }], Model::l1);
+        problem.declared_convex = convex;
+        problem.geometry_chosen = geometry_chosen;
+        problem.rng = SeedableRng::seed_from_u64(options.seed.unwrap_or(0));
+        problem.budget.max_evaluations = options.max_evaluations;
+        problem.budget.max_time = options.max_time.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        problem.budget.interrupt = interrupt.as_mut().map(|hook| &mut **hook as _);
+        let start = interior_start(&mut problem)?;
+        let method = choice.settle(&mut problem)?;
+        let plan = Plan {
+            tol: options.tol.unwrap_or_else(|| model.map_or(DEFAULT_TOL, Model::default_tol)),
+            options: &options,
+            plain_start: plain_start.filter(|plain| *plain != start),
+            is_model: model.is_some(),
+            callback: callback.as_mut().map(|callback| &mut **callback as _),
+        };
+        let mut solution = driver::run(&mut problem, &*method, start, plan)?;
+        solution.warnings.splice(..0, model.map(Model::warnings).unwrap_or_default());
+        Ok(solution)
+    }
+}
+
+fn resolve<'a>(named: Option<Named<'a>>, domain: Option<&Domain>, n: usize) -> Result<Box<dyn Geometry + 'a>, Error> {
+    let geometry: Box<dyn Geometry> = match named {
+        Some(Named::Object(geometry)) => geometry,
+        Some(Named::Text(text)) => geometry::parse(&text, domain, n)?,
+        None => geometry::default_on(domain.unwrap_or(&Domain::Reals), n)?,
+    };
+    let (own, asked) = (geometry.domain(), domain.unwrap_or(geometry.domain()));
+    require!(own == asked, "the geometry {} lives on {}, not on this {}", geometry.name(), own.name(), asked.name());
+    Ok(geometry)
+}
+
+fn clip(x: &mut [f64], domain: &Domain) {
+    if let Domain::Box { lower, upper } = domain {
+        x.iter_mut().zip(lower).zip(upper).filter(|((x, _), _)| x.is_finite()).for_each(|((x, lower), upper)| {
+            *x = x.max(*lower).min(*upper);
+        });
+    }
+}
+
+/// The start, moved a little inwards if it lies where h has no gradient.
+fn interior_start(problem: &mut Problem) -> Result<Vec<f64>, Error> {
+    let mut x = problem.x0().to_vec();
+    if !problem.geometry().contains(&x)? {
+        let centre = problem.region.centre_near(&x);
+        blend(&mut x, &centre, INWARD_SHARE);
+        let name = problem.geometry().name();
+        require!(problem.geometry().contains(&x)?, "the start is outside the domain of the geometry {name}");
+    }
+    Ok(x)
+}
