@@ -1,1 +1,34 @@
-//! x
+//! The native module of the Python package: conversion only. Signatures and docstrings are in `python/cycloid`.
+
+mod array;
+mod error;
+mod function;
+mod loan;
+mod model;
+mod nonnegative;
+mod regression;
+mod reports;
+mod solve;
+mod theory;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+fn _native(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<model::NativeModel>()?;
+    module.add_function(wrap_pyfunction!(solve::minimize, module)?)?;
+    add_part(module, "nonnegative", nonnegative::register)?;
+    add_part(module, "regression", regression::register)?;
+    add_part(module, "reports", reports::register)?;
+    add_part(module, "theory", theory::register)
+}
+
+/// Makes the importable module `cycloid._native.name`, which has a stub file of its own.
+fn add_part(parent: &Bound<PyModule>, name: &str, register: fn(&Bound<PyModule>) -> PyResult<()>) -> PyResult<()> {
+    let path = format!("cycloid._native.{name}");
+    let part = PyModule::new(parent.py(), &path)?;
+    register(&part)?;
+    parent.py().import("sys")?.getattr("modules")?.set_item(path, &part)?;
+    parent.add(name, part)
+}

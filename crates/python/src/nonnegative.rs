@@ -1,0 +1,7 @@
+//! Models over weights, intensities and states.
+
+use pyo3::prelude::*;
+
+pub fn register(_module: &Bound<PyModule>) -> PyResult<()> {
+    Ok(())
+}

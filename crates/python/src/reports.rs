@@ -1,0 +1,7 @@
+//! Sampling and reports.
+
+use pyo3::prelude::*;
+
+pub fn register(_module: &Bound<PyModule>) -> PyResult<()> {
+    Ok(())
+}

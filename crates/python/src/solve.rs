@@ -1,0 +1,174 @@
+//! One solve: its settings on the way in, Ctrl-C and the callback meanwhile, and its result on the way out.
+
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use cycloid::{Counts, Domain, Error, Geometry, Options, Progress, Reason, Solution, Solver, Trace};
+use numpy::PyArray1;
+use pyo3::exceptions::{PyBaseException, PyKeyboardInterrupt};
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use crate::array::Layout;
+use crate::error::{OrRaise, call_python};
+use crate::function::{Bounds, Function, domain};
+use crate::theory;
+
+/// Quick enough to feel immediate, and rare enough that waiting for the interpreter costs little.
+const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
+
+/// The fields of a result, and the exception that interrupted the run, for `cycloid._result`.
+pub type Outcome<'py> = (Bound<'py, PyDict>, Option<Py<PyBaseException>>);
+
+/// `cycloid._settings.Settings`.
+#[derive(FromPyObject)]
+pub struct Settings {
+    method: String,
+    geometry: Option<Py<PyAny>>,
+    observer: Option<Py<PyAny>>,
+    tol: Option<f64>,
+    maxiter: Option<usize>,
+    maxfev: Option<usize>,
+    maxtime: Option<f64>,
+    pub threads: Option<usize>,
+    pub seed: Option<u64>,
+    keep_iterates: bool,
+    checkpoint: Option<PathBuf>,
+}
+
+impl Settings {
+    fn options(&self) -> Options {
+        let mut options = Options::default();
+        options.tol = self.tol;
+        options.max_iterations = self.maxiter;
+        options.max_evaluations = self.maxfev;
+        options.max_time = self.maxtime;
+        options.threads = self.threads;
+        options.seed = self.seed;
+        options.keep_iterates = self.keep_iterates;
+        options.checkpoint.clone_from(&self.checkpoint);
+        options
+    }
+
+    /// Runs `solver`, whose x has this layout, with these settings. The interpreter may be attached or not.
+    pub fn run(
+        &self,
+        solver: Solver,
+        domain: Option<&Domain>,
+        layout: &Layout,
+        signals: &mut Signals,
+    ) -> Result<Solution, Error> {
+        let mut solver = solver.method(&self.method).options(self.options()).interrupt(|| signals.interrupted());
+        if let Some(given) = &self.geometry {
+            let geometry: Box<dyn Geometry> = call_python(|py| theory::geometry(given.bind(py), domain, layout))?;
+            solver = solver.with_geometry(geometry);
+        }
+        if let Some(observer) = &self.observer {
+            solver = solver.callback(move |now: &Progress| {
+                let stop = call_python(|py| {
+                    observer.bind(py).call1((layout.array(py, now.x)?, now.fun, now.gap, now.nit))?.is_truthy()
+                })?;
+                Ok(if stop { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+            });
+        }
+        solver.run()
+    }
+}
+
+/// Lets Python's signal handlers run during native work, and keeps what they raise.
+pub struct Signals {
+    checked: Instant,
+    raised: Option<PyErr>,
+}
+
+impl Default for Signals {
+    fn default() -> Self {
+        Self { checked: Instant::now(), raised: None }
+    }
+}
+
+impl Signals {
+    /// The engine's interruption hook.
+    pub fn interrupted(&mut self) -> bool {
+        if self.raised.is_none() && self.checked.elapsed() >= SIGNAL_INTERVAL {
+            self.raised = Python::attach(|py| py.check_signals()).err();
+            self.checked = Instant::now();
+        }
+        self.raised.is_some()
+    }
+
+    /// The exception to raise: a handler's, or that of a Ctrl-C which arrived inside the user's function.
+    pub fn exception(&mut self, py: Python<'_>, was_interrupted: bool) -> Option<Py<PyBaseException>> {
+        let raised = self.raised.take().or_else(|| was_interrupted.then(|| PyKeyboardInterrupt::new_err(())));
+        raised.map(|error| error.into_value(py))
+    }
+
+    pub fn outcome<'py>(&mut self, py: Python<'py>, solution: Solution, layout: &Layout) -> PyResult<Outcome<'py>> {
+        let exception = self.exception(py, solution.reason == Reason::Interrupted);
+        Ok((fields(py, solution, layout)?, exception))
+    }
+}
+
+#[pyfunction]
+pub fn minimize<'py>(
+    py: Python<'py>,
+    mut function: Function,
+    settings: Settings,
+    domain: Option<&str>,
+    bounds: Option<Bounds>,
+    l1: f64,
+    convex: bool,
+) -> PyResult<Outcome<'py>> {
+    let (layout, spared) = (function.layout.clone(), function.spared.clone());
+    let domain = self::domain(domain, bounds, &layout)?;
+    let x0 = std::mem::take(&mut function.x0);
+    let mut solver = cycloid::minimize(function, &x0).l1(l1).convex(convex);
+    if let Some(domain) = &domain {
+        solver = solver.domain(domain.clone());
+    }
+    let mut signals = Signals::default();
+    let mut solution = settings.run(solver, domain.as_ref(), &layout, &mut signals).or_raise()?;
+    solution.counts.njev -= spared.gradients.load(Relaxed);
+    solution.counts.nhev -= spared.hessians.load(Relaxed);
+    for counts in &mut solution.trace.counts {
+        (counts.njev, counts.nhev) = (counts.njev.min(solution.counts.njev), counts.nhev.min(solution.counts.nhev));
+    }
+    signals.outcome(py, solution, &layout)
+}
+
+/// What `cycloid._result.result_of` takes.
+pub fn fields<'py>(py: Python<'py>, solution: Solution, layout: &Layout) -> PyResult<Bound<'py, PyDict>> {
+    let fields = PyDict::new(py);
+    fields.set_item(intern!(py, "success"), solution.success())?;
+    fields.set_item(intern!(py, "status"), solution.reason.status())?;
+    fields.set_item(intern!(py, "reason"), solution.reason.name())?;
+    fields.set_item(intern!(py, "message"), solution.message)?;
+    fields.set_item(intern!(py, "x"), layout.owned_array(py, solution.x)?)?;
+    fields.set_item(intern!(py, "fun"), solution.fun)?;
+    fields.set_item(intern!(py, "jac"), solution.grad.map(|grad| layout.owned_array(py, grad)).transpose()?)?;
+    fields.set_item(intern!(py, "gap"), solution.gap)?;
+    fields.set_item(intern!(py, "nit"), solution.nit)?;
+    fields.set_item(intern!(py, "nfev"), solution.counts.nfev)?;
+    fields.set_item(intern!(py, "njev"), solution.counts.njev)?;
+    fields.set_item(intern!(py, "nhev"), solution.counts.nhev)?;
+    fields.set_item(intern!(py, "method"), solution.method)?;
+    fields.set_item(intern!(py, "warnings"), solution.warnings)?;
+    fields.set_item(intern!(py, "trace"), trace(py, solution.trace, layout)?)?;
+    if let Some(curvature) = solution.curvature {
+        fields.set_item(intern!(py, "curvature"), curvature)?;
+    }
+    Ok(fields)
+}
+
+/// The arguments of `cycloid.Trace`.
+fn trace<'py>(py: Python<'py>, trace: Trace, layout: &Layout) -> PyResult<impl IntoPyObject<'py>> {
+    let numbers = |values| PyArray1::<f64>::from_vec(py, values);
+    let counts = |kind: fn(&Counts) -> usize| PyArray1::from_iter(py, trace.counts.iter().map(|all| kind(all) as i64));
+    let (nfev, njev, nhev) = (counts(|all| all.nfev), counts(|all| all.njev), counts(|all| all.nhev));
+    let stored = trace.x.len() / layout.len();
+    let x = (stored > 0).then(|| layout.stacked(&[stored]).owned_array(py, trace.x)).transpose()?;
+    Ok((numbers(trace.fun), numbers(trace.gap), nfev, njev, nhev, numbers(trace.time), x))
+}

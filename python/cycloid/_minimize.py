@@ -1,0 +1,100 @@
+"""Minimisation of the user's own function, with SciPy's conventions."""
+
+import warnings
+from typing import Any
+
+from numpy.typing import ArrayLike
+from scipy.optimize import OptimizeWarning
+
+from . import _native
+from ._function import BoundsLike, Call, Jac, box, function
+from ._result import Result, deliver, result_of
+from ._settings import IGNORED_OPTIONS, OPTIONS, Options, non_negative, settings
+
+__all__ = ["minimize", "scipy_method"]
+
+
+def minimize(
+    fun: Call,
+    x0: ArrayLike,
+    args: Any = (),
+    method: str | None = "auto",
+    jac: Jac = None,
+    hess: Any = None,
+    hessp: Call | None = None,
+    bounds: BoundsLike = None,
+    constraints: Any = (),
+    tol: float | None = None,
+    callback: Call | None = None,
+    options: Options = None,
+    *,
+    domain: str | None = None,
+    geometry: Any = None,
+    l1: float = 0.0,
+    convex: bool = False,
+) -> Result:
+    """Minimise `fun(x, *args)` + l1·‖x‖₁, as `scipy.optimize.minimize` does.
+
+    Parameters
+    ----------
+    fun
+        Returns a number. Infinity or NaN means that the step was too long. It is never called outside the domain.
+    x0
+        The start, of any shape; `fun` is given, and the result has, arrays of that shape. It is clipped to `bounds`.
+    args
+        Further arguments of `fun`, `jac`, `hess` and `hessp`.
+    method
+        `"auto"`, or a method with its keys, such as `"nesterov:step=0.1"`.
+    jac
+        A function that gives the gradient; True if `fun` returns (value, gradient); None for finite differences;
+        `"jax"` or `"torch"` if `fun` is written with that library.
+    hess, hessp
+        `hess(x, *args)` gives an array, a sparse matrix or a `LinearOperator`; `hessp(x, v, *args)` its product.
+    bounds
+        `scipy.optimize.Bounds`, or a (lower, upper) pair for each variable with None for no bound.
+    constraints
+        `LinearConstraint`, `NonlinearConstraint` or SciPy's dicts, alone or in a list.
+    tol
+        The relative accuracy of the value, 1e-8 by default. With 0 the run goes on until a budget ends or it stalls.
+    callback
+        `callback(x)` or `callback(intermediate_result)`, after each iteration. Raise `StopIteration` to stop.
+    options
+        `maxiter`, `maxfev`, `maxtime`, `threads`, `seed`, `progress`, `keep_iterates`, `checkpoint`, and SciPy's
+        `gtol`, `ftol`, `maxfun` and `disp`.
+    domain
+        `"reals"`, `"box"`, `"orthant"`, `"simplex"`, `"spectraplex"` or `"psd"`.
+    geometry
+        The function h, as text such as `"entropy"` or as an object. By default the one that suits the domain.
+    l1
+        The weight of ‖x‖₁.
+    convex
+        Declares that `fun` is convex and `jac` exact, which on a bounded domain gives a proven `gap`.
+
+    Raises
+    ------
+    KeyboardInterrupt
+        On Ctrl-C. Its attribute `result` holds the best point so far.
+    """
+    objective = function(fun, x0, args, jac, hess, hessp)
+    chosen = settings(method, geometry, tol, callback, options)
+    if constraints:
+        raise ValueError("constraints are not supported")
+    limits = box(bounds, objective.x0)
+    fields, interruption = _native.minimize(objective, chosen, domain, limits, non_negative(l1, "l1"), bool(convex))
+    return deliver(result_of(fields), interruption, chosen)
+
+
+def scipy_method(fun: Call, x0: ArrayLike, args: Any = (), **keywords: Any) -> Result:
+    """A `method` for `scipy.optimize.minimize`, and so for `basinhopping`, `shgo` and the like.
+
+    SciPy's `options` may also hold `method`, `domain`, `geometry`, `l1` and `convex`, as for `minimize`.
+    """
+    options = {name: keywords.pop(name) for name in [*keywords] if name in OPTIONS or name in IGNORED_OPTIONS}
+    # SciPy reserves the right to pass new arguments, so an unknown one must not be an error.
+    for name in keywords.keys() - minimize.__annotations__.keys():
+        if keywords.pop(name) is not None:
+            warnings.warn(f"unknown option {name!r}; choose from: {', '.join(OPTIONS)}", OptimizeWarning, stacklevel=3)
+    # For jac=True, SciPy splits the function in two around a cache. The original is quicker and is counted exactly.
+    if type(fun).__name__ == "MemoizeJac" and hasattr(fun, "fun"):
+        fun, keywords["jac"] = fun.fun, True
+    return minimize(fun, x0, args, options=options, **keywords)

@@ -1,0 +1,32 @@
+from typing import Any, TypeAlias, final
+
+from numpy.typing import ArrayLike
+
+from .._arrays import Array
+from .._function import Function
+from .._settings import Settings
+from . import nonnegative as nonnegative
+from . import regression as regression
+from . import reports as reports
+from . import theory as theory
+
+__all__ = ["Model", "__version__", "minimize", "nonnegative", "regression", "reports", "run_command", "theory"]
+__version__: str
+
+# The fields of a result, and the exception that interrupted the run.
+_Outcome: TypeAlias = tuple[dict[str, Any], BaseException | None]
+
+@final
+class Model:
+    def solve(self, x0: ArrayLike | None, settings: Settings) -> _Outcome: ...
+    def value_and_grad(self, x: ArrayLike, threads: int | None) -> tuple[float, Array]: ...
+
+def minimize(
+    function: Function,
+    settings: Settings,
+    domain: str | None,
+    bounds: tuple[Array, Array] | None,
+    l1: float,
+    convex: bool,
+) -> _Outcome: ...
+def run_command(arguments: list[str]) -> int: ...

@@ -1,0 +1,3 @@
+"""Sampling, and comparisons of methods."""
+
+__all__: list[str] = []

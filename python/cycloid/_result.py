@@ -1,0 +1,94 @@
+"""What a solve returns."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+from scipy.optimize import OptimizeResult, OptimizeWarning
+
+from ._arrays import Array
+from ._display import Display
+from ._settings import ProgressLine, Settings
+
+__all__ = ["Result", "Trace"]
+
+
+@dataclass(repr=False, eq=False, slots=True)
+class Trace:
+    """One entry for each iteration; index 0 is the start.
+
+    `gap` is NaN where there was none, the counts are running totals and `time` is in seconds. `x` is None unless
+    the option `keep_iterates` was set.
+    """
+
+    fun: Array
+    gap: Array
+    nfev: Array
+    njev: Array
+    nhev: Array
+    time: Array
+    x: Array | None
+
+    def __repr__(self) -> str:
+        return f"Trace({len(self.fun)} entries)"
+
+
+class Result(Display, OptimizeResult):
+    """The outcome of a solve: SciPy's `OptimizeResult`, with these fields and those that a model adds.
+
+    Attributes
+    ----------
+    x, fun
+        The point that passed the stopping test, or else the best one seen, and the objective there.
+    jac
+        The gradient of the smooth part at `x`, or None if the run did not compute it.
+    success, status, reason, message
+        Whether the test passed; 0 if it did; the name of that status; its cause and remedy in words.
+    gap
+        A proven upper bound on `fun` − f*, or None where the problem offers none. Never an estimate.
+    nit, nfev, njev, nhev
+        Iterations, and all calls for values, gradients and Hessians or their products.
+    method
+        What really ran.
+    warnings
+        What the run warned of.
+    trace
+        The history of the run.
+    """
+
+    x: Array
+    fun: float
+    jac: Array | None
+    success: bool
+    status: int
+    reason: str
+    message: str
+    gap: float | None
+    nit: int
+    nfev: int
+    njev: int
+    nhev: int
+    method: str
+    warnings: list[str]
+    trace: Trace
+
+
+def result_of(fields: dict[str, Any]) -> Result:
+    """The result that holds the native module's fields."""
+    fields["trace"] = Trace(*fields["trace"])
+    return Result(fields)
+
+
+def deliver(result: Result, interruption: BaseException | None, chosen: Settings) -> Result:
+    """Give the caller of a public function the warnings and the result, or raise what interrupted the run."""
+    if isinstance(chosen.observer, ProgressLine):
+        chosen.observer.finish()
+    if interruption is not None:
+        interruption.result = result  # type: ignore[attr-defined]
+        raise interruption
+    for message in result["warnings"]:
+        warnings.warn(message, OptimizeWarning, stacklevel=3)
+    if chosen.disp:
+        print(f"{result.reason}: {result.message}")
+        print(f"fun = {result.fun:.12g} after {result.nit} iterations and {result.nfev} evaluations")
+    return result

@@ -1,0 +1,36 @@
+"""Minimisation of a model."""
+
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from ._function import Call
+from ._result import Result, deliver, result_of
+from ._settings import Options, settings
+from .models import Model
+
+__all__ = ["solve"]
+
+
+def solve(
+    model: Model,
+    x0: ArrayLike | None = None,
+    *,
+    method: str = "auto",
+    geometry: Any = None,
+    tol: float | None = None,
+    callback: Call | None = None,
+    options: Options = None,
+) -> Result:
+    """Minimise one of `cycloid.models`. Other Python threads run meanwhile.
+
+    `x0` is a warm start, such as the `x` of an earlier result. The other arguments are those of `minimize`.
+    Where the model has a certificate, success means that `gap` has fallen below `tol`, relative to `fun`.
+    """
+    if not isinstance(model, Model):
+        raise TypeError(f"solve takes one of cycloid.models, not {type(model).__name__}; a function goes to minimize")
+    chosen = settings(method, geometry, tol, callback, options)
+    fields, interruption = model._engine.solve(x0, chosen)
+    result = result_of(fields)
+    model._describe(result)
+    return deliver(result, interruption, chosen)

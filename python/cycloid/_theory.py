@@ -1,0 +1,3 @@
+"""Flows, geometries and schedules."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Models over weights, intensities and states."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Regression models."""
+
+__all__: list[str] = []
