@@ -2,7 +2,7 @@
 
 use super::{Geometry, MirrorError};
 use crate::domain::Region;
-use crate::vector::{dot, squared_distance};
+use crate::vector::{dot, squared_distance, sum};
 use crate::{Domain, Error, UserError};
 
 /// h(x) = ½‖x‖².
@@ -47,6 +47,25 @@ impl Geometry for Euclidean {
 
     fn divergence(&mut self, y: &[f64], x: &[f64], _dual: &[f64]) -> Result<f64, UserError> {
         Ok(0.5 * squared_distance(y, x))
+    }
+
+    fn hessian_solve(&mut self, _x: &[f64], g: &[f64], out: &mut [f64]) -> Result<(), MirrorError> {
+        out.copy_from_slice(g);
+        for (range, block) in self.region.blocks() {
+            let out = &mut out[range];
+            match block {
+                Domain::Simplex => {
+                    let mean = sum(out) / out.len() as f64;
+                    out.iter_mut().for_each(|out| *out -= mean);
+                }
+                Domain::Spectraplex(field) => {
+                    let mean = field.trace(out) / field.order(out.len()) as f64;
+                    field.diagonal(out.len()).for_each(|at| out[at] -= mean);
+                }
+                _ => {}
+            }
+        }
+        Ok(())
     }
 
     fn is_quadratic(&self) -> bool {

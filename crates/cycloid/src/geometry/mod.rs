@@ -1,12 +1,32 @@
 //! The function h, whose Bregman divergence D(y, x) = h(y) − h(x) − ⟨∇h(x), y − x⟩ measures distance.
 
+mod burg;
+mod entropy;
 mod euclidean;
+mod fermi_dirac;
+mod laws;
+mod mahalanobis;
+mod product;
+mod radial;
+mod spectral;
 
+pub use burg::Burg;
+pub use entropy::Entropy;
 pub use euclidean::Euclidean;
+pub use fermi_dirac::FermiDirac;
+pub use laws::check;
+pub use mahalanobis::Mahalanobis;
+pub use product::Product;
+pub use radial::{Power, Quartic};
+pub use spectral::Spectral;
 
+use crate::error::require;
 use crate::spec::{self, Entry, Spec};
-use crate::vector::{dot_difference, soft_threshold};
-use crate::{Domain, Error, UserError};
+use crate::vector::{combine, dot_difference, max_abs, soft_threshold};
+use crate::{Domain, Error, Field, UserError};
+
+/// The least distance from a wall at which a mirror map puts a point. The dual point keeps the true distance.
+const FLOOR: f64 = f64::MIN_POSITIVE;
 
 /// Why a dual point has no primal point.
 #[derive(Debug)]
@@ -24,7 +44,7 @@ impl From<UserError> for MirrorError {
     }
 }
 
-/// A strictly convex function h on a domain.
+/// A strictly convex function h on a domain. The first three functions are required; [`check`] tests them all.
 pub trait Geometry {
     /// h(x).
     fn value(&mut self, x: &[f64]) -> Result<f64, UserError>;
@@ -45,6 +65,11 @@ pub trait Geometry {
         &Domain::Reals
     }
 
+    /// The number of variables, if h is defined for only one.
+    fn dimension(&self) -> Option<usize> {
+        None
+    }
+
     /// Whether h is differentiable at a point of its domain. The objective is never called where it is not.
     fn contains(&mut self, _x: &[f64]) -> Result<bool, UserError> {
         Ok(true)
@@ -53,6 +78,14 @@ pub trait Geometry {
     /// D(y, x), given `dual` = ∇h(x), which is still exact where x has underflowed.
     fn divergence(&mut self, y: &[f64], x: &[f64], dual: &[f64]) -> Result<f64, UserError> {
         Ok(self.value(y)? - self.value(x)? - dot_difference(dual, y, x))
+    }
+
+    /// \[∇²h(x)\]⁻¹g, the derivative of the mirror map, which is tangent to a simplex or a spectraplex.
+    /// The default takes differences of that map.
+    fn hessian_solve(&mut self, x: &[f64], g: &[f64], out: &mut [f64]) -> Result<(), MirrorError> {
+        let mut dual = vec![0.0; x.len()];
+        self.to_dual(x, &mut dual)?;
+        mirror_derivative(self, &dual, g, out)
     }
 
     /// Whether h is quadratic, so that a mirror step may start from any point and end on the boundary.
@@ -77,18 +110,146 @@ pub trait Geometry {
     }
 }
 
-type Build = fn(&Spec, &Domain, usize) -> Result<Box<dyn Geometry + Send>, Error>;
+/// The derivative of the mirror map at `dual` along g, by a central difference that moves x only a little.
+pub(crate) fn mirror_derivative<G: Geometry + ?Sized>(
+    geometry: &mut G,
+    dual: &[f64],
+    g: &[f64],
+    out: &mut [f64],
+) -> Result<(), MirrorError> {
+    /// The cube root of the precision, which balances truncation and rounding.
+    const RELATIVE_STEP: f64 = 6e-6;
+    /// Each attempt is ten times shorter than the last.
+    const ATTEMPTS: i32 = 40;
+    if max_abs(g) == 0.0 {
+        out.fill(0.0);
+        return Ok(());
+    }
+    let (mut probe, mut ahead, mut behind) = (dual.to_vec(), dual.to_vec(), dual.to_vec());
+    for attempt in 0..ATTEMPTS {
+        let step = RELATIVE_STEP * max_abs(dual).max(1.0) / max_abs(g) * 0.1_f64.powi(attempt);
+        let mut map = |step: f64, x: &mut [f64]| {
+            combine(&mut probe, dual, g, |dual, g| dual + step * g);
+            geometry.to_primal(&mut probe, x)
+        };
+        match map(step, &mut ahead).and_then(|()| map(-step, &mut behind)) {
+            Err(MirrorError::NoMinimiser) => continue,
+            outcome => outcome?,
+        }
+        combine(out, &ahead, &behind, |ahead, behind| (ahead - behind) / (2.0 * step));
+        if step * max_abs(out) <= 10.0 * RELATIVE_STEP * max_abs(&ahead) || attempt + 1 == ATTEMPTS {
+            return Ok(());
+        }
+    }
+    Err(MirrorError::NoMinimiser)
+}
 
-const GEOMETRIES: &[Entry<Build>] =
-    &[Entry { name: "euclidean", keys: &[], build: |_, domain, n| Ok(Box::new(Euclidean::on(domain.clone(), n)?)) }];
+/// Checks that a geometry and its domain are made for `n` variables.
+pub(crate) fn check_dimension(geometry: &dyn Geometry, n: usize) -> Result<(), Error> {
+    let own = geometry.dimension().unwrap_or(n);
+    require!(own == n, "the geometry {} is made for {own} variables, but there are {n}", geometry.name());
+    geometry.domain().validate(n)
+}
+
+fn misfit(name: &str, fitting: &str, domain: &Domain) -> Error {
+    let given = domain.name();
+    Error::Input(format!("the geometry {name} does not fit the domain {given}; it needs the domain {fitting}"))
+}
+
+/// Tells the simplex from the orthant, which may be spelled as bounds, and refuses any other domain.
+fn is_simplex(name: &str, domain: &Domain) -> Result<bool, Error> {
+    match domain {
+        Domain::Simplex => Ok(true),
+        Domain::Orthant => Ok(false),
+        Domain::Box { lower, upper } if lower.iter().zip(upper).all(|(&l, &u)| l == 0.0 && u == f64::INFINITY) => {
+            Ok(false)
+        }
+        _ => Err(misfit(name, "orthant or simplex", domain)),
+    }
+}
+
+fn on_reals(geometry: impl Geometry + Send + 'static, domain: Option<&Domain>) -> Built {
+    match domain {
+        None | Some(Domain::Reals) => Ok(Box::new(geometry)),
+        Some(domain) => Err(misfit(&geometry.name(), "reals", domain)),
+    }
+}
+
+type Built = Result<Box<dyn Geometry + Send>, Error>;
+type Build = fn(&Spec, Option<&Domain>, usize) -> Built;
+
+fn given_or(domain: Option<&Domain>, usual: Domain) -> Domain {
+    domain.cloned().unwrap_or(usual)
+}
+
+const GEOMETRIES: &[Entry<Build>] = &[
+    Entry {
+        name: "euclidean",
+        keys: &[],
+        build: |_, on, n| Ok(Box::new(Euclidean::on(given_or(on, Domain::Reals), n)?)),
+    },
+    Entry { name: "entropy", keys: &[], build: |_, on, _| Ok(Box::new(Entropy::on(given_or(on, Domain::Orthant))?)) },
+    Entry { name: "burg", keys: &[], build: |_, on, _| Ok(Box::new(Burg::on(given_or(on, Domain::Orthant))?)) },
+    Entry {
+        name: "fermi-dirac",
+        keys: &[],
+        build: |_, on, _| Ok(Box::new(FermiDirac::on(given_or(on, Domain::Reals))?)),
+    },
+    Entry {
+        name: "power",
+        keys: &["p"],
+        build: |spec, on, _| on_reals(Power::new(spec.number("p")?.unwrap_or(3.0))?, on),
+    },
+    Entry { name: "quartic", keys: &[], build: |_, on, _| on_reals(Quartic, on) },
+    Entry {
+        name: "von-neumann",
+        keys: &[],
+        build: |_, on, n| Ok(Box::new(Spectral::von_neumann(given_or(on, Domain::Spectraplex(Field::Real)), n)?)),
+    },
+    Entry {
+        name: "log-det",
+        keys: &[],
+        build: |_, on, n| Ok(Box::new(Spectral::log_det(given_or(on, Domain::Psd(Field::Real)), n)?)),
+    },
+];
+
+/// The names of the geometries that have a text form.
+pub fn names() -> Vec<&'static str> {
+    spec::names(GEOMETRIES)
+}
 
 /// The geometry that `text` spells, for `n` variables. Without a `domain` it takes the one that suits it.
 pub fn parse(text: &str, domain: Option<&Domain>, n: usize) -> Result<Box<dyn Geometry + Send>, Error> {
     let (build, spec) = spec::lookup("geometry", GEOMETRIES, text)?;
-    build(&spec, domain.unwrap_or(&Domain::Reals), n)
+    match domain {
+        Some(domain) => block_by_block(domain, n, &|block, n| build(&spec, Some(block), n)),
+        None => build(&spec, None, n),
+    }
 }
 
 /// The geometry that minimisation uses on a domain unless told otherwise.
-pub(crate) fn default_on(domain: &Domain, n: usize) -> Result<Box<dyn Geometry + Send>, Error> {
-    Ok(Box::new(Euclidean::on(domain.clone(), n)?))
+pub(crate) fn default_on(domain: &Domain, n: usize) -> Built {
+    block_by_block(domain, n, &|block, n| parse(suited_name(block, "euclidean"), Some(block), n))
+}
+
+/// The geometry that a flow uses unless told otherwise. Its mirror map is smooth, in a box too.
+pub(crate) fn smooth_on(domain: &Domain, n: usize) -> Built {
+    block_by_block(domain, n, &|block, n| parse(suited_name(block, "fermi-dirac"), Some(block), n))
+}
+
+fn suited_name(domain: &Domain, in_a_box: &'static str) -> &'static str {
+    match domain {
+        Domain::Reals | Domain::Product(_) => "euclidean",
+        Domain::Box { .. } => in_a_box,
+        Domain::Orthant | Domain::Simplex => "entropy",
+        Domain::Spectraplex(_) => "von-neumann",
+        Domain::Psd(_) => "log-det",
+    }
+}
+
+fn block_by_block(domain: &Domain, n: usize, build: &dyn Fn(&Domain, usize) -> Built) -> Built {
+    domain.validate(n)?;
+    let Domain::Product(blocks) = domain else { return build(domain, n) };
+    let parts = blocks.iter().map(|(range, block)| Ok((range.len(), block_by_block(block, range.len(), build)?)));
+    Ok(Box::new(Product::new(parts.collect::<Result<Vec<_>, Error>>()?)?))
 }
