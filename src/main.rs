@@ -1,1 +1,5 @@
-fn main() {}
+//! The `cycloid` command.
+
+fn main() -> std::process::ExitCode {
+    cycloid_cli::run(std::env::args_os()).into()
+}

@@ -1,0 +1,11 @@
+//! `cycloid compare`.
+
+use crate::error::{Result, refuse};
+use crate::job::Status;
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {}
+
+pub(super) fn run(_: &Arguments) -> Result<Status> {
+    refuse!("compare is not available yet")
+}

@@ -1,0 +1,76 @@
+//! The commands, each with its arguments and its `run`.
+
+mod compare;
+mod completions;
+mod deconvolve;
+mod design;
+mod fit;
+mod flow;
+mod minimize;
+mod mixture;
+mod portfolio;
+mod predict;
+mod reproduce;
+mod sample;
+mod space;
+
+use clap::{Parser, Subcommand};
+
+use crate::error::Result;
+use crate::job::Status;
+
+/// Optimisation with no tuning, in the problem's own geometry, to a certified optimum.
+#[derive(Parser)]
+#[command(name = "cycloid", bin_name = "cycloid", version, arg_required_else_help = true)]
+#[command(after_help = "Exit status: 0 converged, 1 did not converge, 2 bad input or a failed write, 130 interrupted.")]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Fit a linear, logistic, softmax or Poisson regression
+    Fit(Box<fit::Arguments>),
+    /// Apply a fitted model to new rows
+    Predict(Box<predict::Arguments>),
+    /// Minimise a formula
+    Minimize(Box<minimize::Arguments>),
+    /// Find the portfolio that would have grown fastest
+    Portfolio(Box<portfolio::Arguments>),
+    /// Estimate the prior behind noisy estimates, and shrink them
+    Mixture(Box<mixture::Arguments>),
+    /// Choose the D-optimal runs of an experiment
+    Design(Box<design::Arguments>),
+    /// Deblur an image or a stack
+    Deconvolve(Box<deconvolve::Arguments>),
+    /// Integrate the accelerated flow of a formula
+    Flow(Box<flow::Arguments>),
+    /// Run several methods on one formula
+    Compare(Box<compare::Arguments>),
+    /// Draw from the density exp(-f) of a formula
+    Sample(Box<sample::Arguments>),
+    /// Compute the figures of the theory, and check their claims
+    Reproduce(Box<reproduce::Arguments>),
+    /// Print the script that completes this command in a shell
+    Completions(completions::Arguments),
+}
+
+impl Cli {
+    pub(crate) fn run(self) -> Result<Status> {
+        match self.command {
+            Command::Fit(arguments) => fit::run(&arguments),
+            Command::Predict(arguments) => predict::run(&arguments),
+            Command::Minimize(arguments) => minimize::run(&arguments),
+            Command::Portfolio(arguments) => portfolio::run(&arguments),
+            Command::Mixture(arguments) => mixture::run(&arguments),
+            Command::Design(arguments) => design::run(&arguments),
+            Command::Deconvolve(arguments) => deconvolve::run(&arguments),
+            Command::Flow(arguments) => flow::run(&arguments),
+            Command::Compare(arguments) => compare::run(&arguments),
+            Command::Sample(arguments) => sample::run(&arguments),
+            Command::Reproduce(arguments) => reproduce::run(&arguments),
+            Command::Completions(arguments) => completions::run(&arguments),
+        }
+    }
+}

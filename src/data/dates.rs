@@ -1,0 +1,129 @@
+//! Dates in their usual spellings. One spelling must fit a whole column, so no date is guessed on its own.
+
+use chrono::format::{Parsed, StrftimeItems, parse_and_remainder};
+use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta};
+use clap::ValueEnum;
+
+use super::table::{Cell, Table, simplified};
+use crate::error::{Result, quoted, refuse};
+
+/// Which comes first in a date such as 01/02/2024.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub(crate) enum DateOrder {
+    DayFirst,
+    MonthFirst,
+}
+
+/// The spellings, with a hyphen for any separator. `%B` also takes a month's abbreviation.
+const SPELLINGS: [(&str, Option<DateOrder>); 13] = [
+    ("%Y-%m-%d", None),
+    ("%d-%m-%Y", Some(DateOrder::DayFirst)),
+    ("%m-%d-%Y", Some(DateOrder::MonthFirst)),
+    ("%d-%m-%y", Some(DateOrder::DayFirst)),
+    ("%m-%d-%y", Some(DateOrder::MonthFirst)),
+    ("%d-%B-%Y", None),
+    ("%d-%B-%y", None),
+    ("%B-%d-%Y", None),
+    ("%A-%B-%d-%Y", None),
+    ("%Y-%B-%d", None),
+    ("%d%b%Y", None),
+    ("%Y-%m", None),
+    ("%B-%Y", None),
+];
+const TIMES: [&str; 4] = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p"];
+/// The names under which a column of numbers is taken for dates.
+const DATE_NAMES: [&str; 10] =
+    ["date", "dates", "datetime", "time", "timestamp", "day", "month", "year", "period", "datum"];
+
+fn spelled(text: &str, spelling: &str) -> Option<NaiveDateTime> {
+    // The time of day begins at the last space or T before the first colon.
+    let time_start = text.find(':').and_then(|colon| text[..colon].rfind([' ', 'T']));
+    let (day, time) = time_start.map_or((text, None), |at| (&text[..at], Some(&text[at + 1..])));
+    let parts: Vec<&str> = day.split(['-', '/', '.', ',', ' ']).filter(|part| !part.is_empty()).collect();
+    let mut parsed = Parsed::new();
+    chrono::format::parse(&mut parsed, &parts.join("-"), StrftimeItems::new(spelling)).ok()?;
+    if !spelling.contains("%d") {
+        parsed.set_day(1).ok()?;
+    }
+    // `%Y` would take the 24 of 01/02/24 for a year of the first century.
+    let date = parsed.to_naive_date().ok().filter(|date| (1000..=9999).contains(&date.year()))?;
+    let Some(time) = time else { return Some(date.into()) };
+    TIMES.iter().find_map(|format| {
+        let (time, zone) = NaiveTime::parse_and_remainder(time, format).ok()?;
+        let mut parsed = Parsed::new();
+        if !matches!(zone.trim(), "" | "UTC") {
+            parse_and_remainder(&mut parsed, zone.trim(), StrftimeItems::new("%#z")).ok()?;
+        }
+        date.and_time(time).checked_sub_signed(TimeDelta::seconds(parsed.offset().unwrap_or(0).into()))
+    })
+}
+
+/// Whether the text is a date in any spelling.
+pub(crate) fn is_date(text: &str) -> bool {
+    SPELLINGS.iter().any(|(spelling, _)| spelled(text, spelling).is_some())
+}
+
+/// The ways in which a number stands for a date. The first that fits the whole column is taken.
+const COUNTS: [fn(f64) -> Option<NaiveDateTime>; 6] = [
+    |year| from_digits(year * 1e4 + 101.0).filter(|_| year.fract() == 0.0 && (1800.0..2200.0).contains(&year)),
+    |month| from_digits(month * 1e2 + 1.0).filter(|_| month.fract() == 0.0),
+    from_digits,
+    |days| from_unix((days - SPREADSHEET_DAYS_TO_1970) * 86_400.0).filter(|_| (0.0..1e5).contains(&days)),
+    from_unix,
+    |milliseconds| from_unix(milliseconds / 1e3),
+];
+const SPREADSHEET_DAYS_TO_1970: f64 = 25_569.0;
+
+/// A date such as 20240131.
+fn from_digits(number: f64) -> Option<NaiveDateTime> {
+    let digits = (number.fract() == 0.0 && (1e7..1e8).contains(&number)).then_some(number as u32)?;
+    NaiveDate::from_ymd_opt((digits / 10_000) as i32, digits / 100 % 100, digits % 100).map(Into::into)
+}
+
+fn from_unix(seconds: f64) -> Option<NaiveDateTime> {
+    let moment = DateTime::from_timestamp_millis((seconds * 1e3).round() as i64)?;
+    (moment.year() <= 9999).then(|| moment.naive_utc())
+}
+
+impl Table {
+    /// The first column that holds dates: text that reads as one, or numbers under a name such as "date".
+    pub(crate) fn date_column(&self) -> Option<usize> {
+        let holds_dates = |&column: &usize| match self.cell(0, column) {
+            Cell::Text(text) if is_date(text) => true,
+            _ => DATE_NAMES.contains(&simplified(self.name(column)).as_str()),
+        };
+        self.index().into_iter().chain(self.columns().iter().copied()).find(holds_dates)
+    }
+
+    /// The moments in a column, in UTC where a zone is given.
+    pub(crate) fn dates(&self, column: usize) -> Result<Vec<NaiveDateTime>> {
+        let mut furthest = 0;
+        let mut read = |date: &dyn Fn(Cell) -> Option<NaiveDateTime>| {
+            let dates: Vec<_> = (0..self.rows()).map_while(|row| date(self.cell(row, column))).collect();
+            furthest = furthest.max(dates.len());
+            (dates.len() == self.rows()).then_some(dates)
+        };
+        if let Some(dates) = COUNTS.iter().find_map(|count| read(&|cell| count(cell.number()?))) {
+            return Ok(dates);
+        }
+        // Where points separate the parts, the day comes first.
+        let has_points = matches!(self.cell(0, column), Cell::Text(text) if text.split('.').count() > 2);
+        let wanted = self.date_order.or(has_points.then_some(DateOrder::DayFirst));
+        let allowed = SPELLINGS.iter().filter(|(_, order)| order.is_none() || wanted.is_none() || *order == wanted);
+        let readings: Vec<_> =
+            allowed.filter_map(|(spelling, _)| read(&|cell| spelled(&cell.label(), spelling))).collect();
+        let shown = |row| quoted(&self.cell(row, column).label());
+        let Some(dates) = readings.first() else {
+            let place = self.place(furthest, column);
+            refuse!("{place}: {} is not a date, or is spelled unlike those above; write 2024-01-31", shown(furthest))
+        };
+        match (0..self.rows()).find(|&row| readings.iter().any(|other| other[row] != dates[row])) {
+            Some(row) => refuse!(
+                "{}: {} may have the day or the month first; pass --dates day-first or --dates month-first",
+                self.place(row, column),
+                shown(row)
+            ),
+            None => Ok(dates.clone()),
+        }
+    }
+}

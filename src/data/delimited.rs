@@ -1,0 +1,140 @@
+//! Reads delimited text into a table, in one pass.
+
+use std::io::BufRead;
+use std::path::Path;
+
+use super::layout::{Layout, is_fence};
+use super::number::{self, Mark};
+use super::records::Records;
+use super::table::Table;
+use super::{ReadFlags, Text, reserve};
+use crate::error::{Error, Result, refuse, require};
+
+pub(super) fn read(path: &Path, text: Text, flags: &ReadFlags) -> Result<Table> {
+    let layout = Layout::learn(path, text.sample(), flags)?;
+    let mut records = Records::new(text.into_reader(), layout.delimiter);
+    let advance = |records: &mut Records<_>| records.advance().map_err(|cause| Error::reading(path, cause));
+
+    let mut has_record = advance(&mut records)?;
+    while has_record && records.line() < layout.header_line.unwrap_or(layout.preamble_lines + 1) {
+        has_record = advance(&mut records)?;
+    }
+    let mut table = Table::new(path, column_names(path, &records, &layout)?);
+    table.warn_about_file(layout.warning.as_deref());
+    if layout.header_line.is_some() {
+        has_record = advance(&mut records)?;
+    }
+    let mut rows = Rows { path, layout: &layout, table, scratch: Vec::new() };
+    while has_record {
+        rows.push(&records)?;
+        has_record = advance(&mut records)?;
+    }
+    Ok(rows.table)
+}
+
+fn column_names(path: &Path, records: &Records<impl BufRead>, layout: &Layout) -> Result<Vec<String>> {
+    let mut names = if layout.has_row_names { vec![String::new()] } else { Vec::new() };
+    for field in records.fields() {
+        names.push(match layout.header_line {
+            Some(line) => decoded(path, line, field)?.to_owned(),
+            None if field.is_empty() => String::new(),
+            None => (names.len() + 1).to_string(),
+        });
+    }
+    // `numpy.savetxt` writes its header as a comment.
+    match names.first().and_then(|first| first.strip_prefix('#')) {
+        Some("") if layout.delimiter == b' ' => drop(names.remove(0)),
+        Some(name) if name.starts_with(' ') && !name.starts_with(" of ") => names[0] = name.to_owned(),
+        _ => {}
+    }
+    Ok(names)
+}
+
+fn decoded<'b>(path: &Path, line: u64, bytes: &'b [u8]) -> Result<&'b str> {
+    str::from_utf8(bytes).map_err(|_| {
+        let remedy = "name the file's encoding, as in --encoding windows-1252";
+        Error(format!("{}, line {line}: the text is not UTF-8; {remedy}", path.display()))
+    })
+}
+
+struct Rows<'a> {
+    path: &'a Path,
+    layout: &'a Layout,
+    table: Table,
+    scratch: Vec<u8>,
+}
+
+impl Rows<'_> {
+    fn push(&mut self, records: &Records<impl BufRead>) -> Result<()> {
+        let (width, line) = (self.table.width(), records.line());
+        let first = records.fields().next().unwrap_or_default();
+        let is_comment = first.starts_with(b"#") && records.fields().filter(|field| !field.is_empty()).count() == 1;
+        if records.fields().all(<[u8]>::is_empty) || is_fence(first) || (is_comment && !is_error_cell(first)) {
+            return Ok(());
+        }
+        reserve(&mut self.table.cells, width, self.path)?;
+        let mut fields = records.fields();
+        let mut count = 0;
+        for field in fields.by_ref().take(width) {
+            let cell = match self.quick_number(field) {
+                Some(number) => number,
+                None => self.other_cell(field, count, line)?,
+            };
+            self.table.cells.push(cell);
+            count += 1;
+        }
+        // Separators at the end of a line stand for nothing, whether the header has them or the row.
+        if fields.any(|field| !field.is_empty()) || (count..width).any(|column| !self.table.name(column).is_empty()) {
+            refuse!(
+                "{}, row {} (line {line}): {} fields, but the table has {width} columns; complete the row, put quotes \
+                 around text that holds the delimiter, or pass --delimiter or --header-line",
+                self.path.display(),
+                self.table.rows() + 1,
+                records.fields().count()
+            );
+        }
+        for column in count..width {
+            let blank = self.table.text_cell("", column)?;
+            self.table.cells.push(blank);
+        }
+        self.table.end_row(Some(line));
+        Ok(())
+    }
+
+    /// The common case: digits, a decimal mark and perhaps an exponent.
+    #[inline]
+    fn quick_number(&mut self, field: &[u8]) -> Option<f64> {
+        if self.layout.mark != Some(Mark::Comma) {
+            return number::plain(field);
+        }
+        // With the marks exchanged, a point that separates thousands is no longer accepted.
+        self.scratch.clear();
+        self.scratch.extend(field.iter().map(|&byte| match byte {
+            b',' => b'.',
+            b'.' => b',',
+            other => other,
+        }));
+        number::plain(&self.scratch)
+    }
+
+    fn other_cell(&mut self, field: &[u8], column: usize, line: u64) -> Result<f64> {
+        let text = decoded(self.path, line, field)?.trim();
+        if let Some(number) = number::localised(text, self.layout.mark.unwrap_or(Mark::Point))
+            && (self.layout.mark.is_some() || !number::is_ambiguous(text))
+        {
+            return Ok(number);
+        }
+        let is_row = |part: &str| part.matches(char::from(self.layout.delimiter)).count() + 1 >= self.table.width();
+        require!(
+            !text.lines().skip(1).any(is_row),
+            "{}, line {}: a quote opens here and takes in the rows below; close it, or double it",
+            self.path.display(),
+            line.saturating_sub(text.lines().count() as u64 - 1)
+        );
+        self.table.text_cell(text, column)
+    }
+}
+
+fn is_error_cell(field: &[u8]) -> bool {
+    str::from_utf8(field).is_ok_and(number::is_missing)
+}

@@ -1,0 +1,180 @@
+//! Data files. Every command reads its tables through [`Table::read`], whatever their format.
+
+mod dates;
+mod delimited;
+pub(crate) mod image;
+mod layout;
+pub(crate) mod npy;
+pub(crate) mod number;
+mod parquet;
+mod records;
+pub(crate) mod svmlight;
+mod table;
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::path::Path;
+
+use clap::{Args, ValueEnum};
+use encoding_rs::Encoding;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::read::MultiGzDecoder;
+
+use crate::error::{Error, Result, refuse};
+use dates::DateOrder;
+use number::Mark;
+pub(crate) use table::{Cell, Table, find_name, simplified};
+
+/// How much of a text file is examined to learn its layout.
+const SAMPLE_BYTES: u64 = 1 << 20;
+/// Large enough that reads cost little, small enough to stay in cache.
+const BUFFER_BYTES: usize = 1 << 16;
+
+/// The flags that settle what a file leaves ambiguous.
+#[derive(Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Reading files")]
+pub(crate) struct ReadFlags {
+    /// The file's format [default: from its contents]
+    #[arg(long, value_enum, ignore_case = true)]
+    pub format: Option<Format>,
+    /// The character between fields, or "tab" or "space" [default: the one that gives steady rows]
+    #[arg(long, value_name = "CHARACTER", value_parser = parse_delimiter)]
+    pub delimiter: Option<u8>,
+    /// The decimal mark, "." or "," [default: the one that the numbers show]
+    #[arg(long, value_name = "MARK")]
+    pub decimal: Option<Mark>,
+    /// The line that holds the column names, or 0 if there is none [default: found below any title]
+    #[arg(long, value_name = "LINE")]
+    pub header_line: Option<u64>,
+    /// The encoding of text without a byte-order mark, such as windows-1252 [default: utf-8]
+    #[arg(long, value_name = "NAME", value_parser = parse_encoding)]
+    pub encoding: Option<&'static Encoding>,
+    /// How to read a date such as 01/02/2024
+    #[arg(long, value_enum, value_name = "ORDER", ignore_case = true)]
+    pub dates: Option<DateOrder>,
+}
+
+fn parse_delimiter(text: &str) -> Result<u8, &'static str> {
+    match text.as_bytes() {
+        b"tab" | b"\\t" => Ok(b'\t'),
+        b"space" => Ok(b' '),
+        &[byte] if !matches!(byte, b'"' | b'\n' | b'\r') => Ok(byte),
+        _ => Err("give one ASCII character other than a quote, or tab or space"),
+    }
+}
+
+fn parse_encoding(label: &str) -> Result<&'static Encoding, &'static str> {
+    Encoding::for_label_no_replacement(label.as_bytes()).ok_or("try utf-8, utf-16le, windows-1252, shift_jis or gbk")
+}
+
+/// The kinds of data file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Format {
+    /// Delimited text: commas, semicolons, tabs, bars or spaces
+    #[value(alias = "tsv")]
+    Csv,
+    /// Sparse rows, as `label index:value ...`
+    #[value(alias = "libsvm")]
+    Svmlight,
+    /// A NumPy array
+    Npy,
+    /// Apache Parquet
+    Parquet,
+}
+
+/// An opened data file.
+pub(crate) enum Source {
+    Delimited(Text),
+    Svmlight(Text),
+    Npy(File),
+    Parquet(File),
+}
+
+/// Decompressed, decoded text, whose beginning has been read ahead.
+pub(crate) struct Text {
+    sample: Vec<u8>,
+    rest: Box<dyn Read>,
+}
+
+impl Text {
+    fn new(bytes: impl Read + 'static, encoding: Option<&'static Encoding>) -> io::Result<Self> {
+        let mut decoder = DecodeReaderBytesBuilder::new();
+        let mut rest = decoder.encoding(encoding).bom_override(true).strip_bom(true).utf8_passthru(true).build(bytes);
+        Ok(Self { sample: read_ahead(&mut rest, SAMPLE_BYTES)?, rest: Box::new(rest) })
+    }
+
+    /// The whole lines that were read ahead.
+    fn sample(&self) -> &[u8] {
+        let is_cut = self.sample.len() as u64 == SAMPLE_BYTES;
+        let last_line_end = self.sample.iter().rposition(|byte| matches!(byte, b'\n' | b'\r'));
+        &self.sample[..last_line_end.filter(|_| is_cut).unwrap_or(self.sample.len())]
+    }
+
+    fn into_reader(self) -> impl BufRead {
+        BufReader::with_capacity(BUFFER_BYTES, Cursor::new(self.sample).chain(self.rest))
+    }
+}
+
+fn read_ahead(reader: &mut impl Read, limit: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    reader.take(limit).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+impl Source {
+    /// Opens a file, or standard input for `-`, and tells its format by its first bytes.
+    pub(crate) fn open(path: &Path, flags: &ReadFlags) -> Result<Self> {
+        let failed = |cause| Error::reading(path, cause);
+        let mut bytes: Box<dyn Read> =
+            if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path).map_err(failed)?) };
+        let magic = read_ahead(&mut bytes, 8).map_err(failed)?;
+        let binary = match magic.as_slice() {
+            [b'\x93', b'N', b'U', b'M', b'P', b'Y', ..] => Some(Format::Npy),
+            [b'P', b'A', b'R', b'1', next, ..] if next.is_ascii_control() && *next != b'\t' => Some(Format::Parquet),
+            [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => {
+                refuse!("{} is a spreadsheet or a zip archive; save the table as CSV, or unpack it", path.display())
+            }
+            _ => None,
+        };
+        match flags.format.or(binary) {
+            Some(Format::Npy | Format::Parquet) if !path.is_file() => {
+                refuse!("{}: NumPy and Parquet data cannot come through a pipe; name the file", path.display())
+            }
+            Some(Format::Npy) => return Ok(Self::Npy(File::open(path).map_err(failed)?)),
+            Some(Format::Parquet) => return Ok(Self::Parquet(File::open(path).map_err(failed)?)),
+            _ => {}
+        }
+        let is_gzip = magic.starts_with(&[0x1f, 0x8b]);
+        bytes = Box::new(Cursor::new(magic).chain(bytes));
+        if is_gzip {
+            bytes = Box::new(MultiGzDecoder::new(bytes));
+        }
+        let text = Text::new(bytes, flags.encoding).map_err(failed)?;
+        let is_svmlight = flags.format.map_or_else(|| svmlight::resembles(text.sample()), |f| f == Format::Svmlight);
+        Ok(if is_svmlight { Self::Svmlight(text) } else { Self::Delimited(text) })
+    }
+
+    pub(crate) fn into_table(self, path: &Path, flags: &ReadFlags) -> Result<Table> {
+        let table = match self {
+            Self::Delimited(text) => delimited::read(path, text, flags)?,
+            Self::Parquet(file) => parquet::read(path, file)?,
+            Self::Npy(file) => npy::Array::map(path, &file)?.to_table()?,
+            Self::Svmlight(_) => refuse!("{} is in svmlight format, but a table is needed here", path.display()),
+        };
+        table.finished(flags.dates)
+    }
+}
+
+impl Table {
+    /// Reads delimited text (gzipped or not), Parquet or a NumPy matrix. The table has at least one row.
+    pub(crate) fn read(path: &Path, flags: &ReadFlags) -> Result<Self> {
+        Source::open(path, flags)?.into_table(path, flags)
+    }
+}
+
+/// Makes room in a vector that grows with the input, so that running out of memory is an ordinary error.
+pub(crate) fn reserve<T>(values: &mut Vec<T>, more: usize, path: &Path) -> Result<()> {
+    values.try_reserve(more).map_err(|_| {
+        Error::reading(path, "it does not fit in memory; `fit` can stream a .npy file of any size from the disk")
+    })
+}

@@ -1,0 +1,85 @@
+//! Numbers as people and spreadsheets write them.
+
+use std::str::FromStr;
+
+/// What stands between thousands in some locale, besides the point or comma that is not the decimal mark.
+const GROUP_SPACES: [char; 6] = [' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’'];
+
+/// The decimal mark.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Mark {
+    Point,
+    Comma,
+}
+
+impl FromStr for Mark {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text {
+            "." | "point" => Ok(Self::Point),
+            "," | "comma" => Ok(Self::Comma),
+            _ => Err("give point or comma"),
+        }
+    }
+}
+
+/// A finite number in the notation of programming languages.
+#[inline]
+pub(crate) fn plain(bytes: &[u8]) -> Option<f64> {
+    fast_float2::parse(bytes).ok().filter(|value: &f64| value.is_finite())
+}
+
+/// A finite number with this decimal mark, whose thousands may be grouped and whose minus may be typographic.
+pub(crate) fn localised(text: &str, mark: Mark) -> Option<f64> {
+    let (decimal, group) = if mark == Mark::Point { ('.', ',') } else { (',', '.') };
+    let (sign, unsigned) = match text.strip_prefix(['-', '−', '–']) {
+        Some(rest) => ("-", rest),
+        None => ("", text.strip_prefix('+').unwrap_or(text)),
+    };
+    if !unsigned.starts_with(|c: char| c.is_ascii_digit() || c == decimal) {
+        return None;
+    }
+    let (whole, fraction) = unsigned.split_once(decimal).map_or((unsigned, None), |(whole, rest)| (whole, Some(rest)));
+    let mut groups = whole.split(|c| c == group || GROUP_SPACES.contains(&c));
+    let leading = groups.next()?;
+    let may_lead = (1..=3).contains(&leading.len()) && is_digits(leading) && !leading.starts_with('0');
+    let mut digits = [sign, leading].concat();
+    for three in groups {
+        (may_lead && three.len() == 3 && is_digits(three)).then(|| digits.push_str(three))?;
+    }
+    if let Some(fraction) = fraction {
+        digits.extend([".", fraction]);
+    }
+    plain(digits.as_bytes())
+}
+
+fn is_digits(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// Whether the text is a number under each mark, but not the same one, as 1,234 is.
+pub(crate) fn is_ambiguous(text: &str) -> bool {
+    matches!((localised(text, Mark::Point), localised(text, Mark::Comma)), (Some(a), Some(b)) if a != b)
+}
+
+/// Whether the text is a number with something about it, such as $12, 12%, (12) or 12-.
+pub(crate) fn is_decorated(text: &str) -> bool {
+    let bare = text.trim_matches(|c: char| c.is_whitespace() || "$€£¥₹%()+-−'".contains(c));
+    let is_wide = |c: char| ('０'..='９').contains(&c);
+    [Mark::Point, Mark::Comma].iter().any(|&mark| localised(bare, mark).is_some())
+        || (bare.contains(is_wide) && !bare.contains(char::is_alphabetic))
+}
+
+/// Whether the text is one of the usual ways to say that there is no value.
+pub(crate) fn is_missing(text: &str) -> bool {
+    const WORDS: [&str; 9] = ["", "na", "n/a", "nan", "null", "<na>", "#n/a", "nat", "?"];
+    WORDS.iter().any(|word| word.eq_ignore_ascii_case(text)) || (text.starts_with('#') && text.ends_with(['!', '?']))
+}
+
+/// The shortest text that reads back as the same number, with an exponent where that is easier to read.
+pub(crate) fn exact(value: f64) -> String {
+    let is_moderate = value == 0.0 || (1e-5..1e16).contains(&value.abs());
+    // Adding zero turns −0 into 0.
+    if is_moderate { (value + 0.0).to_string() } else { format!("{value:e}") }
+}

@@ -1,0 +1,140 @@
+//! Reads the flat columns of a Parquet file into a table.
+
+use std::fs::File;
+use std::panic::{self, AssertUnwindSafe};
+use std::path::Path;
+
+use chrono::{DateTime, NaiveTime};
+use parquet::basic::{LogicalType, TimeUnit};
+use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
+use parquet::data_type::DataType;
+use parquet::errors::ParquetError;
+use parquet::file::reader::{FileReader, SerializedFileReader};
+use parquet::record::Field;
+use parquet::schema::types::ColumnDescPtr;
+
+use super::reserve;
+use super::table::Table;
+use crate::error::{Error, Result, quoted, require};
+
+/// The rows that are decoded together, so that their part of the table stays in cache.
+const BATCH_ROWS: usize = 1024;
+
+pub(super) fn read(path: &Path, file: File) -> Result<Table> {
+    // The library panics on some damaged files.
+    panic::catch_unwind(AssertUnwindSafe(|| read_groups(path, file)))
+        .unwrap_or_else(|_| Err(Error::reading(path, "the Parquet file is damaged")))
+}
+
+fn read_groups(path: &Path, file: File) -> Result<Table> {
+    let failed = |cause: ParquetError| Error::reading(path, cause);
+    let reader = SerializedFileReader::new(file).map_err(failed)?;
+    let columns = reader.metadata().file_metadata().schema_descr().columns();
+    for column in columns {
+        let parts = column.path().parts();
+        let is_flat = parts.len() == 1 && column.max_rep_level() == 0;
+        require!(is_flat, "{}: the column {} is nested; flatten it or leave it out", path.display(), quoted(&parts[0]));
+    }
+    let width = columns.len();
+    let mut table = Table::new(path, columns.iter().map(|column| column.name().to_owned()).collect());
+    let mut fields = Vec::new();
+    for group in (0..reader.num_row_groups()).filter(|_| width > 0) {
+        let group = reader.get_row_group(group).map_err(failed)?;
+        let mut readers: Vec<_> =
+            (0..width).map(|at| group.get_column_reader(at)).collect::<Result<_, _>>().map_err(failed)?;
+        let mut remaining = usize::try_from(group.metadata().num_rows()).unwrap_or(0);
+        while remaining > 0 {
+            let (rows, start) = (remaining.min(BATCH_ROWS), table.cells.len());
+            reserve(&mut table.cells, rows * width, path)?;
+            table.cells.resize(start + rows * width, 0.0);
+            for (at, (reader, column)) in readers.iter_mut().zip(columns).enumerate() {
+                read_batch(reader, column, rows, &mut fields).map_err(failed)?;
+                for (row, field) in fields.iter().enumerate() {
+                    table.cells[start + row * width + at] = cell(&mut table, field, at)?;
+                }
+            }
+            (0..rows).for_each(|_| table.end_row(None));
+            remaining -= rows;
+        }
+    }
+    Ok(table)
+}
+
+type Decoded<T> = Result<T, ParquetError>;
+
+fn read_batch(reader: &mut ColumnReader, column: &ColumnDescPtr, rows: usize, fields: &mut Vec<Field>) -> Decoded<()> {
+    // `Field` has no kind for the nanoseconds that pandas writes.
+    let is_nanoseconds =
+        matches!(column.logical_type_ref(), Some(LogicalType::Timestamp(stamp)) if stamp.unit == TimeUnit::NANOS);
+    let long =
+        |value| if is_nanoseconds { Field::TimestampMicros(value / 1000) } else { Field::convert_int64(column, value) };
+    let bytes = |value| Field::convert_byte_array(column, value);
+    match reader {
+        ColumnReader::BoolColumnReader(reader) => decode(reader, rows, fields, |value| Ok(Field::Bool(value))),
+        ColumnReader::Int32ColumnReader(reader) => {
+            decode(reader, rows, fields, |v| Ok(Field::convert_int32(column, v)))
+        }
+        ColumnReader::Int64ColumnReader(reader) => decode(reader, rows, fields, |value| Ok(long(value))),
+        ColumnReader::Int96ColumnReader(reader) => {
+            decode(reader, rows, fields, |v| Ok(Field::convert_int96(column, v)))
+        }
+        ColumnReader::FloatColumnReader(reader) => decode(reader, rows, fields, |value| Ok(Field::Float(value))),
+        ColumnReader::DoubleColumnReader(reader) => decode(reader, rows, fields, |value| Ok(Field::Double(value))),
+        ColumnReader::ByteArrayColumnReader(reader) => decode(reader, rows, fields, bytes),
+        ColumnReader::FixedLenByteArrayColumnReader(reader) => {
+            decode(reader, rows, fields, |value| bytes(value.into()))
+        }
+    }
+}
+
+fn decode<T: DataType>(
+    reader: &mut ColumnReaderImpl<T>,
+    rows: usize,
+    fields: &mut Vec<Field>,
+    convert: impl Fn(T::T) -> Decoded<Field>,
+) -> Decoded<()> {
+    let (mut levels, mut values) = (Vec::new(), Vec::new());
+    if reader.read_records(rows, Some(&mut levels), None, &mut values)?.0 != rows {
+        return Err(ParquetError::General("a column has fewer rows than the file says".into()));
+    }
+    // A column that cannot hold nulls has no levels.
+    levels.resize(rows, 1);
+    let mut values = values.into_iter();
+    fields.clear();
+    for level in levels {
+        fields.push((level > 0).then(|| values.next()).flatten().map_or(Ok(Field::Null), &convert)?);
+    }
+    Ok(())
+}
+
+fn cell(table: &mut Table, field: &Field, column: usize) -> Result<f64> {
+    let number = match *field {
+        Field::Double(value) => value,
+        Field::Float(value) => value.into(),
+        Field::Float16(value) => value.into(),
+        Field::Byte(value) => value.into(),
+        Field::Short(value) => value.into(),
+        Field::Int(value) => value.into(),
+        Field::Long(value) => value as f64,
+        Field::UByte(value) => value.into(),
+        Field::UShort(value) => value.into(),
+        Field::UInt(value) => value.into(),
+        Field::ULong(value) => value as f64,
+        Field::Decimal(_) => field.to_string().parse().unwrap_or(f64::NAN),
+        Field::Null => return table.text_cell("", column),
+        Field::Str(ref text) => return table.text_cell(text, column),
+        Field::TimestampMillis(value) => return table.text_cell(&moment(value.saturating_mul(1000)), column),
+        Field::TimestampMicros(value) => return table.text_cell(&moment(value), column),
+        _ => return table.text_cell(&field.to_string(), column),
+    };
+    table.number_cell(number, column)
+}
+
+/// A time as a CSV file would have it: without its hour, if that is midnight.
+fn moment(microseconds: i64) -> String {
+    match DateTime::from_timestamp_micros(microseconds).map(|moment| moment.naive_utc()) {
+        Some(moment) if moment.time() == NaiveTime::MIN => moment.date().to_string(),
+        Some(moment) => moment.to_string(),
+        None => microseconds.to_string(),
+    }
+}

@@ -1,0 +1,107 @@
+//! The svmlight (LIBSVM) format: a line is `label index:value index:value ... # comment`.
+
+use std::io::{BufRead, Read};
+use std::path::Path;
+
+use super::records::MOST_ROW_BYTES;
+use super::{Text, number, reserve};
+use crate::error::{Error, Result, quoted, refuse, require};
+
+/// The greatest feature index. A solve keeps dozens of vectors this long, however few features occur.
+pub(crate) const MOST_INDEX: usize = 1 << 25;
+
+/// Rows in compressed sparse form. The indices are as the file has them, and ascend within a row.
+pub(crate) struct SparseRows {
+    /// NaN for a row that has none, as data to be predicted may not.
+    pub labels: Vec<f64>,
+    pub lines: Vec<u64>,
+    pub values: Vec<f64>,
+    pub indices: Vec<i64>,
+    pub pointers: Vec<i64>,
+}
+
+fn tokens(line: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let content = line.split(|&byte| byte == b'#').next().unwrap_or_default();
+    content.split(u8::is_ascii_whitespace).filter(|token| !token.is_empty() && !token.starts_with(b"qid:"))
+}
+
+fn entry(token: &[u8]) -> Option<(u64, &[u8])> {
+    let (index, value) = token.split_at(token.iter().position(|&byte| byte == b':')?);
+    Some((str::from_utf8(index).ok()?.parse().ok()?, &value[1..]))
+}
+
+/// Whether the first line that has more than a label goes on with `index:value`.
+pub(super) fn resembles(sample: &[u8]) -> bool {
+    let is_entry = |token| entry(token).is_some();
+    let verdict = |line| match tokens(line).take(2).collect::<Vec<_>>()[..] {
+        [] => None,
+        [only] if number::plain(only).is_some() => None,
+        [.., last] => Some(is_entry(last)),
+    };
+    sample.split(|byte| matches!(byte, b'\n' | b'\r')).find_map(verdict).unwrap_or(false)
+}
+
+pub(crate) fn read(path: &Path, text: Text) -> Result<SparseRows> {
+    let mut rows = SparseRows {
+        labels: Vec::new(),
+        lines: Vec::new(),
+        values: Vec::new(),
+        indices: Vec::new(),
+        pointers: vec![0],
+    };
+    let has_line_feeds = text.sample().contains(&b'\n') || !text.sample().contains(&b'\r');
+    let line_end = if has_line_feeds { b'\n' } else { b'\r' };
+    let (mut reader, mut line, mut entries) = (text.into_reader(), Vec::new(), Vec::new());
+    for number in 1.. {
+        line.clear();
+        let mut limited = reader.by_ref().take(MOST_ROW_BYTES as u64);
+        if limited.read_until(line_end, &mut line).map_err(|cause| Error::reading(path, cause))? == 0 {
+            break;
+        }
+        let located = |Error(cause)| Error(format!("{}, line {number}: {cause}", path.display()));
+        if let Some(label) = parse_row(&line, &mut entries).map_err(located)? {
+            reserve(&mut rows.values, entries.len(), path)?;
+            reserve(&mut rows.indices, entries.len(), path)?;
+            rows.indices.extend(entries.iter().map(|entry| entry.0));
+            rows.values.extend(entries.iter().map(|entry| entry.1));
+            rows.pointers.push(rows.values.len() as i64);
+            rows.labels.push(label);
+            rows.lines.push(number);
+        }
+    }
+    require!(!rows.labels.is_empty(), "{} has no rows of data", path.display());
+    Ok(rows)
+}
+
+/// The label, with the entries sorted by index. `None` for a blank line.
+fn parse_row(line: &[u8], entries: &mut Vec<(i64, f64)>) -> Result<Option<f64>> {
+    require!(line.len() < MOST_ROW_BYTES, "the row is past the limit of {MOST_ROW_BYTES} bytes");
+    let shown = |token| quoted(&String::from_utf8_lossy(token));
+    let mut tokens = tokens(line).peekable();
+    if tokens.peek().is_none() {
+        return Ok(None);
+    }
+    let label = match tokens.next_if(|token| !token.contains(&b':')) {
+        Some(token) => {
+            number::plain(token).ok_or_else(|| Error(format!("the label {} is not a number", shown(token))))?
+        }
+        None => f64::NAN,
+    };
+    entries.clear();
+    for token in tokens {
+        let Some((index, value)) = entry(token) else { refuse!("{} is not of the form index:value", shown(token)) };
+        require!(
+            index <= MOST_INDEX as u64,
+            "the index {index} is past the limit of {MOST_INDEX}; renumber the features"
+        );
+        let Some(value) = number::plain(value) else {
+            refuse!("feature {index}: {} is not a finite number", shown(value))
+        };
+        entries.push((index as i64, value));
+    }
+    entries.sort_unstable_by_key(|entry| entry.0);
+    if let Some(pair) = entries.windows(2).find(|pair| pair[0].0 == pair[1].0) {
+        refuse!("feature {} occurs twice; keep one of its values", pair[0].0);
+    }
+    Ok(Some(label))
+}

@@ -1,0 +1,354 @@
+//! A table of numbers and text, and the messages that name a place in it.
+//!
+//! The cells lie row after row in one vector, so that they become a model's matrix without a second copy. Numbers
+//! are finite, which leaves the NaNs free to stand for text: the payload is a position in the list of texts.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use unicode_normalization::UnicodeNormalization;
+
+use super::dates::DateOrder;
+use super::layout::ambiguity;
+use super::number;
+use crate::error::{Error, Result, listed, quoted, refuse, require};
+
+/// The bits of a quiet NaN, below which a payload fits.
+const TEXT_TAG: u64 = 0x7ff8 << 48;
+/// The labels that spreadsheets give to a row that sums up the others.
+const TOTALS: [&str; 6] = ["total", "totals", "grandtotal", "subtotal", "sum", "average"];
+
+/// What one cell holds. Text has no spaces around it, and is empty for a blank.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Cell<'t> {
+    Number(f64),
+    Text(&'t str),
+}
+
+impl Cell<'_> {
+    /// The cell as a number. `true` and `false` are 1 and 0.
+    pub(crate) fn number(self) -> Option<f64> {
+        match self {
+            Self::Number(number) => Some(number),
+            Self::Text(text) => text.parse::<bool>().ok().map(f64::from),
+        }
+    }
+
+    /// The cell as a label, so that 3 and 3.0 are the same one.
+    pub(crate) fn label(self) -> String {
+        match self {
+            Self::Number(number) => number::exact(number),
+            Self::Text(text) => text.to_owned(),
+        }
+    }
+}
+
+/// Rows and columns are counted from 0 here, and from 1 in messages.
+pub(crate) struct Table {
+    path: PathBuf,
+    names: Vec<String>,
+    pub(super) cells: Vec<f64>,
+    rows: usize,
+    texts: Vec<Arc<str>>,
+    positions: HashMap<Arc<str>, u64>,
+    /// For each column, how many of its cells are text.
+    text_counts: Vec<usize>,
+    /// (row, line) for each row that is not on the line after the row before it.
+    line_jumps: Vec<(usize, u64)>,
+    index: Option<usize>,
+    columns: Vec<usize>,
+    pub(super) date_order: Option<DateOrder>,
+    warnings: Vec<String>,
+}
+
+impl Table {
+    pub(crate) fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// The columns that hold data, in the file's order. An index and empty unnamed columns are not among them.
+    pub(crate) fn columns(&self) -> &[usize] {
+        &self.columns
+    }
+
+    /// The column of row labels that pandas or R wrote, if there is one.
+    pub(crate) fn index(&self) -> Option<usize> {
+        self.index
+    }
+
+    pub(crate) fn name(&self, column: usize) -> &str {
+        &self.names[column]
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// What the user should know about how the file was read.
+    pub(crate) fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// The column with this name, if there is one.
+    pub(crate) fn find(&self, name: &str) -> Result<Option<usize>> {
+        find_name(&self.names, name).map_err(|cause| Error(format!("{}: {cause}", self.path.display())))
+    }
+
+    /// The column with this name. Letter case, spaces and punctuation matter only if they tell two columns apart.
+    pub(crate) fn column(&self, name: &str) -> Result<usize> {
+        self.find(name)?.ok_or_else(|| {
+            let names = listed(self.columns.iter().map(|&column| self.name(column)));
+            Error(format!("{} has no column {}; its columns are {names}", self.path.display(), quoted(name)))
+        })
+    }
+
+    #[inline]
+    pub(crate) fn cell(&self, row: usize, column: usize) -> Cell<'_> {
+        match self.cells[row * self.width() + column] {
+            text if text.is_nan() => Cell::Text(&self.texts[(text.to_bits() & !TEXT_TAG) as usize]),
+            number => Cell::Number(number),
+        }
+    }
+
+    /// Whether every cell of the column is a number.
+    pub(crate) fn is_numeric(&self, column: usize) -> bool {
+        self.text_counts[column] == 0
+    }
+
+    /// Whether no cell of the column is a number.
+    pub(crate) fn is_text(&self, column: usize) -> bool {
+        self.text_counts[column] == self.rows
+    }
+
+    /// A finite number, or an error that names the place and says what is there instead.
+    #[inline]
+    pub(crate) fn number(&self, row: usize, column: usize) -> Result<f64> {
+        self.cell(row, column).number().ok_or_else(|| self.not_a_number(row, column))
+    }
+
+    pub(crate) fn numbers(&self, column: usize) -> Result<Vec<f64>> {
+        (0..self.rows).map(|row| self.number(row, column)).collect()
+    }
+
+    /// The numbers of these columns, row after row.
+    pub(crate) fn matrix(&self, columns: &[usize]) -> Result<Vec<f64>> {
+        let mut matrix = Vec::new();
+        super::reserve(&mut matrix, self.rows * columns.len(), &self.path)?;
+        for row in 0..self.rows {
+            for &column in columns {
+                matrix.push(self.number(row, column)?);
+            }
+        }
+        Ok(matrix)
+    }
+
+    /// Turns the table into a matrix in its own memory: `encode` writes the `width` numbers of each of `rows`, which
+    /// ascend, and may read that row only. `width` is at most the table's.
+    pub(crate) fn into_matrix(
+        mut self,
+        rows: impl Iterator<Item = usize>,
+        width: usize,
+        mut encode: impl FnMut(&Self, usize, &mut [f64]) -> Result<()>,
+    ) -> Result<Vec<f64>> {
+        let (mut encoded, mut filled) = (vec![0.0; width], 0);
+        for row in rows {
+            encode(&self, row, &mut encoded)?;
+            self.cells[filled..filled + width].copy_from_slice(&encoded);
+            filled += width;
+        }
+        self.cells.truncate(filled);
+        self.cells.shrink_to_fit();
+        Ok(self.cells)
+    }
+
+    /// The file and the row, for a message.
+    pub(crate) fn row_place(&self, row: usize) -> String {
+        let place = format!("{}, row {}", self.path.display(), row + 1);
+        match self.line_jumps[..self.line_jumps.partition_point(|jump| jump.0 <= row)].last() {
+            Some(&(from, line)) => format!("{place} (line {})", line + (row - from) as u64),
+            None => place,
+        }
+    }
+
+    /// The file, the row and the column, for a message.
+    pub(crate) fn place(&self, row: usize, column: usize) -> String {
+        format!("{}, column {}", self.row_place(row), quoted(self.name(column)))
+    }
+
+    /// Why the cell is not a number, and what to do about it.
+    pub(crate) fn why_not_a_number(&self, row: usize, column: usize) -> String {
+        let text = self.cell(row, column).label();
+        let shown = quoted(&text);
+        let is_all_text = |&column: &usize| matches!(self.cell(row, column), Cell::Text(_));
+        if row == 0 && self.rows > 1 && self.columns.len() > 1 && self.columns.iter().all(is_all_text) {
+            format!("{shown} is not a number, and the row has none; if it holds units or more names, delete it")
+        } else if text.is_empty() {
+            "the cell is blank; fill in the missing value or delete the row".into()
+        } else if number::is_missing(&text) {
+            format!("{shown} is a missing value; fill it in or delete the row")
+        } else if text.parse::<f64>().is_ok_and(f64::is_infinite) {
+            format!("{shown} is not a finite number; correct it or delete the row")
+        } else if number::is_ambiguous(&text) {
+            ambiguity(&text)
+        } else if [number::Mark::Point, number::Mark::Comma].iter().any(|&m| number::localised(&text, m).is_some()) {
+            format!("{shown} has another decimal mark than the rows at the top; correct it or pass --decimal")
+        } else if number::is_decorated(&text) {
+            format!("{shown} is not a plain number; write it in ASCII digits with no unit, and any minus sign in front")
+        } else {
+            format!("{shown} is not a number")
+        }
+    }
+
+    #[cold]
+    fn not_a_number(&self, row: usize, column: usize) -> Error {
+        Error(format!("{}: {}", self.place(row, column), self.why_not_a_number(row, column)))
+    }
+
+    pub(crate) fn width(&self) -> usize {
+        self.names.len()
+    }
+}
+
+/// How the readers build a table: they push cells, end each row, and finish.
+impl Table {
+    pub(super) fn new(path: &Path, names: Vec<String>) -> Self {
+        Self {
+            path: path.to_owned(),
+            text_counts: vec![0; names.len()],
+            names: names.iter().map(|name| tidied(name)).collect(),
+            cells: Vec::new(),
+            rows: 0,
+            texts: Vec::new(),
+            positions: HashMap::new(),
+            line_jumps: Vec::new(),
+            index: None,
+            columns: Vec::new(),
+            date_order: None,
+            warnings: Vec::new(),
+        }
+    }
+
+    /// The cell that stands for a text in a column.
+    pub(super) fn text_cell(&mut self, text: &str, column: usize) -> Result<f64> {
+        self.text_counts[column] += 1;
+        let position = match self.positions.get(text) {
+            Some(&position) => position,
+            None => self.intern(text)?,
+        };
+        Ok(f64::from_bits(TEXT_TAG | position))
+    }
+
+    /// The cell for a number from a binary file, where it may not be finite.
+    pub(super) fn number_cell(&mut self, number: f64, column: usize) -> Result<f64> {
+        if number.is_finite() { Ok(number) } else { self.text_cell(&number.to_string(), column) }
+    }
+
+    fn intern(&mut self, text: &str) -> Result<u64> {
+        super::reserve(&mut self.texts, 1, &self.path)?;
+        self.positions.try_reserve(2).map_err(|_| Error::reading(&self.path, "its text does not fit in memory"))?;
+        let mut tidy = tidied(text);
+        if ["true", "false"].iter().any(|word| word.eq_ignore_ascii_case(&tidy)) {
+            tidy.make_ascii_lowercase();
+        }
+        let tidy: Arc<str> = tidy.into();
+        let position = *self.positions.entry(Arc::clone(&tidy)).or_insert_with(|| {
+            self.texts.push(Arc::clone(&tidy));
+            self.texts.len() as u64 - 1
+        });
+        if *tidy != *text {
+            self.positions.insert(text.into(), position);
+        }
+        Ok(position)
+    }
+
+    pub(super) fn end_row(&mut self, line: Option<u64>) {
+        let expected = self.line_jumps.last().map(|&(from, line)| line + (self.rows - from) as u64);
+        if let Some(line) = line.filter(|&line| Some(line) != expected) {
+            self.line_jumps.push((self.rows, line));
+        }
+        self.rows += 1;
+    }
+
+    pub(super) fn warn_about_file(&mut self, warning: Option<&str>) {
+        self.warnings.extend(warning.map(|warning| format!("{}: {warning}", self.path.display())));
+    }
+
+    /// Sorts out the columns, and refuses what is no table of observations.
+    pub(super) fn finished(mut self, date_order: Option<DateOrder>) -> Result<Self> {
+        let file = self.path.display().to_string();
+        require!(self.rows > 0, "{file} has no rows of data");
+        self.date_order = date_order;
+        for column in 0..self.width() {
+            let name = self.name(column);
+            let is_unnamed = name.is_empty() || name.starts_with("Unnamed: ") || name == "...1";
+            let is_blank = |row| self.cell(row, column) == Cell::Text("");
+            if is_unnamed && (0..self.rows).all(is_blank) {
+                continue;
+            }
+            if name.starts_with("__index_level_") || (is_unnamed && self.columns.is_empty() && self.is_labels(column)) {
+                self.index.get_or_insert(column);
+                continue;
+            }
+            if name.is_empty() {
+                self.names[column] = (column + 1).to_string();
+                self.warn_about_file(Some(&format!("column {0} has no name, and is called '{0}'", column + 1)));
+            }
+            self.columns.push(column);
+        }
+        let mut names: Vec<&str> = self.columns.iter().map(|&column| self.name(column)).collect();
+        names.sort_unstable();
+        if let Some(pair) = names.windows(2).find(|pair| pair[0] == pair[1]) {
+            refuse!("{file} has two columns named {}; rename one, or pass --header-line", quoted(pair[0]));
+        }
+        require!(!self.columns.is_empty(), "{file} has no columns of data");
+        self.refuse_totals()?;
+        Ok(self)
+    }
+
+    /// Whether a column could label the rows: measurements have fractions, and labels do not.
+    fn is_labels(&self, column: usize) -> bool {
+        (0..self.rows).all(|row| self.cell(row, column).number().is_none_or(|number| number.fract() == 0.0))
+    }
+
+    fn refuse_totals(&self) -> Result<()> {
+        let last = self.rows - 1;
+        for column in (0..self.width()).filter(|&column| last > 1 && !self.is_numeric(column)) {
+            let cell = self.cell(last, column);
+            let is_total = matches!(cell, Cell::Text(text) if TOTALS.contains(&simplified(text).as_str()));
+            require!(
+                !is_total || (0..last).any(|row| self.cell(row, column) == cell),
+                "{}: {} marks a row of totals, which is not an observation; delete that row",
+                self.place(last, column),
+                quoted(&cell.label())
+            );
+        }
+        Ok(())
+    }
+}
+
+/// The one spelling of texts that look the same: composed accents and ordinary spaces.
+fn tidied(text: &str) -> String {
+    let text = text.trim_matches(|c: char| c.is_whitespace() || c == '\0');
+    if text.is_ascii() { text.into() } else { text.nfc().map(|c| if c.is_whitespace() { ' ' } else { c }).collect() }
+}
+
+/// A name without its letter case, its spaces and the punctuation that stands for spaces.
+pub(crate) fn simplified(name: &str) -> String {
+    name.nfkc().filter(|&c| !c.is_whitespace() && !"_-.:".contains(c)).flat_map(char::to_lowercase).collect()
+}
+
+/// The position of a name: of the very same one, or else of the only one that is the same once simplified.
+pub(crate) fn find_name(names: &[String], name: &str) -> Result<Option<usize>, String> {
+    let exact = tidied(name);
+    if let Some(position) = names.iter().position(|other| *other == exact) {
+        return Ok(Some(position));
+    }
+    let simple = simplified(name);
+    let alike: Vec<usize> = (0..names.len()).filter(|&at| simplified(&names[at]) == simple).collect();
+    match alike[..] {
+        [] => Ok(None),
+        [only] => Ok(Some(only)),
+        _ => Err(format!("{} could be any of {}", quoted(name), listed(alike.iter().map(|&at| &names[at])))),
+    }
+}

@@ -1,0 +1,179 @@
+//! The one path by which a command runs a solve and reports it.
+
+use std::ops::ControlFlow;
+
+use cycloid::{Progress, Reason, Solution, Solver};
+use serde_json::{Value, json};
+
+use super::{Answer, Job, SolveFlags, Status};
+use crate::error::{Result, require};
+use crate::output::text;
+use crate::report::{Page, Run, compare};
+use crate::signals;
+
+/// Up to this many variables, a report can draw the path of the iterates.
+const MOST_DRAWN_VARIABLES: usize = 3;
+/// The accuracy by which the progress bar is scaled unless the user sets one.
+const USUAL_TOL: f64 = 1e-8;
+
+/// The runs of the methods that were asked for. There is at least one.
+pub(crate) struct Solved {
+    runs: Vec<Run>,
+}
+
+impl Solved {
+    pub(crate) fn single(method: &str, solution: Solution) -> Self {
+        Self { runs: vec![Run::new(method, solution)] }
+    }
+
+    pub(crate) fn runs(&self) -> &[Run] {
+        &self.runs
+    }
+
+    /// The solution that the command goes on with: the lowest of those that succeeded, or else the lowest.
+    pub(crate) fn best(&self) -> &Solution {
+        let rank = |solution: &Solution| (!solution.success(), solution.fun.is_nan(), solution.fun);
+        let solutions = self.runs.iter().map(Run::solution);
+        solutions.fold(self.runs[0].solution(), |best, other| if rank(other) < rank(best) { other } else { best })
+    }
+
+    fn status(&self) -> Status {
+        if self.runs.iter().any(|run| run.solution().reason == Reason::Interrupted) {
+            Status::Interrupted
+        } else if self.best().success() {
+            Status::Succeeded
+        } else {
+            Status::FellShort
+        }
+    }
+}
+
+impl Job<'_> {
+    /// Runs the solve that `problem` sets up, once for each `--method`. Its options, method and hooks are set here.
+    pub(crate) fn solve<'a>(&mut self, flags: &SolveFlags, problem: impl FnMut() -> Solver<'a>) -> Result<Solved> {
+        self.solve_drawn(flags, usize::MAX, problem)
+    }
+
+    /// As [`solve`](Self::solve), but keeps the iterates if there is a report and the variables are few enough to draw.
+    pub(crate) fn solve_drawn<'a>(
+        &mut self,
+        flags: &SolveFlags,
+        variables: usize,
+        mut problem: impl FnMut() -> Solver<'a>,
+    ) -> Result<Solved> {
+        let methods = flags.methods();
+        require!(methods.len() == 1 || flags.checkpoint.is_none(), "--checkpoint holds one run; give --method once");
+        self.output(flags.checkpoint.as_deref())?;
+        let mut runs = Vec::new();
+        for method in methods {
+            let mut solver = self.configure(flags, method, problem());
+            if self.wants_report() && variables <= MOST_DRAWN_VARIABLES {
+                solver = solver.keep_iterates();
+            }
+            let solution = self.metered(flags, method, solver).run()?;
+            solution.warnings.iter().for_each(|warning| self.warn(warning));
+            runs.push(Run::new(method, solution));
+            if signals::interrupted() {
+                break;
+            }
+        }
+        Ok(Solved { runs })
+    }
+
+    /// A solver with the user's options and method, which answers Ctrl-C.
+    pub(crate) fn configure<'a>(&self, flags: &SolveFlags, method: &str, solver: Solver<'a>) -> Solver<'a> {
+        solver.options(flags.options(self.flags)).method(method).interrupt(signals::interrupted)
+    }
+
+    fn metered<'a>(&self, flags: &SolveFlags, method: &str, solver: Solver<'a>) -> Solver<'a> {
+        let meter = self.meter(method);
+        let (digits, budget) = (-flags.tol.unwrap_or(USUAL_TOL).ln(), flags.max_iter);
+        let mut first_gap = None;
+        solver.callback(move |now: &Progress| {
+            first_gap = first_gap.or(now.gap);
+            meter.show(|| {
+                let certified = first_gap.zip(now.gap).map_or(0.0, |(first, gap)| (first / gap).ln() / digits);
+                let spent = budget.map_or(0.0, |budget| now.nit as f64 / budget as f64);
+                let gap = now.gap.map(|gap| format!(", gap {}", text::significant(gap, 2))).unwrap_or_default();
+                (certified.max(spent), format!("iteration {}, objective {}{gap}", now.nit, text::number(now.fun)))
+            });
+            Ok(ControlFlow::Continue(()))
+        })
+    }
+
+    /// Delivers a solve: the command's own answer, then the verdict, and the comparison if several methods ran.
+    /// The fields of `answer.json` are added to the result's, and replace those of the same name.
+    pub(crate) fn finish_solve(
+        self,
+        solved: &Solved,
+        answer: Answer,
+        illustrate: impl FnOnce(&mut Page) -> Result<()>,
+    ) -> Result<Status> {
+        let best = solved.best();
+        let mut text = format!("{}\n{}", answer.text, verdict(best));
+        let mut json = if self.flags.json { fields(best, answer.json) } else { json!({}) };
+        if solved.runs.len() > 1 {
+            text = format!("{text}\n{}", compare::text(&solved.runs));
+            json["runs"] = compare::json(&solved.runs);
+        }
+        self.finish(solved.status(), Answer { text, json }, |page| {
+            page.verdict_of(best);
+            illustrate(page)?;
+            page.convergence(&solved.runs);
+            Ok(())
+        })
+    }
+}
+
+fn verdict(solution: &Solution) -> String {
+    let counts = solution.counts;
+    let work =
+        [(solution.nit, "iteration"), (counts.nfev, "value"), (counts.njev, "gradient"), (counts.nhev, "Hessian")];
+    let work: Vec<String> = work.iter().filter(|item| item.0 > 0).map(|&(n, noun)| text::counted(n, noun)).collect();
+    let seconds = solution.trace.time.last().copied().unwrap_or(0.0);
+    let facts = [
+        Some(("status", format!("{}: {}", solution.reason.name(), solution.message))),
+        Some(("objective", text::significant(solution.fun, 12))),
+        solution.gap.map(|gap| ("gap", format!("{} (proven bound on the error)", text::significant(gap, 2)))),
+        solution.curvature.map(|least| ("curvature", format!("{} (the least found)", text::number(least)))),
+        Some(("method", solution.method.clone())),
+        Some(("work", format!("{}; {} s", work.join(", "), text::significant(seconds, 2)))),
+    ];
+    text::facts(facts.into_iter().flatten())
+}
+
+/// The result's fields. JSON has no NaN or infinity, so those become `null`.
+fn fields(solution: &Solution, own: Value) -> Value {
+    let Value::Object(own) = own else { return own };
+    let trace = &solution.trace;
+    let counts = |count: fn(&cycloid::Counts) -> usize| trace.counts.iter().map(count).collect::<Vec<_>>();
+    let mut fields = json!({
+        "success": solution.success(),
+        "status": solution.reason.status(),
+        "reason": solution.reason.name(),
+        "message": solution.message,
+        "fun": solution.fun,
+        "gap": solution.gap,
+        "method": solution.method,
+        "nit": solution.nit,
+        "nfev": solution.counts.nfev,
+        "njev": solution.counts.njev,
+        "nhev": solution.counts.nhev,
+    });
+    if let Some(curvature) = solution.curvature {
+        fields["curvature"] = curvature.into();
+    }
+    if !own.contains_key("x") {
+        fields["x"] = solution.x.as_slice().into();
+    }
+    own.into_iter().for_each(|(name, value)| fields[name] = value);
+    fields["trace"] = json!({
+        "fun": trace.fun,
+        "gap": trace.gap,
+        "nfev": counts(|counts| counts.nfev),
+        "njev": counts(|counts| counts.njev),
+        "nhev": counts(|counts| counts.nhev),
+        "time": trace.time,
+    });
+    fields
+}

@@ -1,0 +1,8 @@
+//! What the command writes: files, CSV, and text for people.
+
+mod csv;
+mod file;
+pub(crate) mod text;
+
+pub(crate) use csv::CsvWriter;
+pub(crate) use file::OutputFile;

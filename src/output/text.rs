@@ -1,0 +1,58 @@
+//! Numbers and tables for people.
+
+use unicode_width::UnicodeWidthStr;
+
+use crate::error::printable;
+
+/// A table of more rows is cut short. `--json` and `--out` have them all.
+const MOST_ROWS: usize = 60;
+
+/// A number to six significant digits.
+pub(crate) fn number(value: f64) -> String {
+    significant(value, 6)
+}
+
+/// A number to that many significant digits, with an exponent only if it is very large or small.
+pub(crate) fn significant(value: f64, digits: usize) -> String {
+    let rounded: f64 = format!("{value:.*e}", digits - 1).parse().unwrap_or(value);
+    if rounded == 0.0 || (1e-4..1e9).contains(&rounded.abs()) {
+        (rounded + 0.0).to_string()
+    } else {
+        format!("{rounded:e}")
+    }
+}
+
+/// A count with its noun, as in "1 row" and "2 rows".
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Aligned columns under a header: the first to the left, the others to the right.
+pub(crate) fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let mut rows = rows.into_iter();
+    let header = header.iter().map(|name| name.to_string()).collect();
+    let shown = std::iter::once(header).chain(rows.by_ref().take(MOST_ROWS));
+    let text = aligned(shown.collect(), |column| column == 0);
+    match rows.count() {
+        0 => text,
+        rest => format!("{text}… and {rest} more; --json has them all\n"),
+    }
+}
+
+/// One line for each fact: its name, then its value.
+pub(crate) fn facts<'a>(facts: impl IntoIterator<Item = (&'a str, String)>) -> String {
+    aligned(facts.into_iter().map(|(name, value)| vec![name.into(), value]).collect(), |_| true)
+}
+
+fn aligned(mut rows: Vec<Vec<String>>, is_left: impl Fn(usize) -> bool) -> String {
+    rows.iter_mut().flatten().for_each(|cell| *cell = printable(cell));
+    let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
+    let width = |column| rows.iter().filter_map(|row| row.get(column)).map(|cell: &String| cell.width()).max();
+    let widths: Vec<usize> = (0..columns).filter_map(width).collect();
+    let padded = |(column, cell): (usize, &String)| {
+        let padding = " ".repeat(widths[column] - cell.width());
+        if is_left(column) { format!("{cell}{padding}") } else { format!("{padding}{cell}") }
+    };
+    let line = |row: &Vec<String>| row.iter().enumerate().map(padded).collect::<Vec<_>>().join("  ");
+    rows.iter().map(|row| format!("{}\n", line(row).trim_end())).collect()
+}
