@@ -1,42 +1,33 @@
-//! Reports: one self-contained page for a result.
-#![allow(missing_docs)]
+//! Self-contained HTML pages and SVG figures.
+//!
+//! A [`Page`] is a verdict followed by figures, tables and text. Every string given to this module is shown as
+//! text, and any numbers may be plotted: long series are thinned, and what an axis cannot show is left out and counted.
 
-pub mod compare;
+mod axis;
+mod draw;
+mod figure;
+mod image;
+mod landscape;
+mod page;
+mod run;
+mod thin;
 
-use cycloid::Solution;
+pub use figure::Figure;
+pub use landscape::Path;
+pub use page::{Page, Table};
+pub use run::Run;
 
-/// One method's part in a comparison.
-pub struct Run {
-    label: String,
-    solution: Solution,
+/// A number with up to six significant digits, for people.
+pub fn number(value: f64) -> String {
+    rounded(value, 6)
 }
 
-impl Run {
-    pub fn new(label: &str, solution: Solution) -> Self {
-        Self { label: label.into(), solution }
-    }
-
-    pub fn solution(&self) -> &Solution {
-        &self.solution
-    }
-}
-
-/// A page that is being filled.
-pub struct Page {}
-
-impl Page {
-    pub fn new(_title: &str) -> Self {
-        Self {}
-    }
-
-    pub fn warnings(&mut self, _warnings: &[String]) {}
-
-    pub fn verdict_of(&mut self, _solution: &Solution) {}
-
-    /// The convergence of one run, or the comparison of several.
-    pub fn convergence(&mut self, _runs: &[Run]) {}
-
-    pub fn render(&self) -> String {
-        String::new()
+/// A number with up to that many significant digits, and an exponent if it is very small or large.
+pub fn rounded(value: f64, digits: usize) -> String {
+    let value: f64 = format!("{value:.*e}", digits.saturating_sub(1)).parse().unwrap_or(value);
+    match value.abs() {
+        0.0 => "0".into(),
+        1e-4..1e7 => value.to_string(),
+        _ => format!("{value:e}"),
     }
 }

@@ -1,0 +1,175 @@
+//! The page: one file that needs no network.
+
+use askama::Template;
+
+use super::axis::extent;
+use super::draw::draw;
+use super::figure::Figure;
+use super::image::{Plane, common_scale};
+
+/// Longer tables belong in a data file.
+const MOST_ROWS: usize = 200;
+
+/// Rows of text under a header. Columns of numbers are set flush right.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Table {
+    header: Vec<String>,
+    rows: Vec<Vec<String>>,
+    left_out: usize,
+}
+
+impl Table {
+    /// A table with these columns. Rows after the first 200 are counted, not shown.
+    pub fn new(header: &[impl AsRef<str>], rows: impl IntoIterator<Item = impl IntoIterator<Item = String>>) -> Self {
+        let mut rows = rows.into_iter();
+        let shown = rows.by_ref().take(MOST_ROWS).map(|row| row.into_iter().collect()).collect();
+        Self {
+            header: header.iter().map(|name| name.as_ref().to_owned()).collect(),
+            rows: shown,
+            left_out: rows.count(),
+        }
+    }
+
+    fn alignment(&self, column: &usize) -> &'static str {
+        let mut cells = self.rows.iter().filter_map(|row| row.get(*column));
+        if *column > 0 && cells.any(|cell| cell.parse::<f64>().is_ok()) { "number" } else { "words" }
+    }
+}
+
+struct Panel {
+    title: String,
+    caption: String,
+    picture: Picture,
+}
+
+enum Picture {
+    Svg(String),
+    Png(String),
+}
+
+enum Block {
+    Heading(String),
+    Text(String),
+    Code(String),
+    Verdict(bool, String),
+    Warning(String),
+    Facts(Vec<(String, String)>),
+    Table(Table),
+    Panels(Vec<Panel>),
+}
+
+/// A report, built from the top down. Figures that follow each other share rows.
+#[derive(Template)]
+#[template(path = "report.html")]
+#[must_use]
+pub struct Page {
+    title: String,
+    blocks: Vec<Block>,
+    /// The first and last time of the timed series, which get a slider.
+    times: Option<(f64, f64)>,
+}
+
+impl Page {
+    /// An empty page.
+    pub fn new(title: &str) -> Self {
+        Self { title: title.into(), blocks: Vec::new(), times: None }
+    }
+
+    /// Starts a section.
+    pub fn heading(self, text: &str) -> Self {
+        self.block(Block::Heading(text.into()))
+    }
+
+    /// A paragraph.
+    pub fn text(self, text: &str) -> Self {
+        self.block(Block::Text(text.into()))
+    }
+
+    /// A formula, a file name or a command, in fixed width.
+    pub fn code(self, text: &str) -> Self {
+        self.block(Block::Code(text.into()))
+    }
+
+    /// The outcome in a sentence, marked as good or bad.
+    pub fn verdict(self, is_good: bool, sentence: &str) -> Self {
+        self.block(Block::Verdict(is_good, sentence.into()))
+    }
+
+    /// What the reader should know before trusting the rest.
+    pub fn warnings(self, warnings: &[impl AsRef<str>]) -> Self {
+        warnings.iter().fold(self, |page, warning| page.block(Block::Warning(warning.as_ref().into())))
+    }
+
+    /// A name and its value, beside the facts just before it.
+    pub fn fact(mut self, name: &str, value: impl ToString) -> Self {
+        let fact = (name.to_owned(), value.to_string());
+        match self.blocks.last_mut() {
+            Some(Block::Facts(facts)) => facts.push(fact),
+            _ => self.blocks.push(Block::Facts(vec![fact])),
+        }
+        self
+    }
+
+    /// A table.
+    pub fn table(self, table: Table) -> Self {
+        self.block(Block::Table(table))
+    }
+
+    /// A plot. If any plot has a [timed](Figure::timed) series, the page has a slider for all of them.
+    pub fn figure(mut self, figure: &Figure) -> Self {
+        let times = figure.series.iter().flat_map(|series| &series.times).copied();
+        self.times = extent(times.chain(self.times.into_iter().flat_map(<[f64; 2]>::from)));
+        let drawing = draw(figure, false);
+        let caption = match drawing.omitted {
+            0 => figure.caption.clone(),
+            1 => format!("{} One point that the axes cannot show is left out.", figure.caption),
+            count => format!("{} {count} points that the axes cannot show are left out.", figure.caption),
+        };
+        let panel = Panel { title: figure.title.clone(), caption, picture: Picture::Svg(drawing.svg) };
+        match self.blocks.last_mut() {
+            Some(Block::Panels(panels)) => panels.push(panel),
+            _ => self.blocks.push(Block::Panels(vec![panel])),
+        }
+        self
+    }
+
+    /// Several plots.
+    pub fn figures(self, figures: impl IntoIterator<Item = Figure>) -> Self {
+        figures.into_iter().fold(self, |page, figure| page.figure(&figure))
+    }
+
+    /// Titled images of one `shape`, row after row, on one grey scale. A stack is shown by its brightest values.
+    /// They get rows of their own, above any plots just before them.
+    pub fn images(mut self, shape: &[usize], images: &[(&str, &[f64])]) -> Self {
+        let planes: Vec<Plane> = images.iter().map(|(_, values)| Plane::new(values, shape)).collect();
+        let (range, mut caption) = common_scale(&planes);
+        if shape.len() > 2 {
+            caption.push_str(" Each pixel is the brightest of the stack.");
+        }
+        let panel = |(&(title, _), plane): (&(&str, _), &Plane)| {
+            plane.png(range).map(|png| Panel {
+                title: title.into(),
+                caption: caption.clone(),
+                picture: Picture::Png(png),
+            })
+        };
+        let block = match images.iter().zip(&planes).map(panel).collect() {
+            Ok(panels) => Block::Panels(panels),
+            Err(error) => Block::Warning(format!("the images cannot be shown: {error}")),
+        };
+        let plots = usize::from(matches!(self.blocks.last(), Some(Block::Panels(_))));
+        self.blocks.insert(self.blocks.len() - plots, block);
+        self
+    }
+
+    /// The text of the HTML file.
+    pub fn html(&self) -> String {
+        self.to_string()
+    }
+
+    fn block(mut self, block: Block) -> Self {
+        self.blocks.push(block);
+        self
+    }
+}
