@@ -1,6 +1,6 @@
 //! Pages and figures stay small, finite and literal, whatever they are given.
 
-use cycloid_cli::report::{Figure, Page, Path, Run, Table, number};
+use cycloid_cli::report::{Figure, Page, Path, Run, Table};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
@@ -15,24 +15,21 @@ fn is_finite(svg: &str) -> bool {
 }
 
 #[test]
-fn numbers_are_short() {
-    let shown = [0.0, 1.0 / 3.0, -1234567.0, 1e-9, 2.5e20, f64::INFINITY].map(number);
-    assert_eq!(shown, ["0", "0.333333", "-1234570", "1e-9", "2.5e20", "inf"]);
-}
-
-#[test]
 fn text_stays_text() {
     let figure = Figure::new(MARKUP, MARKUP, MARKUP).line(MARKUP, &[0.0, 1.0], &[0.0, 1.0]).caption(MARKUP);
     assert_eq!(figure.svg().matches("&lt;/script&gt;&lt;b&gt;$a^2$").count(), 4);
-    let run = Run { method: MARKUP.into(), message: MARKUP.into(), warnings: vec![MARKUP.into()], ..Run::default() };
-    let page = Page::of_run(MARKUP, MARKUP, run)
+    let run = Run { method: MARKUP.into(), message: MARKUP.into(), ..Run::default() };
+    let mut page = Page::new(MARKUP);
+    page.subject(MARKUP)
+        .warnings(&[MARKUP])
+        .run(&run)
         .heading(MARKUP)
         .text(MARKUP)
         .figures([figure, Figure::bars(MARKUP, MARKUP, &[MARKUP], &[1.0])])
         .figure(&Figure::simplex(MARKUP, [MARKUP; 3], &[], |x| x[0]))
         .images(&[1, 1], &[(MARKUP, &[1.0])])
         .table(Table::new(&[MARKUP], [[MARKUP.to_owned()]]));
-    assert!(!page.html().contains("<b>") && !page.html().contains("</script>"));
+    assert!(!page.render().contains("<b>") && !page.render().contains("</script>"));
 }
 
 #[test]
@@ -41,7 +38,7 @@ fn a_log_axis_reaches_any_depth_and_counts_what_it_cannot_show() {
     let figure = Figure::new("", "", "").log_y().line("", &count(y.len()), &y);
     assert!(is_finite(&figure.svg()) && figure.svg().contains("10⁻³⁰⁰"));
     assert_eq!(figure.svg().matches("<path").count(), 2);
-    assert!(Page::new("").figure(&figure).html().contains("4 points that the axes cannot show"));
+    assert!(Page::new("").figure(&figure).render().contains("4 points that the axes cannot show"));
 }
 
 #[test]
@@ -51,10 +48,11 @@ fn a_million_points_make_a_small_page_and_keep_their_spike() {
     funs[777_777] = 1e6;
     let spiral: Vec<f64> = k.iter().flat_map(|k| [k.cos(), k.sin()]).collect();
     let paths = [Path { name: "spiral", x: &spiral, times: &k }];
-    let page = Page::of_run("", "", Run { gaps: funs.clone(), funs: funs.clone(), ..Run::default() })
+    let mut page = Page::new("");
+    page.run(&Run { gaps: funs.clone(), funs: funs.clone(), ..Run::default() })
         .figure(&Figure::contours("", ["x", "y"], &paths, |x| x[0].hypot(x[1])))
         .figure(&Figure::new("", "", "").points("", &spiral[..k.len()], &spiral[1..]));
-    assert!(page.html().len() < 1_500_000, "{} bytes", page.html().len());
+    assert!(page.render().len() < 1_500_000, "{} bytes", page.render().len());
 
     let svg = Figure::new("", "", "").line("", &k, &funs).svg();
     let points = svg.split("<path d=\"").nth(1).unwrap().split('"').next().unwrap();
@@ -82,6 +80,6 @@ proptest! {
         for figure in figures {
             prop_assert!(is_finite(&figure.svg()));
         }
-        prop_assert!(Page::new("").images(&[2, 2], &[("", &x), ("", &y)]).html().contains("<img"));
+        prop_assert!(Page::new("").images(&[2, 2], &[("", &x), ("", &y)]).render().contains("<img"));
     }
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{Answer, Job, SolveFlags, Status};
 use crate::error::{Result, require};
 use crate::output::text;
-use crate::report::{Page, Run, compare};
+use crate::report::{Comparison, Page, Run};
 use crate::signals;
 
 /// Up to this many variables, a report can draw the path of the iterates.
@@ -19,11 +19,14 @@ const USUAL_TOL: f64 = 1e-8;
 /// The runs of the methods that were asked for. There is at least one.
 pub(crate) struct Solved {
     runs: Vec<Run>,
+    solutions: Vec<Solution>,
+    /// The value that `auto` reaches, where no method of a comparison found the optimum.
+    reference: Option<f64>,
 }
 
 impl Solved {
     pub(crate) fn single(method: &str, solution: Solution) -> Self {
-        Self { runs: vec![Run::new(method, solution)] }
+        Self { runs: vec![Run::new(method, &solution)], solutions: vec![solution], reference: None }
     }
 
     pub(crate) fn runs(&self) -> &[Run] {
@@ -33,12 +36,13 @@ impl Solved {
     /// The solution that the command goes on with: the lowest of those that succeeded, or else the lowest.
     pub(crate) fn best(&self) -> &Solution {
         let rank = |solution: &Solution| (!solution.success(), solution.fun.is_nan(), solution.fun);
-        let solutions = self.runs.iter().map(Run::solution);
-        solutions.fold(self.runs[0].solution(), |best, other| if rank(other) < rank(best) { other } else { best })
+        self.solutions
+            .iter()
+            .fold(&self.solutions[0], |best, other| if rank(other) < rank(best) { other } else { best })
     }
 
     fn status(&self) -> Status {
-        if self.runs.iter().any(|run| run.solution().reason == Reason::Interrupted) {
+        if self.solutions.iter().any(|solution| solution.reason == Reason::Interrupted) {
             Status::Interrupted
         } else if self.best().success() {
             Status::Succeeded
@@ -64,7 +68,7 @@ impl Job<'_> {
         let methods = flags.methods();
         require!(methods.len() == 1 || flags.checkpoint.is_none(), "--checkpoint holds one run; give --method once");
         self.output(flags.checkpoint.as_deref())?;
-        let mut runs = Vec::new();
+        let (mut runs, mut solutions) = (Vec::new(), Vec::new());
         for method in methods {
             let mut solver = self.configure(flags, method, problem());
             if self.wants_report() && variables <= MOST_DRAWN_VARIABLES {
@@ -72,12 +76,19 @@ impl Job<'_> {
             }
             let solution = self.metered(flags, method, solver).run()?;
             solution.warnings.iter().for_each(|warning| self.warn(warning));
-            runs.push(Run::new(method, solution));
+            runs.push(Run::new(method, &solution));
+            solutions.push(solution);
             if signals::interrupted() {
                 break;
             }
         }
-        Ok(Solved { runs })
+        let reference = Comparison::reference_time(&runs).filter(|_| !signals::interrupted()).and_then(|seconds| {
+            let mut options = flags.options(self.flags);
+            (options.tol, options.max_iterations, options.max_time) = (None, None, Some(seconds));
+            let solution = problem().options(options).interrupt(signals::interrupted).run().ok()?;
+            solution.success().then_some(solution.fun)
+        });
+        Ok(Solved { runs, solutions, reference })
     }
 
     /// A solver with the user's options and method, which answers Ctrl-C.
@@ -112,15 +123,13 @@ impl Job<'_> {
         let best = solved.best();
         let mut text = format!("{}\n{}", answer.text, verdict(best));
         let mut json = if self.flags.json { fields(best, answer.json) } else { json!({}) };
+        let comparison = Comparison::new(&solved.runs, solved.reference);
         if solved.runs.len() > 1 {
-            text = format!("{text}\n{}", compare::text(&solved.runs));
-            json["runs"] = compare::json(&solved.runs);
+            text = format!("{text}\n{}", comparison.text());
+            json["runs"] = comparison.json();
         }
         self.finish(solved.status(), Answer { text, json }, |page| {
-            page.verdict_of(best);
-            illustrate(page)?;
-            page.convergence(&solved.runs);
-            Ok(())
+            illustrate(if let [run] = solved.runs() { page.run(run) } else { page.comparison(&comparison) })
         })
     }
 }

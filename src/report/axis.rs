@@ -4,7 +4,7 @@
 
 use kuva::render::render_utils::compute_tick_step;
 
-use super::rounded;
+use crate::output::text::significant;
 
 const TICKS: usize = 5;
 /// The gaps between names, such as dates, that fit along an axis.
@@ -88,7 +88,7 @@ impl Axis {
             power_of_ten(value as i32)
         } else {
             // A step has at most two digits, and the count of steps adds its own.
-            rounded(value, 3 + steps.abs().max(1.0).log10() as usize).replace('-', "−")
+            significant(value, 3 + steps.abs().max(1.0).log10() as usize).replace('-', "−")
         }
     }
 

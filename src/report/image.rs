@@ -2,8 +2,8 @@
 
 use base64::Engine;
 
-use super::number;
 use super::thin::quantile;
+use crate::output::text::number;
 
 /// No wider than it is shown on a fine screen.
 const LONGEST_SIDE: usize = 900;

@@ -51,6 +51,7 @@ enum Picture {
 enum Block {
     Heading(String),
     Text(String),
+    Note(String),
     Code(String),
     Verdict(bool, String),
     Warning(String),
@@ -62,7 +63,6 @@ enum Block {
 /// A report, built from the top down. Figures that follow each other share rows.
 #[derive(Template)]
 #[template(path = "report.html")]
-#[must_use]
 pub struct Page {
     title: String,
     blocks: Vec<Block>,
@@ -77,32 +77,43 @@ impl Page {
     }
 
     /// Starts a section.
-    pub fn heading(self, text: &str) -> Self {
+    pub fn heading(&mut self, text: &str) -> &mut Self {
         self.block(Block::Heading(text.into()))
     }
 
     /// A paragraph.
-    pub fn text(self, text: &str) -> Self {
+    pub fn text(&mut self, text: &str) -> &mut Self {
         self.block(Block::Text(text.into()))
     }
 
-    /// A formula, a file name or a command, in fixed width.
-    pub fn code(self, text: &str) -> Self {
+    /// A remark in small print.
+    pub fn note(&mut self, text: &str) -> &mut Self {
+        self.block(Block::Note(text.into()))
+    }
+
+    /// What the page is about, such as the formula or the file. It goes under the title, whenever it is set.
+    pub fn subject(&mut self, text: &str) -> &mut Self {
+        self.blocks.insert(0, Block::Code(text.into()));
+        self
+    }
+
+    /// A formula or a command, in fixed width.
+    pub fn code(&mut self, text: &str) -> &mut Self {
         self.block(Block::Code(text.into()))
     }
 
     /// The outcome in a sentence, marked as good or bad.
-    pub fn verdict(self, is_good: bool, sentence: &str) -> Self {
+    pub fn verdict(&mut self, is_good: bool, sentence: &str) -> &mut Self {
         self.block(Block::Verdict(is_good, sentence.into()))
     }
 
     /// What the reader should know before trusting the rest.
-    pub fn warnings(self, warnings: &[impl AsRef<str>]) -> Self {
+    pub fn warnings(&mut self, warnings: &[impl AsRef<str>]) -> &mut Self {
         warnings.iter().fold(self, |page, warning| page.block(Block::Warning(warning.as_ref().into())))
     }
 
     /// A name and its value, beside the facts just before it.
-    pub fn fact(mut self, name: &str, value: impl ToString) -> Self {
+    pub fn fact(&mut self, name: &str, value: impl ToString) -> &mut Self {
         let fact = (name.to_owned(), value.to_string());
         match self.blocks.last_mut() {
             Some(Block::Facts(facts)) => facts.push(fact),
@@ -112,12 +123,12 @@ impl Page {
     }
 
     /// A table.
-    pub fn table(self, table: Table) -> Self {
+    pub fn table(&mut self, table: Table) -> &mut Self {
         self.block(Block::Table(table))
     }
 
     /// A plot. If any plot has a [timed](Figure::timed) series, the page has a slider for all of them.
-    pub fn figure(mut self, figure: &Figure) -> Self {
+    pub fn figure(&mut self, figure: &Figure) -> &mut Self {
         let times = figure.series.iter().flat_map(|series| &series.times).copied();
         self.times = extent(times.chain(self.times.into_iter().flat_map(<[f64; 2]>::from)));
         let drawing = draw(figure, false);
@@ -135,13 +146,13 @@ impl Page {
     }
 
     /// Several plots.
-    pub fn figures(self, figures: impl IntoIterator<Item = Figure>) -> Self {
+    pub fn figures(&mut self, figures: impl IntoIterator<Item = Figure>) -> &mut Self {
         figures.into_iter().fold(self, |page, figure| page.figure(&figure))
     }
 
     /// Titled images of one `shape`, row after row, on one grey scale. A stack is shown by its brightest values.
     /// They get rows of their own, above any plots just before them.
-    pub fn images(mut self, shape: &[usize], images: &[(&str, &[f64])]) -> Self {
+    pub fn images(&mut self, shape: &[usize], images: &[(&str, &[f64])]) -> &mut Self {
         let planes: Vec<Plane> = images.iter().map(|(_, values)| Plane::new(values, shape)).collect();
         let (range, mut caption) = common_scale(&planes);
         if shape.len() > 2 {
@@ -164,11 +175,11 @@ impl Page {
     }
 
     /// The text of the HTML file.
-    pub fn html(&self) -> String {
+    pub fn render(&self) -> String {
         self.to_string()
     }
 
-    fn block(mut self, block: Block) -> Self {
+    fn block(&mut self, block: Block) -> &mut Self {
         self.blocks.push(block);
         self
     }

@@ -3,7 +3,8 @@
 use cycloid::Solution;
 
 use super::axis::extent;
-use super::{Figure, Page, rounded};
+use super::{Figure, Page, Path};
+use crate::output::text::{counted, significant};
 
 /// From this many iterations on, a linear axis would squeeze the early ones out of sight.
 const LONG_RUN: usize = 2000;
@@ -11,7 +12,9 @@ const LONG_RUN: usize = 2000;
 /// The record of a solve, by this engine or by another.
 #[derive(Clone, Debug, Default)]
 pub struct Run {
-    /// What ran.
+    /// The method as it was asked for.
+    pub label: String,
+    /// What really ran.
     pub method: String,
     /// Whether its stopping test passed.
     pub success: bool,
@@ -19,8 +22,6 @@ pub struct Run {
     pub reason: String,
     /// That reason in words.
     pub message: String,
-    /// What the user should know.
-    pub warnings: Vec<String>,
     /// The objective at the answer.
     pub fun: f64,
     /// The proven bound on `fun` − f*.
@@ -41,17 +42,20 @@ pub struct Run {
     pub evaluations: Vec<f64>,
     /// The seconds spent up to each iteration.
     pub times: Vec<f64>,
+    /// The iterates one after another, if they were kept.
+    pub iterates: Vec<f64>,
 }
 
-impl From<&Solution> for Run {
-    fn from(solution: &Solution) -> Self {
+impl Run {
+    /// The record of a solve by the method that was asked for as `label`.
+    pub fn new(label: &str, solution: &Solution) -> Self {
         let Solution { counts, trace, .. } = solution;
         Self {
+            label: label.into(),
             method: solution.method.clone(),
             success: solution.success(),
             reason: solution.reason.name().into(),
             message: solution.message.clone(),
-            warnings: solution.warnings.clone(),
             fun: solution.fun,
             gap: solution.gap,
             nit: solution.nit,
@@ -62,16 +66,19 @@ impl From<&Solution> for Run {
             gaps: trace.gap.clone(),
             evaluations: trace.counts.iter().map(|counts| counts.nfev.max(counts.njev) as f64).collect(),
             times: trace.time.clone(),
+            iterates: trace.x.clone(),
         }
     }
-}
 
-impl Run {
+    /// The iterates, to be drawn over contours.
+    pub fn path(&self) -> Path<'_> {
+        Path { name: &self.label, x: &self.iterates, times: &[] }
+    }
+
     /// The outcome in a sentence.
     pub fn verdict(&self) -> String {
-        let iterations = format!("{} iteration{}", self.nit, if self.nit == 1 { "" } else { "s" });
         let outcome = if self.success { "Solved in" } else { "Not solved after" };
-        format!("{outcome} {iterations}: {}.", self.message.trim_end_matches('.'))
+        format!("{outcome} {}: {}.", counted(self.nit, "iteration"), self.message.trim_end_matches('.'))
     }
 
     /// The distance to the lowest value, and the proven gap if there is one, on a log axis.
@@ -101,25 +108,20 @@ impl Run {
 }
 
 impl Page {
-    /// The opening of a solve's report: verdict, warnings, counts and convergence. Add the job's own pictures to it.
-    /// `subject` is the formula or the file, if there is one.
-    pub fn of_run(title: &str, subject: &str, run: impl Into<Run>) -> Self {
-        let run: Run = run.into();
-        let page = if subject.is_empty() { Self::new(title) } else { Self::new(title).code(subject) };
-        let mut page = page
-            .verdict(run.success, &run.verdict())
-            .warnings(&run.warnings)
-            .fact("objective", rounded(run.fun, 12))
-            .fact("certified gap", run.gap.map_or("none".into(), |gap| rounded(gap, 2)))
+    /// The verdict of a solve, its counts and its convergence. The job's own pictures follow.
+    pub fn run(&mut self, run: &Run) -> &mut Self {
+        self.verdict(run.success, &run.verdict())
+            .fact("objective", significant(run.fun, 12))
+            .fact("certified gap", run.gap.map_or("none".into(), |gap| significant(gap, 2)))
             .fact("reason", &run.reason)
             .fact("values", run.nfev)
             .fact("gradients", run.njev);
         if run.nhev > 0 {
-            page = page.fact("Hessians", run.nhev);
+            self.fact("Hessians", run.nhev);
         }
         if let Some(&seconds) = run.times.last() {
-            page = page.fact("seconds", rounded(seconds, 2));
+            self.fact("seconds", significant(seconds, 2));
         }
-        page.fact("method", &run.method).figure(&run.convergence())
+        self.fact("method", &run.method).figure(&run.convergence())
     }
 }
