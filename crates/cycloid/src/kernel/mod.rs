@@ -1,1 +1,133 @@
-//! Vectorised kernels.
+//! Inner loops, compiled once for each instruction set and chosen at run time.
+//!
+//! Whatever runs inside [`vectorized!`] must be `#[inline(always)]`, or it is compiled for the baseline alone.
+
+pub mod dense;
+mod elementary;
+pub mod loss;
+pub mod sparse;
+
+pub use elementary::{exp, ln, ln_1p};
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, f64x8};
+
+/// The numbers that are worked on together, in one register or several.
+pub type Lanes<S> = f64x8<S>;
+pub const LANES: usize = 8;
+
+/// Evaluates an expression with `simd` bound to the best instruction set that the machine has.
+macro_rules! vectorized {
+    ($simd:pat => $body:expr) => {{
+        let level = $crate::kernel::level();
+        // SSE4.2 adds nothing that these loops use, and would cost another copy of each.
+        #[cfg(target_arch = "x86_64")]
+        let result = match (level.as_avx512(), level.as_avx2(), level.as_sse2()) {
+            (Some(token), ..) => $crate::kernel::vectorized!(@with token, $simd => $body),
+            (_, Some(token), _) => $crate::kernel::vectorized!(@with token, $simd => $body),
+            (.., token) => $crate::kernel::vectorized!(@with token.expect("x86-64 has SSE2"), $simd => $body),
+        };
+        #[cfg(not(target_arch = "x86_64"))]
+        let result = fearless_simd::dispatch!(level, $simd => $body);
+        result
+    }};
+    (@with $token:expr, $simd:pat => $body:expr) => {{
+        let token = $token;
+        let $simd = token;
+        fearless_simd::Simd::vectorize(token, #[inline(always)] || $body)
+    }};
+}
+pub(crate) use vectorized;
+
+#[inline(always)]
+pub fn level() -> Level {
+    #[cfg(test)]
+    if let Some(forced) = tests::FORCED.get() {
+        return forced;
+    }
+    Level::new()
+}
+
+/// A number as data is stored. All arithmetic is in double precision.
+pub trait Real: Copy + Default + Into<f64> + Send + Sync {
+    fn load<S: Simd>(simd: S, values: &[Self; LANES]) -> Lanes<S>;
+}
+
+impl Real for f64 {
+    #[inline(always)]
+    fn load<S: Simd>(simd: S, values: &[f64; LANES]) -> Lanes<S> {
+        Lanes::load_array_ref(simd, values)
+    }
+}
+
+impl Real for f32 {
+    #[inline(always)]
+    fn load<S: Simd>(simd: S, values: &[f32; LANES]) -> Lanes<S> {
+        let (low, high) = simd.widen_f32x8(fearless_simd::f32x8::load_array_ref(simd, values));
+        simd.combine_f64x4(low, high)
+    }
+}
+
+/// The lanes that start at `at`, with zeros past the end of `values`.
+#[inline(always)]
+pub fn load<S: Simd, T: Real>(simd: S, values: &[T], at: usize) -> Lanes<S> {
+    let rest = &values[at..];
+    match rest.first_chunk() {
+        Some(chunk) => T::load(simd, chunk),
+        None => T::load(simd, &padded(rest)),
+    }
+}
+
+#[cold]
+fn padded<T: Real>(rest: &[T]) -> [T; LANES] {
+    std::array::from_fn(|lane| rest.get(lane).copied().unwrap_or_default())
+}
+
+/// Writes as many lanes as fit from `at` on.
+#[inline(always)]
+pub fn store<S: Simd>(lanes: Lanes<S>, values: &mut [f64], at: usize) {
+    let rest = &mut values[at..];
+    match rest.first_chunk_mut() {
+        Some(chunk) => lanes.store_array(chunk),
+        None => rest.copy_from_slice(&lanes.to_array()[..rest.len()]),
+    }
+}
+
+/// Asks for the cache line at an address, which need not be valid.
+#[inline(always)]
+pub fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        fearless_simd::kernel!(
+            #[inline(always)]
+            fn hint(_sse2: Sse2, address: *const i8) {
+                _mm_prefetch::<_MM_HINT_T1>(address);
+            }
+        );
+        if let Some(sse2) = Level::baseline().as_sse2() {
+            hint(sse2, address.cast());
+        }
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}
+
+#[cfg(test)]
+pub mod tests {
+    use std::cell::Cell;
+
+    use fearless_simd::{Level, Simd};
+
+    thread_local!(pub(super) static FORCED: Cell<Option<Level>> = const { Cell::new(None) });
+
+    /// Runs a test once for each instruction set that the machine has.
+    pub fn at_every_level(test: impl Fn()) {
+        let mut levels = vec![Level::new(), Level::baseline()];
+        #[cfg(target_arch = "x86_64")]
+        levels.extend(Level::new().as_avx2().map(Simd::level));
+        for level in levels {
+            FORCED.set(Some(level));
+            test();
+        }
+    }
+}

@@ -1,3 +1,0 @@
-//! Reductions over the rows of a regression.
-
-pub trait Composite {}

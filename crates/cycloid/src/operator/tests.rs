@@ -1,0 +1,86 @@
+//! Every layout against plain loops, on ragged sizes and at every instruction set.
+
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
+
+use super::*;
+use crate::Threads;
+use crate::kernel::tests::at_every_level;
+
+/// The same numbers in every order, precision and format.
+fn layouts(a: &[f64], rows: usize, columns: usize) -> Vec<Matrix<'static>> {
+    let mut all = Vec::new();
+    for order in [Order::RowMajor, Order::ColumnMajor] {
+        let (count, len) = if order == Order::RowMajor { (rows, columns) } else { (columns, rows) };
+        let entry = |l: usize, at: usize| a[if order == Order::RowMajor { l * columns + at } else { at * columns + l }];
+        let dense: Vec<f64> = (0..count * len).map(|place| entry(place / len, place % len)).collect();
+        let (mut values, mut indices, mut pointers) = (Vec::new(), Vec::new(), vec![0_i64]);
+        for l in 0..count {
+            for at in (0..len).filter(|&at| entry(l, at) != 0.0) {
+                values.push(entry(l, at));
+                indices.push(at as i32);
+            }
+            pointers.push(values.len() as i64);
+        }
+        let single = |values: &[f64]| values.iter().map(|&value| value as f32).collect::<Vec<_>>();
+        let wide: Vec<i64> = indices.iter().map(|&index| index.into()).collect();
+        all.push(Matrix::dense(single(&dense), rows, columns, order).unwrap());
+        all.push(Matrix::dense(dense, rows, columns, order).unwrap());
+        all.push(Matrix::sparse(single(&values), wide, pointers.clone(), rows, columns, order).unwrap());
+        all.push(Matrix::sparse(values, indices, pointers, rows, columns, order).unwrap());
+    }
+    all
+}
+
+/// Small whole numbers, with which every sum is exact in any order.
+fn whole(rng: &mut Xoshiro256PlusPlus, count: usize) -> Vec<f64> {
+    (0..count).map(|_| f64::from(rng.random_range(-3..4))).collect()
+}
+
+#[test]
+fn passes_and_moments_agree_with_plain_loops() {
+    at_every_level(|| {
+        let (mut rng, threads) = (Xoshiro256PlusPlus::seed_from_u64(0), Threads::new(Some(1)));
+        let shapes = [(0, 3, 1), (3, 0, 2), (1, 1, 1), (7, 9, 3), (8, 8, 1), (33, 5, 9), (300, 17, 2), (9001, 31, 1)];
+        for (rows, columns, outputs) in shapes {
+            let (a, x) = (whole(&mut rng, rows * columns), whole(&mut rng, outputs * (columns + 1)));
+            let entry = |i: usize, j: usize| if j < columns { a[i * columns + j] } else { 1.0 };
+            let place = |k: usize, j: usize| if j < columns { k * columns + j } else { outputs * columns + k };
+            let margin = |at: usize| (0..=columns).map(|j| entry(at / outputs, j) * x[place(at % outputs, j)]).sum();
+            let z: Vec<f64> = (0..rows * outputs).map(margin).collect();
+            let mut expected = vec![0.0; x.len()];
+            for (at, j) in (0..z.len()).flat_map(|at| (0..=columns).map(move |j| (at, j))) {
+                expected[place(at % outputs, j)] += entry(at / outputs, j) * z[at].abs();
+            }
+            let (s, zeros): (Vec<f64>, _) =
+                (whole(&mut rng, rows).iter().map(|s| s.abs()).collect(), vec![0.0; columns]);
+            let moment =
+                |power| (0..columns).map(|j| (0..rows).map(|i| s[i] * entry(i, j).powi(power)).sum()).collect();
+            let norms: Vec<f64> = (0..rows).map(|i| (0..columns).map(|j| x[j] * entry(i, j).powi(2)).sum()).collect();
+            for matrix in layouts(&a, rows, columns) {
+                let (mut out, mut cache) = (vec![f64::NAN; x.len()], vec![f64::NAN; z.len()]);
+                let mut pass = Pass::new(&matrix, outputs, &threads);
+                let totals = pass.run(&matrix, Some(&x), Some(&mut out), &mut cache, &|rows, z, cache| {
+                    cache.copy_from_slice(z);
+                    z.iter_mut().for_each(|z| *z = z.abs());
+                    [rows.len() as f64, 0.0]
+                });
+                assert_eq!((totals[0], &cache, &out), (rows as f64, &z, &expected));
+                assert_eq!(matrix.moments(Weights(Some(&s)), &zeros, &threads), [1, 2].map::<_, Vec<f64>>(moment));
+                assert_eq!(matrix.row_norms(&zeros, &x[..columns], &threads), norms);
+            }
+        }
+    });
+}
+
+#[test]
+fn repeated_and_unsorted_entries_are_added_and_bad_ones_refused() {
+    let csr = |indices: Vec<i32>, pointers: Vec<i32>| {
+        Matrix::sparse(vec![1.0, 2.0, f64::NAN, 4.0], indices, pointers, 2, 3, Order::RowMajor)
+    };
+    let matrix = csr(vec![2, 2, 1, 0], vec![0, 2, 4]).unwrap();
+    assert_eq!((matrix.get(0, 2), matrix.get(0, 0), matrix.get(1, 0)), (3.0, 0.0, 4.0));
+    assert!(matrix.require_finite("A").unwrap_err().to_string().contains("row 1, column 1"));
+    assert!(csr(vec![0, 3, 0, 1], vec![0, 2, 4]).is_err() && csr(vec![-1, 2, 0, 1], vec![0, 2, 4]).is_err());
+    assert!(csr(vec![0, 1, 0, 1], vec![0, 5, 4]).is_err() && csr(vec![0, 1, 0, 1], vec![0, 4]).is_err());
+}
