@@ -13,7 +13,7 @@ use faer::{Accum, Mat, MatMut, Par, c64};
 use crate::Field;
 use crate::vector::{add_scaled, all_finite, dot};
 
-/// The eigendecomposition U diag(λ) Uᴴ of a symmetric or Hermitian matrix.
+/// The eigendecomposition U diag(λ) Uᴴ of a symmetric or Hermitian matrix of any order up to its capacity.
 pub struct Eigen {
     values: Vec<f64>,
     basis: Basis,
@@ -84,9 +84,9 @@ impl<T: Entry> Workspace<T> {
         for (at, parts) in flat.chunks_exact(T::WIDTH).enumerate() {
             self.matrix[(at / n, at % n)] = T::read(parts);
         }
-        let (vectors, stack) = (Some(self.vectors.as_mut()), MemStack::new(&mut self.stack));
-        let outcome =
-            self_adjoint_evd(self.matrix.as_ref(), self.values.as_mut(), vectors, Par::Seq, stack, Default::default());
+        let (matrix, vectors) = (self.matrix.get(..n, ..n), Some(self.vectors.get_mut(..n, ..n)));
+        let (diagonal, stack) = (self.values.column_vector_mut().get_mut(..n).as_diagonal_mut(), &mut self.stack);
+        let outcome = self_adjoint_evd(matrix, diagonal, vectors, Par::Seq, MemStack::new(stack), Default::default());
         values.iter_mut().enumerate().for_each(|(i, value)| *value = self.values[i].real());
         outcome.is_ok() && all_finite(values)
     }
@@ -96,7 +96,8 @@ impl<T: Entry> Workspace<T> {
         for (j, &value) in values.iter().enumerate() {
             (0..n).for_each(|i| self.scaled[(i, j)] = self.vectors[(i, j)] * value);
         }
-        matmul(self.matrix.as_mut(), Accum::Replace, &self.scaled, self.vectors.adjoint(), T::one_impl(), Par::Seq);
+        let (scaled, adjoint) = (self.scaled.get(..n, ..n), self.vectors.get(..n, ..n).adjoint());
+        matmul(self.matrix.get_mut(..n, ..n), Accum::Replace, scaled, adjoint, T::one_impl(), Par::Seq);
         for (at, parts) in flat.chunks_exact_mut(T::WIDTH).enumerate() {
             self.matrix[(at / n, at % n)].write(parts);
         }
@@ -115,6 +116,8 @@ impl Eigen {
     /// Reads the lower triangle. False if the matrix is not finite.
     #[must_use]
     pub fn decompose(&mut self, matrix: &[f64]) -> bool {
+        let field = if matches!(self.basis, Basis::Real(_)) { Field::Real } else { Field::Complex };
+        self.values.resize(field.order(matrix.len()), 0.0);
         all_finite(matrix)
             && match &mut self.basis {
                 Basis::Real(space) => space.decompose(matrix, &mut self.values),
@@ -144,7 +147,7 @@ impl Eigen {
     /// The j-th eigenvector of a real matrix.
     pub fn vector(&self, j: usize) -> &[f64] {
         match &self.basis {
-            Basis::Real(space) => space.vectors.col_as_slice(j),
+            Basis::Real(space) => &space.vectors.col_as_slice(j)[..self.values.len()],
             Basis::Complex(_) => unreachable!("complex eigenvectors are used through `compose`"),
         }
     }

@@ -13,6 +13,9 @@ pub(super) fn explain_stall(problem: &mut Problem, now: &mut Iterate, plan: &Pla
     if plan.tol == 0.0 {
         return Ok("tol is 0, so no test was made".into());
     }
+    if problem.gradient_is_blind() {
+        return Ok("f has the same value at every point tried nearby, so it is flat or of too low a precision".into());
+    }
     if !problem.has_exact_gradient() {
         return Ok("the precision of f limits its finite differences; supply the gradient, or raise tol".into());
     }

@@ -273,7 +273,7 @@ impl Run<'_, '_, '_> {
             counts: problem.total_counts(),
             gap,
             curvature: problem.least_curvature,
-            warnings: verdict.warning.into_iter().chain(cut).collect(),
+            warnings: problem.warnings.drain(..).chain(verdict.warning).chain(cut).collect(),
             trace,
         })
     }

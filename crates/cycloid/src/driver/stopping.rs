@@ -134,7 +134,7 @@ impl Stopping {
         let passes = self.tol > 0.0
             && match now.outlook {
                 _ if self.nearly_passed.is_some_and(|fun| fun - now.fun <= problem.accuracy) => true,
-                Outlook::Expects(decrease) => decrease <= problem.accuracy && self.is_stationary(problem, now)?,
+                Outlook::Expects(decrease) if decrease <= problem.accuracy => self.is_stationary(problem, now)?,
                 _ => self.survives_probe(problem, now)?,
             };
         Ok(passes.then(|| self.success(problem)))
@@ -177,7 +177,7 @@ impl Stopping {
 
     /// Test 2.
     fn is_stationary(&self, problem: &mut Problem, now: &mut Iterate) -> Result<bool, Halt> {
-        if !ensure_gradient(problem, now)? {
+        if !ensure_gradient(problem, now)? || problem.gradient_is_blind() {
             return Ok(false);
         }
         let gain = if can_probe(problem) {
@@ -191,7 +191,6 @@ impl Stopping {
             let slopes: Vec<f64> = now.grad.iter().enumerate().map(slope).collect();
             problem.linear_gain(&now.x, &slopes)
         };
-        // A tolerance below the default would ask more of the gradient than rounding in f lets a method deliver.
         Ok(gain <= problem.accuracy / self.tol.clamp(f64::EPSILON, 1.0).sqrt())
     }
 

@@ -49,7 +49,7 @@ impl Method for Gradient {
             next.x.copy_from_slice(mirrored_next.primal());
             next.differentiate(problem)?;
             let allowed = if size.is_fixed() { 0.0 } else { problem.divergence(&next.x, x)? / size.step };
-            if size.accepts(problem, &Tangent { x: &now.x, fun: now.fun, grad: &now.grad }, next, allowed)? {
+            if size.accepts(problem, &Tangent::at(now), next, allowed)? {
                 break;
             }
         }

@@ -3,11 +3,16 @@
 mod auto;
 mod dynamics;
 mod gradient;
+mod high_resolution;
 mod nesterov;
 mod nonnegative;
 pub(crate) mod parts;
+mod perturbed;
 pub(crate) mod quasi_newton;
 pub(crate) mod regression;
+mod relativistic;
+mod stochastic;
+mod tensor;
 
 use std::any::Any;
 
@@ -177,6 +182,7 @@ impl<M: Method> Method for Erased<M> {
 /// A method as the user spelled it. Some are settled only once the problem is known.
 pub(crate) enum Choice<'a> {
     Auto,
+    Stochastic { step: Option<f64> },
     Named(AnyMethod<'a>),
 }
 
@@ -184,6 +190,7 @@ impl<'a> Choice<'a> {
     pub(crate) fn settle(self, problem: &mut Problem) -> Result<AnyMethod<'a>, Error> {
         match self {
             Self::Auto => auto::choose(problem),
+            Self::Stochastic { step } => Ok(stochastic::choose(problem, step)),
             Self::Named(method) => Ok(method),
         }
     }
@@ -202,7 +209,13 @@ const METHODS: &[Spelling] = &[
     nesterov::SPELLING,
     dynamics::EULER,
     dynamics::RUNGE_KUTTA,
+    tensor::taylor::SPELLING,
+    tensor::rate_matching::SPELLING,
     dynamics::SYMPLECTIC,
+    high_resolution::SPELLING,
+    relativistic::SPELLING,
+    perturbed::SPELLING,
+    stochastic::SPELLING,
 ];
 
 pub(crate) fn parse(text: &str) -> Result<Choice<'static>, Error> {

@@ -63,7 +63,7 @@ impl Problem<'_> {
     }
 
     /// The multiple of v that is as large as the entries of x which it moves.
-    fn reach(&self, x: &[f64], v: &[f64]) -> f64 {
+    pub(crate) fn reach(&self, x: &[f64], v: &[f64]) -> f64 {
         let length = norm(v);
         let size: f64 = x.iter().zip(&self.x0).zip(v).map(|((x, x0), v)| magnitude(*x, *x0) * (v / length).abs()).sum();
         size / length
@@ -79,12 +79,12 @@ impl Problem<'_> {
     }
 
     /// The relative error of a gradient.
-    fn gradient_precision(&self) -> f64 {
+    pub(crate) fn gradient_precision(&self) -> f64 {
         self.differences.as_ref().map_or(f64::EPSILON, |differences| differences.precision())
     }
 }
 
 /// The size of a variable: its value, but no less than its start suggests, or than 1 if that was larger or zero.
-pub(super) fn magnitude(x: f64, x0: f64) -> f64 {
+pub(crate) fn magnitude(x: f64, x0: f64) -> f64 {
     x.abs().max(if x0 == 0.0 { 1.0 } else { x0.abs().min(1.0) })
 }

@@ -12,6 +12,7 @@ use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 
 pub(crate) use budget::Budget;
+pub(crate) use derivatives::magnitude;
 use differences::Differences;
 pub use mirror::Mirrored;
 
@@ -42,6 +43,7 @@ pub struct Problem<'a> {
     pub(crate) accuracy: f64,
     /// The least curvature that the method has found at its point.
     pub(crate) least_curvature: Option<f64>,
+    pub(crate) warnings: Vec<String>,
     pub(crate) rng: Xoshiro256PlusPlus,
     differences: Option<Box<Differences>>,
     probe: Vec<f64>,
@@ -74,7 +76,7 @@ impl<'a> Problem<'a> {
         let mut region = Region::new(geometry.domain(), x0.len());
         region.admit(&mut x0)?;
         Ok(Self {
-            differences: (!objective.has_gradient()).then(|| Box::new(Differences::new(&x0))),
+            differences: (!objective.has_gradient()).then(|| Box::new(Differences::new(&x0, region.blocks()))),
             objective,
             geometry,
             region,
@@ -88,6 +90,7 @@ impl<'a> Problem<'a> {
             bound: None,
             accuracy: 0.0,
             least_curvature: None,
+            warnings: Vec::new(),
             rng: Xoshiro256PlusPlus::seed_from_u64(0),
             probe: Vec::new(),
             x0,
@@ -126,15 +129,24 @@ impl<'a> Problem<'a> {
 
     /// [`value`](Self::value), and the gradient of the smooth part. The value is +∞ if the gradient is not finite.
     pub fn value_and_gradient(&mut self, x: &[f64], grad: &mut [f64]) -> Result<f64, Halt> {
-        let smooth = match self.differences.take() {
-            Some(mut differences) => {
-                let outcome = differences.gradient(self, x, grad);
-                self.differences = Some(differences);
-                outcome?
-            }
-            None => self.smooth(x, Some(&mut *grad))?,
-        };
-        if smooth == f64::INFINITY || !all_finite(grad) {
+        let smooth = self.smooth(x, self.has_exact_gradient().then_some(&mut *grad))?;
+        self.finish_gradient(x, smooth, grad)
+    }
+
+    /// The same where the value `fun` is known, which finite differences need not take again.
+    pub(crate) fn gradient_after_value(&mut self, x: &[f64], fun: f64, grad: &mut [f64]) -> Result<f64, Halt> {
+        if self.has_exact_gradient() || !self.l1.is_empty() {
+            return self.value_and_gradient(x, grad);
+        }
+        self.finish_gradient(x, fun, grad)
+    }
+
+    fn finish_gradient(&mut self, x: &[f64], smooth: f64, grad: &mut [f64]) -> Result<f64, Halt> {
+        if !smooth.is_finite() {
+            return Ok(smooth);
+        }
+        self.with_differences(|differences, problem| differences.gradient(problem, x, smooth, grad))?;
+        if !all_finite(grad) {
             return Ok(f64::INFINITY);
         }
         self.region.symmetrise(grad);
@@ -255,7 +267,23 @@ impl<'a> Problem<'a> {
         if (x <= lower && slope > 0.0) || (x >= upper && slope < 0.0) { 0.0 } else { slope }
     }
 
-    /// Refuses, before the first step, a problem on which `method` is not defined.
+    /// Whether h is ½‖x‖², or was not the user's choice and so may be taken to be.
+    pub(crate) fn allows_euclidean(&self) -> bool {
+        !self.geometry_chosen || self.geometry.name() == "euclidean"
+    }
+
+    /// Refuses, before the first step, a problem on which a Euclidean `method` is not defined.
+    pub(crate) fn require_euclidean(&self, method: &str) -> Result<(), Error> {
+        self.require_unconstrained(method)?;
+        let name = self.geometry.name();
+        require!(
+            self.allows_euclidean(),
+            "{method} needs the geometry euclidean, not {name}; use nesterov or symplectic"
+        );
+        Ok(())
+    }
+
+    /// Refuses, before the first step, a problem with constraints or an l1 term.
     pub(crate) fn require_unconstrained(&self, method: &str) -> Result<(), Error> {
         let (domain, remedy) = (self.domain().name(), "use auto, gradient or nesterov");
         require!(*self.domain() == Domain::Reals, "{method} needs the domain reals, not {domain}; {remedy}");

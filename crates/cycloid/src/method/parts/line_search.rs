@@ -1,7 +1,7 @@
 //! A weak Wolfe search along any path t ↦ x(t), which steps back from NaN and from walls, and goes by the slope
 //! where differences of f are only rounding (Hager and Zhang, 2005).
 
-use crate::Halt;
+use crate::{Halt, Reason};
 
 const MOST_TRIALS: usize = 30;
 /// Once a minimum is bracketed and this many trials are spent, any sufficient decrease will do.
@@ -57,6 +57,9 @@ impl LineSearch {
                 t *= 100.0;
                 continue;
             };
+            if fun == f64::NEG_INFINITY {
+                return Err(Halt::Ended(Reason::Unbounded, "the objective reached −∞; add bounds or a penalty".into()));
+            }
             let (here, previous) = (End { t, fun, slope }, good);
             if !(fun.is_finite() && slope.is_finite()) {
                 far = Some(End { t, fun: f64::NAN, slope: f64::NAN });

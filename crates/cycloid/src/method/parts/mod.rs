@@ -3,4 +3,7 @@
 pub mod active_set;
 pub mod line_search;
 pub mod memory;
+pub mod regularised;
+pub mod saddle;
 pub mod step_size;
+pub mod subspace;

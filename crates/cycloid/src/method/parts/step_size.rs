@@ -28,6 +28,12 @@ pub struct Tangent<'a> {
     pub grad: &'a [f64],
 }
 
+impl<'a> Tangent<'a> {
+    pub fn at(point: &'a Iterate) -> Self {
+        Self { x: &point.x, fun: point.fun, grad: &point.grad }
+    }
+}
+
 impl StepSize {
     /// The `fixed` step, or else a first guess that moves no dual coordinate by more than 1.
     pub fn new(fixed: Option<f64>, grad: &[f64]) -> Self {

@@ -44,14 +44,25 @@ impl Descent {
         if !(slope < 0.0 && slope.is_finite()) {
             return Ok(None);
         }
-        let search = LineSearch { flatness, ..LineSearch::new(now.fun, slope) };
+        let search = LineSearch::new(now.fun, slope);
+        let search = LineSearch { flatness, noise: search.noise.max(4.0 * problem.noise()), ..search };
         let found = search.run(|t| {
             face.travel(&now.x, direction, t, &mut trial.x);
             if trial.x == now.x {
                 return Ok(None);
             }
-            trial.differentiate(problem)?;
             let linear = face.linear_change(&now.x, &trial.x, t * slope);
+            if problem.has_exact_gradient() {
+                trial.differentiate(problem)?;
+            } else {
+                trial.evaluate(problem)?;
+                if trial.fun > now.fun + search.noise {
+                    // A gradient costs n values, so at a point that cannot be taken a parabola gives the slope.
+                    return Ok(Some(Sample { fun: trial.fun, slope: 2.0 * (trial.fun - now.fun) / t - slope, linear }));
+                }
+                trial.fun = problem.gradient_after_value(&trial.x, trial.fun, &mut trial.grad)?;
+                trial.has_grad = trial.fun.is_finite();
+            }
             Ok(Some(Sample { fun: trial.fun, slope: face.slope_along(direction, trial), linear }))
         })?;
         if found.is_some() {

@@ -8,15 +8,20 @@
 mod descent;
 mod face;
 mod metric;
+mod newton;
 
 use descent::Descent;
+use newton::Newton;
 
 use super::nesterov::Momentum;
 use super::parts::line_search::ROUNDING;
+use super::parts::saddle;
 use crate::vector::norm;
-use crate::{Halt, Iterate, Method, Problem};
+use crate::{Halt, Iterate, Method, Outlook, Problem};
 
 const FLATNESS: f64 = 0.9;
+/// A step this much shorter than the metric proposed casts doubt on one-sided differences.
+const SUSPECT_STEP: f64 = 1e-3;
 const SAFEGUARD_PERIOD: usize = 20;
 /// The run has stalled after this many failed searches, or this many iterations, without a decrease above rounding.
 const MOST_FAILURES: usize = 3;
@@ -28,6 +33,7 @@ pub(super) struct QuasiNewton;
 
 pub(super) struct State {
     descent: Descent,
+    newton: Option<Newton>,
     safeguard: Momentum,
     accelerated_steps: usize,
     /// The norm of the free gradient at the start, and its least value since.
@@ -53,17 +59,46 @@ impl State {
         )
     }
 
-    fn descend(&mut self, problem: &mut Problem, now: &mut Iterate) -> Result<(), Halt> {
-        while self.descent.search(problem, now, FLATNESS)?.is_none() {
-            self.failures += 1;
-            if self.descent.metric.is_blank() || self.failures >= MOST_FAILURES {
-                return Err(Halt::stalled("no step along the descent direction lowers the objective"));
+    fn aim(&mut self, problem: &mut Problem, now: &mut Iterate) -> Result<(), Halt> {
+        self.descent.aim(problem, now);
+        self.newton.iter_mut().try_for_each(|newton| newton.aim(problem, &mut self.descent, now))
+    }
+
+    /// Takes the gradient again if finite differences can be made sharper.
+    fn sharpen(&mut self, problem: &mut Problem, now: &mut Iterate) -> Result<bool, Halt> {
+        let is_sharper = problem.sharpen_gradient(&now.x)?;
+        if is_sharper {
+            now.has_grad = problem.gradient_after_value(&now.x, now.fun, &mut now.grad)?.is_finite();
+            self.aim(problem, now)?;
+        }
+        Ok(is_sharper)
+    }
+
+    /// Lowers `now` by the best means that works: the Hessian, the learned metric, sharper differences, a blank metric.
+    fn descend(&mut self, problem: &mut Problem, now: &mut Iterate) -> Result<f64, Halt> {
+        loop {
+            let newton = self.newton.as_mut().filter(|newton| newton.is_aimed);
+            let flatness = if newton.is_some() { newton::FLATNESS } else { FLATNESS };
+            match (self.descent.search(problem, now, flatness)?, newton) {
+                (Some(t), newton) => {
+                    newton.into_iter().for_each(|newton| newton.adapt(t));
+                    self.descent.learn(now);
+                    return Ok(t);
+                }
+                (None, Some(newton)) => newton.is_aimed = false,
+                (None, None) => {
+                    if self.sharpen(problem, now)? {
+                        continue;
+                    }
+                    self.failures += 1;
+                    if self.descent.metric.is_blank() || self.failures >= MOST_FAILURES {
+                        return Err(Halt::stalled("no step along the descent direction lowers the objective"));
+                    }
+                    self.descent.metric.clear();
+                }
             }
-            self.descent.metric.clear();
             self.descent.aim(problem, now);
         }
-        self.descent.learn(now);
-        Ok(())
     }
 
     fn safeguard(&mut self, problem: &mut Problem, now: &mut Iterate) -> Result<(), Halt> {
@@ -97,21 +132,22 @@ impl Method for QuasiNewton {
     }
 
     fn describe(&self, state: &State) -> Option<String> {
-        let under = if state.descent.metric.is_shaped() { "a fitted diagonal" } else { "the identity" };
-        let guarded = match state.accelerated_steps {
-            0 => String::new(),
-            steps => format!(", with {steps} accelerated safeguard steps"),
+        let scheme = match (&state.newton, state.descent.metric.is_shaped()) {
+            (Some(_), _) => "cubic Newton in the geometry of the Hessian",
+            (None, true) => "quasi-Newton in a learned geometry (BFGS pairs over a fitted diagonal)",
+            (None, false) => "quasi-Newton in a learned geometry (BFGS pairs)",
         };
-        Some(format!("auto: quasi-Newton in a learned geometry (BFGS pairs over {under}){guarded}"))
+        Some(match state.accelerated_steps {
+            0 => format!("auto: {scheme}"),
+            steps => format!("auto: {scheme}, with {steps} accelerated safeguard steps"),
+        })
     }
 
     fn start(&self, problem: &mut Problem, now: &mut Iterate) -> Result<State, Halt> {
-        let mut descent = Descent::new(problem, pairs_for(problem.dimension()));
-        descent.aim(problem, now);
-        let safeguard = Momentum::new(problem, now, None)?;
         let mut state = State {
-            descent,
-            safeguard,
+            descent: Descent::new(problem, pairs_for(problem.dimension())),
+            newton: Newton::if_possible(problem),
+            safeguard: Momentum::new(problem, now, None)?,
             accelerated_steps: 0,
             first_slope: 0.0,
             least_slope: f64::INFINITY,
@@ -119,8 +155,21 @@ impl Method for QuasiNewton {
             failures: 0,
             idle: 0,
         };
+        state.aim(problem, now)?;
         state.first_slope = state.free_slope();
         Ok(state)
+    }
+
+    fn confirm(&self, problem: &mut Problem, state: &mut State, now: &mut Iterate) -> Result<bool, Halt> {
+        if state.sharpen(problem, now)? {
+            return Ok(false);
+        }
+        if problem.is_convex() || !saddle::escape(problem, now, saddle::FEW_PRODUCTS)? {
+            return Ok(true);
+        }
+        state.descent.metric.clear();
+        (state.level, state.failures, state.idle) = (now.fun, 0, 0);
+        state.aim(problem, now).map(|()| false)
     }
 
     fn step(&self, problem: &mut Problem, state: &mut State, now: &mut Iterate) -> Result<(), Halt> {
@@ -129,9 +178,13 @@ impl Method for QuasiNewton {
                 "{MOST_IDLE} iterations lowered the objective by no more than rounding"
             )));
         }
-        state.descend(problem, now)?;
+        let t = state.descend(problem, now)?;
         state.safeguard(problem, now)?;
-        state.descent.aim(problem, now);
+        let is_close =
+            matches!(now.outlook, Outlook::Expects(decrease) if decrease <= problem.accuracy || t < SUSPECT_STEP);
+        if !(is_close && problem.gradient_is_rough() && state.sharpen(problem, now)?) {
+            state.aim(problem, now)?;
+        }
         state.least_slope = state.least_slope.min(state.free_slope());
         state.idle += 1;
         if state.level - now.fun > ROUNDING * now.fun.abs() {
