@@ -20,6 +20,11 @@ pub enum Error {
     User(#[from] UserError),
 }
 
+/// Returned by the user's own code as its [`UserError`], this ends the run like the interruption hook, with its best point.
+#[derive(Debug, thiserror::Error)]
+#[error("interrupted; x is the best point so far")]
+pub struct Interrupted;
+
 /// What ends a run from inside a step, so that `?` leaves any line search.
 #[derive(Debug)]
 #[non_exhaustive]
@@ -44,13 +49,20 @@ impl Halt {
 
 impl From<Error> for Halt {
     fn from(error: Error) -> Self {
-        Self::Failed(error)
+        match error {
+            Error::User(error) => error.into(),
+            error => Self::Failed(error),
+        }
     }
 }
 
 impl From<UserError> for Halt {
     fn from(error: UserError) -> Self {
-        Self::Failed(Error::User(error))
+        if error.is::<Interrupted>() {
+            Self::Ended(Reason::Interrupted, error.to_string())
+        } else {
+            Self::Failed(Error::User(error))
+        }
     }
 }
 

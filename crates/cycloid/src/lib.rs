@@ -18,6 +18,7 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+mod constraints;
 mod domain;
 mod driver;
 mod error;
@@ -40,9 +41,10 @@ pub mod spec;
 mod threads;
 mod vector;
 
+pub use constraints::Constraints;
 pub use domain::{Domain, Field};
 pub use driver::Progress;
-pub use error::{Error, Halt, UserError};
+pub use error::{Error, Halt, Interrupted, UserError};
 pub use geometry::Geometry;
 pub use method::{Iterate, Method, Outlook};
 pub use model::Model;

@@ -2,6 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::Progress;
+
+/// The trace stops growing at this many iterations (480 MB), and its iterates at this many numbers (1 GiB).
+const LONGEST_TRACE: usize = 10_000_000;
+const MOST_STORED_NUMBERS: usize = 1 << 27;
+
 /// Why a run ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -97,6 +103,24 @@ pub struct Trace {
     pub x: Vec<f64>,
 }
 
+impl Trace {
+    pub(crate) fn record(&mut self, now: &Progress, seconds: f64, keep_iterates: bool) {
+        if self.fun.len() <= LONGEST_TRACE {
+            // Iterates are kept only as an unbroken run from the start.
+            if keep_iterates
+                && self.x.len() == self.fun.len() * now.x.len()
+                && self.x.len() + now.x.len() <= MOST_STORED_NUMBERS
+            {
+                self.x.extend_from_slice(now.x);
+            }
+            self.fun.push(now.fun);
+            self.gap.push(now.gap.unwrap_or(f64::NAN));
+            self.counts.push(now.counts);
+            self.time.push(seconds);
+        }
+    }
+}
+
 /// The outcome of a solve.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -119,6 +143,10 @@ pub struct Solution {
     pub gap: Option<f64>,
     /// The least curvature that was found at `x`, where the method looked for it.
     pub curvature: Option<f64>,
+    /// Under general constraints, the largest distance of any from its bounds at `x`.
+    pub violation: Option<f64>,
+    /// Under general constraints, the λ for which f + Σ λᵢcᵢ is stationary: positive at an upper bound, negative at a lower.
+    pub multipliers: Vec<f64>,
     /// What really ran.
     pub method: String,
     /// Things that the user should know, whether or not the run succeeded.

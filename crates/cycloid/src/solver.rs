@@ -9,9 +9,10 @@ use rand::SeedableRng;
 use crate::driver::{self, Callback, Plan};
 use crate::error::require;
 use crate::method::{self, Choice, erased};
-use crate::vector::blend;
+use crate::vector::{blend, weighted_l1};
 use crate::{
-    Domain, Error, Geometry, Method, Model, Objective, Problem, Progress, Solution, Threads, UserError, geometry,
+    Constraints, Domain, Error, Geometry, Method, Model, Objective, Problem, Progress, Solution, Threads, UserError,
+    constraints, geometry,
 };
 
 pub(crate) const DEFAULT_TOL: f64 = 1e-8;
@@ -24,6 +25,11 @@ const INWARD_SHARE: f64 = 0.01;
 pub struct Options {
     /// The relative accuracy that counts as success, usually 1e-8. With 0 a run ends on a budget or a stall.
     pub tol: Option<f64>,
+    /// In place of the usual test, success once no entry of the projected gradient exceeds this. It depends on the units
+    /// of f and x, and has no effect where there is a `gap`.
+    pub gtol: Option<f64>,
+    /// Whether finite differences are central from the start, rather than only near the end.
+    pub central_differences: bool,
     /// The budget of iterations, by default 100,000.
     pub max_iterations: Option<usize>,
     /// The budget of calls of f.
@@ -45,6 +51,7 @@ impl Options {
         let (tol, seconds) = (self.tol.unwrap_or(0.0), self.max_time.unwrap_or(0.0));
         require!(tol >= 0.0 && tol.is_finite(), "tol must be zero or a positive number, not {tol}");
         require!(seconds >= 0.0, "the time limit must be zero or a positive number of seconds, not {seconds}");
+        require!(self.gtol.is_none_or(|gtol| gtol >= 0.0), "gtol must be zero or a positive number");
         require!(self.max_evaluations != Some(0), "the budget of evaluations must be at least 1");
         require!(self.threads != Some(0), "threads must be at least 1");
         Ok(())
@@ -71,6 +78,7 @@ pub struct Solver<'a> {
     geometry: Option<Named<'a>>,
     l1: f64,
     convex: bool,
+    constraints: Option<Box<dyn Constraints + 'a>>,
     options: Options,
     callback: Option<Box<Callback<'a>>>,
     interrupt: Option<Box<dyn FnMut() -> bool + 'a>>,
@@ -96,6 +104,7 @@ impl<'a> Solver<'a> {
             geometry: None,
             l1: 0.0,
             convex: false,
+            constraints: None,
             options: Options::default(),
             callback: None,
             interrupt: None,
@@ -140,6 +149,11 @@ impl<'a> Solver<'a> {
     /// Declares f convex and its gradient exact, which gives a `gap` on bounded domains.
     pub fn convex(self, convex: bool) -> Self {
         Self { convex, ..self }
+    }
+
+    /// Adds general constraints, which are met by an augmented Lagrangian around the method.
+    pub fn constraints(self, constraints: impl Constraints + 'a) -> Self {
+        Self { constraints: Some(Box::new(constraints)), ..self }
     }
 
     /// Replaces all [`Options`].
@@ -189,7 +203,8 @@ impl<'a> Solver<'a> {
 
     /// Solves. A run that does not converge is still `Ok`: see [`Solution::success`].
     pub fn run(self) -> Result<Solution, Error> {
-        let Self { source, x0, method, domain, geometry, l1, convex, options, mut callback, mut interrupt } = self;
+        let Self { source, x0, method, domain, geometry, l1, convex, constraints, options, mut callback, interrupt } =
+            self;
         let choice = method?;
         options.validate()?;
         require!(l1 >= 0.0 && l1.is_finite(), "l1 must be zero or a positive number, not {l1}");
@@ -213,29 +228,88 @@ impl<'a> Solver<'a> {
             Some(model) if finds_own_step && !geometry_chosen => model.fitted_geometry(&threads)?,
             _ => None,
         };
-        let mut geometry = resolve(geometry.or(fitted.map(Named::Object)), domain.as_ref(), n)?;
+        let geometry = resolve(geometry.or(fitted.map(Named::Object)), domain.as_ref(), n)?;
         clip(&mut x0, geometry.domain());
 
-        let mut problem = Problem::new(&mut *objective, &mut *geometry, x0)?;
-        problem.l1 = model.map_or_else(|| vec![l1; if l1 > 0.0 { n } else { 0 }], Model::l1);
-        problem.declared_convex = convex;
-        problem.geometry_chosen = geometry_chosen;
+        let mut setting = Setting {
+            geometry,
+            geometry_chosen,
+            l1: model.map_or_else(|| vec![l1; if l1 > 0.0 { n } else { 0 }], Model::l1),
+            // Constraints change the optimum that the linearisation would bound.
+            convex: convex && constraints.is_none(),
+            choice,
+            default_tol: model.map_or(DEFAULT_TOL, Model::default_tol),
+            is_model: model.is_some(),
+            interrupt,
+        };
+        let callback = callback.as_mut().map(|callback| &mut **callback as _);
+        let mut solution = match constraints {
+            Some(mut rules) => {
+                constraints::solve(&mut setting, (&mut *objective, &mut *rules), x0, &options, callback)?
+            }
+            None => setting.run(&mut *objective, x0, plain_start, &options, callback)?,
+        };
+        solution.warnings.splice(..0, model.map(Model::warnings).unwrap_or_default());
+        Ok(solution)
+    }
+}
+
+/// All of a problem but its objective and its start, so that it can be run more than once.
+pub(crate) struct Setting<'a> {
+    geometry: Box<dyn Geometry + 'a>,
+    geometry_chosen: bool,
+    l1: Vec<f64>,
+    convex: bool,
+    choice: Choice<'a>,
+    default_tol: f64,
+    is_model: bool,
+    interrupt: Option<Box<dyn FnMut() -> bool + 'a>>,
+}
+
+impl Setting<'_> {
+    pub(crate) fn domain(&self) -> &Domain {
+        self.geometry.domain()
+    }
+
+    pub(crate) fn penalty(&self, x: &[f64]) -> f64 {
+        weighted_l1(&self.l1, x)
+    }
+
+    /// The point from which a run that is given `x0` really starts.
+    pub(crate) fn admit(&mut self, objective: &mut dyn Objective, x0: Vec<f64>) -> Result<Vec<f64>, Error> {
+        interior_start(&mut Problem::new(objective, &mut *self.geometry, x0)?)
+    }
+
+    pub(crate) fn run(
+        &mut self,
+        objective: &mut dyn Objective,
+        x0: Vec<f64>,
+        plain_start: Option<Vec<f64>>,
+        options: &Options,
+        callback: Option<&mut Callback>,
+    ) -> Result<Solution, Error> {
+        let mut problem = Problem::new(objective, &mut *self.geometry, x0)?;
+        problem.l1.clone_from(&self.l1);
+        problem.declared_convex = self.convex;
+        problem.geometry_chosen = self.geometry_chosen;
         problem.rng = SeedableRng::seed_from_u64(options.seed.unwrap_or(0));
         problem.budget.max_evaluations = options.max_evaluations;
         problem.budget.max_time = options.max_time.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-        problem.budget.interrupt = interrupt.as_mut().map(|hook| &mut **hook as _);
+        problem.budget.interrupt = self.interrupt.as_mut().map(|hook| &mut **hook as _);
+        if options.central_differences {
+            problem.use_central_differences();
+        }
         let start = interior_start(&mut problem)?;
-        let method = choice.settle(&mut problem)?;
+        let mut made = None;
+        let method = self.choice.settle(&mut problem, &mut made);
         let plan = Plan {
-            tol: options.tol.unwrap_or_else(|| model.map_or(DEFAULT_TOL, Model::default_tol)),
-            options: &options,
+            tol: options.tol.unwrap_or(self.default_tol),
+            options,
             plain_start: plain_start.filter(|plain| *plain != start),
-            is_model: model.is_some(),
-            callback: callback.as_mut().map(|callback| &mut **callback as _),
+            is_model: self.is_model,
+            callback: callback.map(|callback| callback as _),
         };
-        let mut solution = driver::run(&mut problem, &*method, start, plan)?;
-        solution.warnings.splice(..0, model.map(Model::warnings).unwrap_or_default());
-        Ok(solution)
+        driver::run(&mut problem, &**method, start, plan)
     }
 }
 

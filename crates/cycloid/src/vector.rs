@@ -84,3 +84,8 @@ pub fn blend(x: &mut [f64], z: &[f64], theta: f64) {
 pub fn soft_threshold(x: f64, threshold: f64) -> f64 {
     if x.abs() <= threshold { 0.0 } else { x - threshold.copysign(x) }
 }
+
+/// Σ weightsᵢ·|xᵢ|, which is 0 if there are no weights.
+pub fn weighted_l1(weights: &[f64], x: &[f64]) -> f64 {
+    sum_pairs(weights, &x[..weights.len()], |weight, x| weight * x.abs())
+}

@@ -10,6 +10,9 @@ pub(super) fn explain_stall(problem: &mut Problem, now: &mut Iterate, plan: &Pla
             "the proven gap is {gap:.1e}, which is as far as the arithmetic goes; raise tol to accept it"
         ));
     }
+    if let Some(gtol) = plan.options.gtol {
+        return Ok(format!("the gradient is still above gtol = {gtol:e}; raise it, or check the gradient"));
+    }
     if plan.tol == 0.0 {
         return Ok("tol is 0, so no test was made".into());
     }

@@ -14,10 +14,7 @@ use crate::error::require;
 use crate::objective::{Review, Verdict};
 use crate::{Counts, Error, Halt, Iterate, Method, Options, Problem, Reason, Solution, Trace, UserError};
 
-const DEFAULT_MAX_ITERATIONS: usize = 100_000;
-/// The trace stops growing at this many iterations (480 MB), and its iterates at this many numbers (1 GiB).
-const LONGEST_TRACE: usize = 10_000_000;
-const MOST_STORED_NUMBERS: usize = 1 << 27;
+pub(crate) const DEFAULT_MAX_ITERATIONS: usize = 100_000;
 
 /// What a callback sees after an iteration.
 #[derive(Debug)]
@@ -33,6 +30,12 @@ pub struct Progress<'a> {
     pub gap: Option<f64>,
     /// The calls so far.
     pub counts: Counts,
+}
+
+impl<'a> Progress<'a> {
+    fn of(problem: &Problem, now: &'a Iterate) -> Self {
+        Self { nit: now.k, x: &now.x, fun: now.fun, gap: problem.gap(now.fun), counts: problem.total_counts() }
+    }
 }
 
 pub(crate) type Callback<'a> = dyn FnMut(&Progress) -> Result<ControlFlow<()>, UserError> + 'a;
@@ -67,7 +70,7 @@ pub(crate) fn run(
     start: Vec<f64>,
     plan: Plan,
 ) -> Result<Solution, Error> {
-    let (now, stopping) = (Iterate::at(start), Stopping::new(plan.tol));
+    let (now, stopping) = (Iterate::at(start), Stopping::new(plan.tol, plan.options.gtol));
     let mut run = Run {
         problem,
         method,
@@ -165,10 +168,8 @@ impl Run<'_, '_, '_> {
         self.now.k += 1;
         self.problem.best.offer(&self.now.x, self.now.fun);
         self.record();
-        let Iterate { k, ref x, fun, .. } = self.now;
         if let Some(callback) = &mut self.plan.callback
-            && callback(&Progress { nit: k, x, fun, gap: self.problem.gap(fun), counts: self.problem.total_counts() })?
-                .is_break()
+            && callback(&Progress::of(self.problem, &self.now))?.is_break()
         {
             return Err(Halt::Ended(Reason::Stopped, "stopped by the callback".into()));
         }
@@ -216,16 +217,8 @@ impl Run<'_, '_, '_> {
     }
 
     fn record(&mut self) {
-        let (trace, now) = (&mut self.trace, &self.now);
-        if trace.fun.len() <= LONGEST_TRACE {
-            trace.fun.push(now.fun);
-            trace.gap.push(self.problem.gap(now.fun).unwrap_or(f64::NAN));
-            trace.counts.push(self.problem.total_counts());
-            trace.time.push(self.earlier_seconds + self.problem.budget.started.elapsed().as_secs_f64());
-            if self.plan.options.keep_iterates && trace.x.len() + now.x.len() <= MOST_STORED_NUMBERS {
-                trace.x.extend_from_slice(&now.x);
-            }
-        }
+        let seconds = self.earlier_seconds + self.problem.budget.started.elapsed().as_secs_f64();
+        self.trace.record(&Progress::of(self.problem, &self.now), seconds, self.plan.options.keep_iterates);
     }
 
     /// Settles on the point to return, and gives the objective and the certificate their last word on it.
@@ -273,6 +266,8 @@ impl Run<'_, '_, '_> {
             counts: problem.total_counts(),
             gap,
             curvature: problem.least_curvature,
+            violation: None,
+            multipliers: Vec::new(),
             warnings: problem.warnings.drain(..).chain(verdict.warning).chain(cut).collect(),
             trace,
         })

@@ -25,6 +25,7 @@ const LONGEST_IDLE: usize = 300;
 
 pub(super) struct Stopping {
     tol: f64,
+    gtol: Option<f64>,
     /// The value at the plain start.
     pub f0: f64,
     previous: f64,
@@ -38,10 +39,11 @@ pub(super) struct Stopping {
 }
 
 impl Stopping {
-    pub fn new(tol: f64) -> Self {
+    pub fn new(tol: f64, gtol: Option<f64>) -> Self {
         let unset = f64::INFINITY;
         Self {
             tol,
+            gtol,
             f0: unset,
             previous: unset,
             record: (unset, -unset),
@@ -104,6 +106,9 @@ impl Stopping {
             return Ok(self.gap_test(problem, now));
         }
         problem.accuracy = self.accuracy(now);
+        if let Some(gtol) = self.gtol {
+            return gradient_test(problem, now, gtol);
+        }
         if self.tol == 0.0 || now.outlook == Outlook::Unfinished {
             return Ok(None);
         }
@@ -131,6 +136,9 @@ impl Stopping {
             return Ok(self.gap_test(problem, now));
         }
         problem.accuracy = self.accuracy(now);
+        if let Some(gtol) = self.gtol {
+            return gradient_test(problem, now, gtol);
+        }
         let passes = self.tol > 0.0
             && match now.outlook {
                 _ if self.nearly_passed.is_some_and(|fun| fun - now.fun <= problem.accuracy) => true,
@@ -220,6 +228,17 @@ fn ensure_gradient(problem: &mut Problem, now: &mut Iterate) -> Result<bool, Hal
     Ok(now.has_grad)
 }
 
+/// The largest entry of the shortest subgradient, on a rectangular domain.
+fn steepest_slope(problem: &Problem, now: &Iterate) -> f64 {
+    let domain = problem.domain();
+    now.x
+        .iter()
+        .zip(&now.grad)
+        .enumerate()
+        .map(|(i, (&x, &g))| problem.steepest(domain, i, x, g).abs())
+        .fold(0.0, f64::max)
+}
+
 /// Differences that are exactly zero prove nothing, so this needs an exact gradient.
 fn is_exactly_stationary(problem: &Problem, now: &Iterate) -> bool {
     let domain = problem.domain();
@@ -227,4 +246,13 @@ fn is_exactly_stationary(problem: &Problem, now: &Iterate) -> bool {
         && problem.has_exact_gradient()
         && domain.is_rectangular()
         && now.x.iter().zip(&now.grad).enumerate().all(|(i, (&x, &g))| problem.steepest(domain, i, x, g) == 0.0)
+}
+
+/// The absolute test that the user asked for in place of the usual one.
+fn gradient_test(problem: &mut Problem, now: &mut Iterate, gtol: f64) -> Result<Option<String>, Halt> {
+    if !ensure_gradient(problem, now)? || problem.gradient_is_blind() {
+        return Ok(None);
+    }
+    let slope = if can_probe(problem) { steepest_slope(problem, now) } else { problem.linear_gain(&now.x, &now.grad) };
+    Ok((slope <= gtol).then(|| format!("the projected gradient is {slope:.1e}, within gtol")))
 }

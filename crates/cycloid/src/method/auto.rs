@@ -3,16 +3,16 @@
 use super::nesterov::Nesterov;
 use super::quasi_newton::QuasiNewton;
 use super::{AnyMethod, erased, nonnegative, regression};
-use crate::{Error, Problem};
+use crate::Problem;
 
-pub(super) fn choose(problem: &mut Problem) -> Result<AnyMethod<'static>, Error> {
+pub(super) fn choose(problem: &mut Problem) -> AnyMethod<'static> {
     // The other schemes learn their own geometry, and so could not honour the user's.
     if problem.geometry_is_chosen() {
-        return Ok(erased(Nesterov::ADAPTIVE));
+        return erased(Nesterov::ADAPTIVE);
     }
     let scheme = regression::choose(problem)
         .or_else(|| nonnegative::choose(problem))
         .or_else(|| problem.domain().is_rectangular().then(|| erased(QuasiNewton)));
     problem.stay_interior = scheme.is_none();
-    Ok(scheme.unwrap_or_else(|| erased(Nesterov::ADAPTIVE)))
+    scheme.unwrap_or_else(|| erased(Nesterov::ADAPTIVE))
 }

@@ -187,11 +187,16 @@ pub(crate) enum Choice<'a> {
 }
 
 impl<'a> Choice<'a> {
-    pub(crate) fn settle(self, problem: &mut Problem) -> Result<AnyMethod<'a>, Error> {
+    /// The method for this problem. One that has to be made is kept in `made`.
+    pub(crate) fn settle<'m>(
+        &'m self,
+        problem: &mut Problem,
+        made: &'m mut Option<AnyMethod<'a>>,
+    ) -> &'m AnyMethod<'a> {
         match self {
-            Self::Auto => auto::choose(problem),
-            Self::Stochastic { step } => Ok(stochastic::choose(problem, step)),
-            Self::Named(method) => Ok(method),
+            Self::Auto => made.insert(auto::choose(problem)),
+            Self::Stochastic { step } => made.insert(stochastic::choose(problem, *step)),
+            Self::Named(method) => method,
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::{Halt, Reason};
+use crate::{Halt, Interrupted, Reason};
 
 pub(crate) struct Budget<'a> {
     pub started: Instant,
@@ -30,7 +30,7 @@ impl Budget<'_> {
 
     pub fn poll(&mut self) -> Result<(), Halt> {
         if self.interrupt.as_mut().is_some_and(|interrupted| interrupted()) {
-            return Err(Halt::Ended(Reason::Interrupted, "interrupted; x is the best point so far".into()));
+            return Err(Halt::Ended(Reason::Interrupted, Interrupted.to_string()));
         }
         match self.max_time {
             Some(limit) if self.started.elapsed() >= limit => Err(Halt::Ended(

@@ -80,7 +80,7 @@ impl Differences {
         fun: f64,
         grad: &mut [f64],
     ) -> Result<(), Halt> {
-        if self.stage == Stage::Unfitted {
+        if self.first_size == 0.0 {
             self.first_size = fun.abs();
         }
         self.probe.copy_from_slice(x);
@@ -272,6 +272,10 @@ impl Problem<'_> {
             Stage::NoiseMeasured => Ok(false),
         };
         Ok(self.with_differences(sharpen)?.unwrap_or(false))
+    }
+
+    pub(crate) fn use_central_differences(&mut self) {
+        self.differences.iter_mut().for_each(|differences| differences.stage = Stage::Central);
     }
 
     /// Whether finite differences are still one-sided.

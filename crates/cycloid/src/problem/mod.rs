@@ -19,7 +19,7 @@ pub use mirror::Mirrored;
 use crate::domain::Region;
 use crate::error::require;
 use crate::objective::{Bound, Certificate};
-use crate::vector::{all_finite, sum_pairs};
+use crate::vector::{all_finite, sum_pairs, weighted_l1};
 use crate::{Counts, Domain, Error, Geometry, Halt, Objective};
 
 /// The objective f + Σ l1ᵢ|xᵢ| on a domain with a geometry, as a method sees it.
@@ -72,7 +72,7 @@ impl<'a> Problem<'a> {
         mut x0: Vec<f64>,
     ) -> Result<Self, Error> {
         require!(!x0.is_empty(), "the start is empty; there must be at least one variable");
-        geometry.domain().validate(x0.len())?;
+        crate::geometry::check_dimension(geometry, x0.len())?;
         let mut region = Region::new(geometry.domain(), x0.len());
         region.admit(&mut x0)?;
         Ok(Self {
@@ -119,7 +119,7 @@ impl<'a> Problem<'a> {
 
     /// Σ l1ᵢ|xᵢ|.
     pub fn penalty(&self, x: &[f64]) -> f64 {
-        if self.l1.is_empty() { 0.0 } else { sum_pairs(&self.l1, x, |l1, x| l1 * x.abs()) }
+        weighted_l1(&self.l1, x)
     }
 
     /// The objective with its l1 term. It is +∞, unevaluated, outside the domain, and also stands for NaN.
