@@ -4,12 +4,11 @@ mod compare;
 mod completions;
 mod deconvolve;
 mod design;
-mod fit;
 mod flow;
 mod minimize;
 mod mixture;
 mod portfolio;
-mod predict;
+mod regression;
 mod reproduce;
 mod sample;
 mod space;
@@ -18,6 +17,7 @@ use clap::{Parser, Subcommand};
 
 use crate::error::Result;
 use crate::job::Status;
+use regression::{fit, predict};
 
 /// Optimisation with no tuning, in the problem's own geometry, to a certified optimum.
 #[derive(Parser)]

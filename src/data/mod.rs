@@ -22,8 +22,9 @@ use flate2::read::MultiGzDecoder;
 
 use crate::error::{Error, Result, refuse};
 use dates::DateOrder;
+pub(crate) use dates::is_date;
 use number::Mark;
-pub(crate) use table::{Cell, Table, find_name, simplified};
+pub(crate) use table::{Cell, Table, simplified};
 
 /// How much of a text file is examined to learn its layout.
 const SAMPLE_BYTES: u64 = 1 << 20;

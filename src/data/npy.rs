@@ -35,7 +35,7 @@ pub(crate) enum Entries<'a> {
 }
 
 impl Entries<'_> {
-    pub(crate) fn get(&self, at: usize) -> f64 {
+    fn get(&self, at: usize) -> f64 {
         match self {
             Self::Double(entries) => entries[at],
             Self::Single(entries) => entries[at].into(),
@@ -77,7 +77,7 @@ impl Array {
     }
 
     /// Where an entry is among the [`entries`](Self::entries).
-    pub(crate) fn position(&self, row: usize, column: usize) -> usize {
+    fn position(&self, row: usize, column: usize) -> usize {
         if self.is_row_major() { row * self.columns + column } else { column * self.rows + row }
     }
 
@@ -112,6 +112,15 @@ impl Array {
         }
         .map_err(|cause| Error::reading(&self.path, cause))?;
         Ok(Entries::Double(Cow::Owned(values)))
+    }
+
+    pub(crate) fn require_finite(&self) -> Result<()> {
+        let entries = self.entries()?;
+        let Some(at) = (0..self.rows * self.columns).find(|&at| !entries.get(at).is_finite()) else { return Ok(()) };
+        let (row, column) =
+            if self.is_row_major() { (at / self.columns, at % self.columns) } else { (at % self.rows, at / self.rows) };
+        let place = format!("{}, row {}, column {}", self.path.display(), row + 1, column + 1);
+        refuse!("{place}: {} is not a finite number; correct it or delete the row", entries.get(at))
     }
 
     /// A copy, whose columns are named 1, 2, and so on.

@@ -4,17 +4,16 @@ use std::io::{BufRead, Read};
 use std::path::Path;
 
 use super::records::MOST_ROW_BYTES;
-use super::{Text, number, reserve};
+use super::{Table, Text, number, reserve};
 use crate::error::{Error, Result, quoted, refuse, require};
 
-/// The greatest feature index. A solve keeps dozens of vectors this long, however few features occur.
-pub(crate) const MOST_INDEX: usize = 1 << 25;
+/// The greatest feature index, as in LIBSVM.
+const MOST_INDEX: u64 = i32::MAX as u64;
+/// The name of the labels' column.
+pub(crate) const LABEL: &str = "label";
 
 /// Rows in compressed sparse form. The indices are as the file has them, and ascend within a row.
 pub(crate) struct SparseRows {
-    /// NaN for a row that has none, as data to be predicted may not.
-    pub labels: Vec<f64>,
-    pub lines: Vec<u64>,
     pub values: Vec<f64>,
     pub indices: Vec<i64>,
     pub pointers: Vec<i64>,
@@ -41,14 +40,10 @@ pub(super) fn resembles(sample: &[u8]) -> bool {
     sample.split(|byte| matches!(byte, b'\n' | b'\r')).find_map(verdict).unwrap_or(false)
 }
 
-pub(crate) fn read(path: &Path, text: Text) -> Result<SparseRows> {
-    let mut rows = SparseRows {
-        labels: Vec::new(),
-        lines: Vec::new(),
-        values: Vec::new(),
-        indices: Vec::new(),
-        pointers: vec![0],
-    };
+/// The labels, which are blank where a line has none, and the features.
+pub(crate) fn read(path: &Path, text: Text) -> Result<(Table, SparseRows)> {
+    let mut labels = Table::new(path, vec![LABEL.into()]);
+    let mut rows = SparseRows { values: Vec::new(), indices: Vec::new(), pointers: vec![0] };
     let has_line_feeds = text.sample().contains(&b'\n') || !text.sample().contains(&b'\r');
     let line_end = if has_line_feeds { b'\n' } else { b'\r' };
     let (mut reader, mut line, mut entries) = (text.into_reader(), Vec::new(), Vec::new());
@@ -65,15 +60,15 @@ pub(crate) fn read(path: &Path, text: Text) -> Result<SparseRows> {
             rows.indices.extend(entries.iter().map(|entry| entry.0));
             rows.values.extend(entries.iter().map(|entry| entry.1));
             rows.pointers.push(rows.values.len() as i64);
-            rows.labels.push(label);
-            rows.lines.push(number);
+            let cell = if label.is_nan() { labels.text_cell("", 0)? } else { label };
+            labels.cells.push(cell);
+            labels.end_row(Some(number));
         }
     }
-    require!(!rows.labels.is_empty(), "{} has no rows of data", path.display());
-    Ok(rows)
+    Ok((labels.finished(None)?, rows))
 }
 
-/// The label, with the entries sorted by index. `None` for a blank line.
+/// The label or NaN, with the entries sorted by index. `None` for a blank line.
 fn parse_row(line: &[u8], entries: &mut Vec<(i64, f64)>) -> Result<Option<f64>> {
     require!(line.len() < MOST_ROW_BYTES, "the row is past the limit of {MOST_ROW_BYTES} bytes");
     let shown = |token| quoted(&String::from_utf8_lossy(token));
@@ -90,10 +85,7 @@ fn parse_row(line: &[u8], entries: &mut Vec<(i64, f64)>) -> Result<Option<f64>> 
     entries.clear();
     for token in tokens {
         let Some((index, value)) = entry(token) else { refuse!("{} is not of the form index:value", shown(token)) };
-        require!(
-            index <= MOST_INDEX as u64,
-            "the index {index} is past the limit of {MOST_INDEX}; renumber the features"
-        );
+        require!(index <= MOST_INDEX, "the index {index} is past the limit of {MOST_INDEX}; renumber the features");
         let Some(value) = number::plain(value) else {
             refuse!("feature {index}: {} is not a finite number", shown(value))
         };

@@ -3,7 +3,7 @@
 //! The cells lie row after row in one vector, so that they become a model's matrix without a second copy. Numbers
 //! are finite, which leaves the NaNs free to stand for text: the payload is a position in the list of texts.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -92,7 +92,27 @@ impl Table {
 
     /// The column with this name, if there is one.
     pub(crate) fn find(&self, name: &str) -> Result<Option<usize>> {
-        find_name(&self.names, name).map_err(|cause| Error(format!("{}: {cause}", self.path.display())))
+        Ok(self.find_all([name])?[0])
+    }
+
+    /// For each name the column that has it or else, unless another name took it, the one that is the same once
+    /// [`simplified`].
+    pub(crate) fn find_all<'n>(&self, names: impl IntoIterator<Item = &'n str>) -> Result<Vec<Option<usize>>> {
+        let exact: HashMap<&str, usize> = self.names.iter().map(String::as_str).zip(0..).collect();
+        let names: Vec<&str> = names.into_iter().collect();
+        let mut found: Vec<Option<usize>> = names.iter().map(|name| exact.get(&*tidied(name)).copied()).collect();
+        let taken: HashSet<usize> = found.iter().flatten().copied().collect();
+        let mut alike: HashMap<String, Vec<usize>> = HashMap::new();
+        for &column in self.columns.iter().filter(|column| !taken.contains(column)) {
+            alike.entry(simplified(self.name(column))).or_default().push(column);
+        }
+        for (name, found) in names.iter().zip(&mut found).filter(|(_, found)| found.is_none()) {
+            let candidates = alike.remove(&simplified(name)).unwrap_or_default();
+            let shown = listed(candidates.iter().map(|&column| self.name(column)));
+            require!(candidates.len() < 2, "{}: {} could be any of {shown}", self.path.display(), quoted(name));
+            *found = candidates.first().copied();
+        }
+        Ok(found)
     }
 
     /// The column with this name. Letter case, spaces and punctuation matter only if they tell two columns apart.
@@ -109,6 +129,17 @@ impl Table {
             text if text.is_nan() => Cell::Text(&self.texts[(text.to_bits() & !TEXT_TAG) as usize]),
             number => Cell::Number(number),
         }
+    }
+
+    /// A key that two cells share if they hold the same.
+    pub(crate) fn key(&self, row: usize, column: usize) -> u64 {
+        let cell = self.cells[row * self.width() + column];
+        if cell == 0.0 { 0 } else { cell.to_bits() }
+    }
+
+    /// Whether the file names its columns. If not, they are called 1, 2, and so on.
+    pub(crate) fn has_names(&self) -> bool {
+        self.columns.iter().any(|&column| self.names[column] != (column + 1).to_string())
     }
 
     /// Whether every cell of the column is a number.
@@ -143,23 +174,28 @@ impl Table {
         Ok(matrix)
     }
 
-    /// Turns the table into a matrix in its own memory: `encode` writes the `width` numbers of each of `rows`, which
-    /// ascend, and may read that row only. `width` is at most the table's.
+    /// Turns the table into a matrix, in its own memory if that is wide enough. For each of `rows`, which ascend,
+    /// `encode` fills in `width` zeros, and may read that row only.
     pub(crate) fn into_matrix(
         mut self,
-        rows: impl Iterator<Item = usize>,
+        rows: &[usize],
         width: usize,
         mut encode: impl FnMut(&Self, usize, &mut [f64]) -> Result<()>,
     ) -> Result<Vec<f64>> {
-        let (mut encoded, mut filled) = (vec![0.0; width], 0);
-        for row in rows {
+        let is_in_place = width <= self.width();
+        let (mut encoded, mut wider) = (vec![0.0; width], Vec::new());
+        super::reserve(&mut wider, if is_in_place { 0 } else { rows.len() * width }, &self.path)?;
+        for (done, &row) in rows.iter().enumerate() {
+            encoded.fill(0.0);
             encode(&self, row, &mut encoded)?;
-            self.cells[filled..filled + width].copy_from_slice(&encoded);
-            filled += width;
+            if is_in_place {
+                self.cells[done * width..][..width].copy_from_slice(&encoded);
+            } else {
+                wider.extend_from_slice(&encoded);
+            }
         }
-        self.cells.truncate(filled);
-        self.cells.shrink_to_fit();
-        Ok(self.cells)
+        self.cells.truncate(rows.len() * width);
+        Ok(if is_in_place { self.cells } else { wider })
     }
 
     /// The file and the row, for a message.
@@ -227,6 +263,11 @@ impl Table {
             date_order: None,
             warnings: Vec::new(),
         }
+    }
+
+    /// The rows of a file whose numbers are kept elsewhere.
+    pub(crate) fn without_columns(path: &Path, rows: usize) -> Self {
+        Self { rows, ..Self::new(path, Vec::new()) }
     }
 
     /// The cell that stands for a text in a column.
@@ -336,19 +377,4 @@ fn tidied(text: &str) -> String {
 /// A name without its letter case, its spaces and the punctuation that stands for spaces.
 pub(crate) fn simplified(name: &str) -> String {
     name.nfkc().filter(|&c| !c.is_whitespace() && !"_-.:".contains(c)).flat_map(char::to_lowercase).collect()
-}
-
-/// The position of a name: of the very same one, or else of the only one that is the same once simplified.
-pub(crate) fn find_name(names: &[String], name: &str) -> Result<Option<usize>, String> {
-    let exact = tidied(name);
-    if let Some(position) = names.iter().position(|other| *other == exact) {
-        return Ok(Some(position));
-    }
-    let simple = simplified(name);
-    let alike: Vec<usize> = (0..names.len()).filter(|&at| simplified(&names[at]) == simple).collect();
-    match alike[..] {
-        [] => Ok(None),
-        [only] => Ok(Some(only)),
-        _ => Err(format!("{} could be any of {}", quoted(name), listed(alike.iter().map(|&at| &names[at])))),
-    }
 }

@@ -28,7 +28,7 @@ pub(crate) struct JobFlags {
 }
 
 /// The flags of every command that minimises.
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Solver")]
 pub(crate) struct SolveFlags {
     #[arg(long, help = method_help())]

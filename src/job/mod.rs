@@ -109,6 +109,10 @@ impl<'f> Job<'f> {
         Threads::new(self.flags.threads.map(NonZero::get))
     }
 
+    pub(crate) fn seed(&self) -> u64 {
+        self.flags.seed.unwrap_or(0)
+    }
+
     pub(crate) fn wants_report(&self) -> bool {
         self.report.is_some()
     }

@@ -25,10 +25,6 @@ pub(crate) struct Solved {
 }
 
 impl Solved {
-    pub(crate) fn single(method: &str, solution: Solution) -> Self {
-        Self { runs: vec![Run::new(method, &solution)], solutions: vec![solution], reference: None }
-    }
-
     pub(crate) fn runs(&self) -> &[Run] {
         &self.runs
     }
@@ -70,7 +66,8 @@ impl Job<'_> {
         self.output(flags.checkpoint.as_deref())?;
         let (mut runs, mut solutions) = (Vec::new(), Vec::new());
         for method in methods {
-            let mut solver = self.configure(flags, method, problem());
+            let mut solver =
+                problem().options(flags.options(self.flags)).method(method).interrupt(signals::interrupted);
             if self.wants_report() && variables <= MOST_DRAWN_VARIABLES {
                 solver = solver.keep_iterates();
             }
@@ -91,9 +88,11 @@ impl Job<'_> {
         Ok(Solved { runs, solutions, reference })
     }
 
-    /// A solver with the user's options and method, which answers Ctrl-C.
-    pub(crate) fn configure<'a>(&self, flags: &SolveFlags, method: &str, solver: Solver<'a>) -> Solver<'a> {
-        solver.options(flags.options(self.flags)).method(method).interrupt(signals::interrupted)
+    /// Runs a solve that prepares the one to be reported: with the user's options and first method, but no checkpoint.
+    pub(crate) fn run_aside(&self, flags: &SolveFlags, solver: Solver) -> Result<Solution, cycloid::Error> {
+        let mut options = flags.options(self.flags);
+        options.checkpoint = None;
+        solver.options(options).method(flags.methods()[0]).interrupt(signals::interrupted).run()
     }
 
     fn metered<'a>(&self, flags: &SolveFlags, method: &str, solver: Solver<'a>) -> Solver<'a> {

@@ -5,7 +5,7 @@ use unicode_width::UnicodeWidthStr;
 use crate::error::printable;
 
 /// A table of more rows is cut short. `--json` and `--out` have them all.
-const MOST_ROWS: usize = 60;
+pub(crate) const MOST_ROWS: usize = 60;
 
 /// A number to six significant digits.
 pub(crate) fn number(value: f64) -> String {

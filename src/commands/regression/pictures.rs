@@ -1,0 +1,133 @@
+//! The pictures in the reports of `fit` and `predict`.
+
+use cycloid::Threads;
+
+use super::fit::Fit;
+use super::observations::Observations;
+use super::path::PenaltyPath;
+use super::predict::{Predictions, likeliest};
+use super::summary;
+use crate::error::Result;
+use crate::report::{Figure, Page, Table};
+
+/// A 95 % interval reaches this many standard errors to each side.
+const NORMAL_QUANTILE: f64 = 1.96;
+/// The lines of a path that are drawn, and how many of them the legend names.
+const MOST_LINES: usize = 60;
+const MOST_NAMED_LINES: usize = 6;
+/// The groups of equal size in which predictions are held against what was observed.
+const GROUPS: usize = 20;
+
+pub(super) fn draw_fit(page: &mut Page, fit: &Fit, data: &Observations, threads: &Threads) -> Result<()> {
+    page.subject(&summary::heading(fit)).figure(&coefficients(fit));
+    let predicted = fit.fitted.coefficients()?.predict(&data.features.matrix()?, data.offset.as_deref(), threads)?;
+    page.figure(&calibration(fit, data, &predicted));
+    if let Some(path) = &fit.path {
+        page.figure(&path_lines(fit, path)).figures(validation(path));
+    }
+    let (header, rows) = summary::coefficient_cells(fit);
+    page.table(Table::new(&header, rows));
+    Ok(())
+}
+
+fn coefficients(fit: &Fit) -> Figure {
+    let shown = fit.shown_features(usize::MAX);
+    let names: Vec<&str> = shown.iter().map(|&at| fit.features[at].as_str()).collect();
+    let pick = |value: &dyn Fn(usize) -> f64| shown.iter().map(|&at| value(at)).collect::<Vec<_>>();
+    let (title, units) = ("Coefficients", "Each is per unit of its own feature, so size is not importance.");
+    match (&fit.fitted.coef[..], &fit.inference) {
+        ([coef], Some(inference)) => {
+            let reach = pick(&|at| NORMAL_QUANTILE * inference.standard_errors[at]);
+            Figure::bars_with_errors(
+                title,
+                "coefficient, with its 95 % interval",
+                &names,
+                &pick(&|at| coef[at]),
+                &reach,
+            )
+        }
+        ([coef], None) => Figure::bars(title, "coefficient", &names, &pick(&|at| coef[at])),
+        _ => Figure::bars(title, "largest size over the classes", &names, &pick(&|at| fit.magnitude(at))),
+    }
+    .caption(units)
+}
+
+/// The mean outcome against the mean prediction, in groups of rows with like predictions.
+fn calibration(fit: &Fit, data: &Observations, predicted: &[f64]) -> Figure {
+    let pair = |(row, values): (usize, &[f64])| {
+        let (weight, class) = (data.weights.as_ref().map_or(1.0, |weights| weights[row]), likeliest(values));
+        let outcome = if values.len() > 1 { f64::from(data.target[row] == class as f64) } else { data.target[row] };
+        (weight > 0.0).then_some([values[class], outcome, weight])
+    };
+    let mut rows: Vec<[f64; 3]> = predicted.chunks(fit.fitted.coef.len()).enumerate().filter_map(pair).collect();
+    rows.sort_unstable_by(|a, b| a[0].total_cmp(&b[0]));
+    let means = |part: usize| -> Vec<f64> {
+        let total = |group: &[[f64; 3]]| group.iter().map(|row| row[2]).sum::<f64>();
+        let mean = |group: &[[f64; 3]]| group.iter().map(|row| row[part] * row[2]).sum::<f64>() / total(group);
+        rows.chunks(rows.len().div_ceil(GROUPS)).map(mean).collect()
+    };
+    let (across, up) = match &fit.fitted.classes[..] {
+        [] => ("predicted".into(), format!("observed {}", fit.fitted.target)),
+        _ if fit.fitted.is_softmax() => ("probability of the predicted class".into(), "share that is right".into()),
+        [.., class] => (format!("probability of {class}"), format!("share that is {class}")),
+    };
+    let predictions = means(0);
+    Figure::new("Predicted and observed", &across, &up)
+        .points("", &predictions, &means(1))
+        .guide("", &predictions, &predictions)
+        .caption("Means over groups of the fitted rows, sorted by prediction. A model that fits follows the diagonal.")
+}
+
+/// The name and the values of the penalty that a path is drawn against.
+fn penalty_axis(path: &PenaltyPath) -> (&'static str, Vec<f64>) {
+    let has_l1 = path.points.iter().any(|(penalty, _)| penalty.l1 > 0.0);
+    let values = path.points.iter().map(|(penalty, _)| if has_l1 { penalty.l1 } else { penalty.l2 });
+    (if has_l1 { "l1" } else { "l2" }, values.collect())
+}
+
+fn path_lines(fit: &Fit, path: &PenaltyPath) -> Figure {
+    let (axis, penalties) = penalty_axis(path);
+    let line = |at: usize| path.points.iter().map(|(_, solution)| solution.x[at]).collect::<Vec<_>>();
+    let reach = |at: usize| path.points.iter().map(|(_, solution)| solution.x[at].abs()).fold(0.0, f64::max);
+    let width = fit.features.len();
+    let mut order: Vec<usize> = (0..width * fit.fitted.coef.len()).filter(|&at| reach(at) > 0.0).collect();
+    order.sort_by_cached_key(|&at| std::cmp::Reverse(reach(at).to_bits()));
+    let name = |at: usize| match fit.fitted.classes.get(at / width).filter(|_| fit.fitted.is_softmax()) {
+        Some(class) => format!("{} for {class}", fit.features[at % width]),
+        None => fit.features[at].clone(),
+    };
+    let add = |figure: Figure, (rank, &at): (usize, &usize)| match rank {
+        0..MOST_NAMED_LINES => figure.line(&name(at), &penalties, &line(at)),
+        _ => figure.thin_line("", &penalties, &line(at)),
+    };
+    order.iter().take(MOST_LINES).enumerate().fold(Figure::new("The path", axis, "coefficient").log_x(), add)
+}
+
+fn validation(path: &PenaltyPath) -> Option<Figure> {
+    let ((folds, verdict), (axis, penalties)) = (path.validation.as_ref()?, penalty_axis(path));
+    let edge = |sign: f64| -> Vec<f64> {
+        verdict.mean.iter().zip(&verdict.standard_error).map(|(mean, error)| mean + sign * error).collect()
+    };
+    let figure = Figure::new("Cross-validation", axis, "held-out loss")
+        .log_x()
+        .band("", &penalties, &edge(-1.0), &edge(1.0))
+        .line("", &penalties, &verdict.mean)
+        .same_colour()
+        .points("chosen", &[penalties[verdict.best]], &[verdict.mean[verdict.best]]);
+    Some(figure.caption(&format!("The mean over {folds} folds, with one standard error to each side.")))
+}
+
+pub(super) fn draw_predictions(page: &mut Page, predictions: &Predictions) -> Result<()> {
+    let fitted = predictions.fitted;
+    let greatest: Vec<f64> = predictions.rows().map(|row| row[likeliest(row)]).collect();
+    page.subject(&format!("{} regression of {}", fitted.model, fitted.target)).fact("rows", greatest.len());
+    if fitted.classes.is_empty() {
+        page.figure(&Figure::histogram("Predictions", &fitted.target, &greatest));
+        return Ok(());
+    }
+    let mut counts = vec![0.0; fitted.classes.len()];
+    predictions.rows().for_each(|row| counts[likeliest(row)] += 1.0);
+    page.figure(&Figure::bars("Predicted classes", "rows", &fitted.classes, &counts));
+    page.figure(&Figure::histogram("Confidence", "probability of the predicted class", &greatest));
+    Ok(())
+}
