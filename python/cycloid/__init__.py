@@ -11,6 +11,7 @@ from ._native import __version__ as __version__
 
 if _TYPE_CHECKING:
     from . import models as models
+    from . import sklearn as sklearn
     from ._api import *
 else:
     # The names load on first use, so that the command starts without waiting for SciPy.

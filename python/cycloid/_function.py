@@ -1,6 +1,6 @@
 """A user's function, its derivatives and its bounds, in the form that the native module reads."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -61,7 +61,7 @@ def box(bounds: BoundsLike, x0: Array) -> tuple[Array, Array] | None:
     if isinstance(bounds, Bounds):
         lower, upper = bounds.lb, bounds.ub
     else:
-        pairs = np.array(bounds if hasattr(bounds, "__len__") else list(bounds), dtype=object)
+        pairs = np.array(list(bounds) if isinstance(bounds, Iterator) else bounds, dtype=object)
         if pairs.shape[-1:] != (2,):
             raise ValueError("bounds must be a scipy.optimize.Bounds, or (lower, upper) pairs with None for no bound")
         lower, upper = pairs[..., 0], pairs[..., 1]

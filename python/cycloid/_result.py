@@ -8,7 +8,7 @@ from scipy.optimize import OptimizeResult, OptimizeWarning
 
 from ._arrays import Array
 from ._display import Display
-from ._settings import ProgressLine, Settings
+from ._settings import Settings
 
 __all__ = ["Result", "Trace"]
 
@@ -81,8 +81,7 @@ def result_of(fields: dict[str, Any]) -> Result:
 
 def deliver(result: Result, interruption: BaseException | None, chosen: Settings) -> Result:
     """Give the caller of a public function the warnings and the result, or raise what interrupted the run."""
-    if isinstance(chosen.observer, ProgressLine):
-        chosen.observer.finish()
+    chosen.finish()
     if interruption is not None:
         interruption.result = result  # type: ignore[attr-defined]
         raise interruption

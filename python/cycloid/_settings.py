@@ -42,6 +42,11 @@ class Settings:
     progress: bool = False
     disp: bool = False
 
+    def finish(self) -> None:
+        """End the line of progress, if there is one."""
+        if isinstance(self.observer, ProgressLine) and self.observer.line:
+            print(self.observer.line, file=sys.stderr)
+
 
 def non_negative(value: Any, name: str) -> float:
     """A real number that is zero or more."""
@@ -159,7 +164,3 @@ class ProgressLine:
             self.shown = time.monotonic()
             print(self.line, end="", file=sys.stderr, flush=True)
         return self.then is not None and self.then(x, fun, gap, nit)
-
-    def finish(self) -> None:
-        if self.line:
-            print(self.line, file=sys.stderr)

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from ._function import Call
 from ._result import Result, deliver, result_of
-from ._settings import Options, settings
+from ._settings import Options, Settings, settings
 from .models import Model
 
 __all__ = ["solve"]
@@ -30,7 +30,13 @@ def solve(
     if not isinstance(model, Model):
         raise TypeError(f"solve takes one of cycloid.models, not {type(model).__name__}; a function goes to minimize")
     chosen = settings(method, geometry, tol, callback, options)
+    return deliver(*run(model, x0, chosen), chosen)
+
+
+def run(model: Model, x0: ArrayLike | None, chosen: Settings) -> tuple[Result, BaseException | None]:
+    """The result and the exception that interrupted the run, neither of them yet reported."""
     fields, interruption = model._engine.solve(x0, chosen)
     result = result_of(fields)
+    result["model"] = model._word()
     model._describe(result)
-    return deliver(result, interruption, chosen)
+    return result, interruption

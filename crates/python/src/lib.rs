@@ -11,13 +11,22 @@ mod reports;
 mod solve;
 mod theory;
 
+use std::ffi::OsString;
+
 use pyo3::prelude::*;
+
+/// The command, given its name and arguments. Returns its exit status.
+#[pyfunction]
+fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
+    py.detach(|| cycloid_cli::run(arguments))
+}
 
 #[pymodule]
 fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<model::NativeModel>()?;
     module.add_function(wrap_pyfunction!(solve::minimize, module)?)?;
+    module.add_function(wrap_pyfunction!(run_command, module)?)?;
     add_part(module, "nonnegative", nonnegative::register)?;
     add_part(module, "regression", regression::register)?;
     add_part(module, "reports", reports::register)?;

@@ -2,10 +2,13 @@
 
 use std::cell::RefCell;
 
+use cycloid::operator::{Indices, Matrix, Order, Values};
 use numpy::prelude::*;
 use numpy::{Element, PyArrayDyn};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+
+use crate::error::OrRaise;
 
 /// Keeps arrays alive while slices of them are in use, also with the interpreter released.
 #[derive(Default)]
@@ -30,6 +33,29 @@ impl Loan {
     /// [`slice`](Self::slice) of an argument that may be absent.
     pub fn optional(&self, array: Option<&Bound<PyAny>>) -> PyResult<Option<&[f64]>> {
         array.map(|array| self.slice(array)).transpose()
+    }
+
+    /// What `cycloid._arrays.matrix` returns.
+    pub fn matrix(&self, matrix: &Bound<PyAny>) -> PyResult<Matrix<'_>> {
+        let ((rows, columns), by_rows, values, indices, offsets): (_, bool, _, Option<_>, Option<_>) =
+            matrix.extract()?;
+        let order = if by_rows { Order::RowMajor } else { Order::ColumnMajor };
+        let values = self.values(&values)?;
+        match indices.zip(offsets) {
+            Some((indices, offsets)) => {
+                Matrix::sparse(values, self.indices(&indices)?, self.indices(&offsets)?, rows, columns, order)
+            }
+            None => Matrix::dense(values, rows, columns, order),
+        }
+        .or_raise()
+    }
+
+    fn values(&self, array: &Bound<PyAny>) -> PyResult<Values<'_>> {
+        self.slice::<f32>(array).map(Values::from).or_else(|_| self.slice::<f64>(array).map(Values::from))
+    }
+
+    fn indices(&self, array: &Bound<PyAny>) -> PyResult<Indices<'_>> {
+        self.slice::<i32>(array).map(Indices::from).or_else(|_| self.slice::<i64>(array).map(Indices::from))
     }
 
     /// The references, for an owner that outlives every slice.

@@ -2,6 +2,7 @@
 
 use std::sync::Mutex;
 
+use cycloid::model::Regression;
 use cycloid::{Error, Model, Objective, Solution, Threads};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -21,6 +22,11 @@ pub trait Exposed: Model + Send {
     /// Adds the model's own fields to the result whose point is `x`.
     fn describe(&self, _x: &[f64], _fields: &Bound<PyDict>) -> PyResult<()> {
         Ok(())
+    }
+
+    /// For the functions that only regressions have.
+    fn regression(&self) -> Option<&Regression<'_>> {
+        None
     }
 }
 

@@ -1,5 +1,6 @@
 """What every model has in common."""
 
+import re
 from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import Any
@@ -30,6 +31,12 @@ class Model(ABC):
     @cached_property
     def _engine(self) -> _native.Model:
         return self._build()
+
+    @classmethod
+    def _word(cls) -> str:
+        """The name that all three interfaces use, such as `poisson-inverse`."""
+        own = next(base for base in cls.__mro__ if base.__module__.startswith("cycloid."))
+        return re.sub("(?<=.)(?=[A-Z])", "-", own.__name__).lower()
 
     def _describe(self, result: Result) -> None:  # noqa: B027
         """Add this model's own fields to a result."""
