@@ -4,6 +4,7 @@ mod compare;
 mod completions;
 mod deconvolve;
 mod design;
+mod explorer;
 mod flow;
 mod minimize;
 mod mixture;

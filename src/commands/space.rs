@@ -20,10 +20,11 @@ pub(super) struct SpaceFlags {
     pub domain: Option<String>,
     /// The function h, such as entropy or power:p=3 [default: the one that suits the domain]
     #[arg(long)]
-    pub geometry: Option<String>,
+    pub geometry: Vec<String>,
 }
 
 /// The variables, in the order of `--start`.
+#[derive(Clone)]
 pub(super) struct Space {
     pub names: Vec<String>,
     pub x0: Vec<f64>,
@@ -34,6 +35,16 @@ pub(super) struct Space {
 
 impl SpaceFlags {
     pub(super) fn resolve(&self) -> Result<Space> {
+        require!(
+            self.geometry.len() <= 1,
+            "--geometry is given {} times; only flow takes several",
+            self.geometry.len()
+        );
+        Ok(self.resolve_each()?.remove(0))
+    }
+
+    /// The variables in each geometry that is named, or in the default one.
+    pub(super) fn resolve_each(&self) -> Result<Vec<Space>> {
         let (mut names, mut x0) = (Vec::new(), Vec::new());
         for (name, value) in assignments("--start", "x=-1.2,y=1", &self.start)? {
             names.push(name.to_owned());
@@ -47,7 +58,9 @@ impl SpaceFlags {
             }
             _ => Some(self.bounded(&names)?),
         };
-        Ok(Space { names, x0, domain, geometry: self.geometry.clone() })
+        let plain = Space { names, x0, domain, geometry: None };
+        let named = |geometry: &String| Space { geometry: Some(geometry.clone()), ..plain.clone() };
+        Ok(if self.geometry.is_empty() { vec![plain] } else { self.geometry.iter().map(named).collect() })
     }
 
     fn bounded(&self, names: &[String]) -> Result<Domain> {

@@ -1,12 +1,165 @@
-//! Methods that integrate the flow.
+//! Minimising by integrating the flow: `euler`, `runge-kutta` and `symplectic`.
+//!
+//! With a step each is the bare scheme, which has no guarantee: a mode of curvature λ oscillates at
+//! ω = √(λ e^(2α+β)/m), and grows once ωδ passes 2 (2√2 for Runge-Kutta). Without one, see [`pacing`].
 
-use super::Spelling;
-use crate::Error;
-use crate::spec::Entry;
+mod pacing;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Choice, Spelling, named, resumable};
+use crate::error::require;
+use crate::flow::equation::{Equation, Phase};
+use crate::flow::integrator::{Integrator, NAIVE_KEYS, SYMPLECTIC_KEYS, Scheme, Stages};
+use crate::schedule::Polynomial;
+use crate::spec::{Entry, Spec};
+use crate::vector::{dot_difference, norm, squared_distance};
+use crate::{Error, Halt, Iterate, Method, Problem, Schedule, UserError};
+use pacing::Pacing;
 
 pub(super) const EULER: Spelling =
-    Entry { name: "euler", keys: &[], build: |_| Err(Error::Input("not available".into())) };
-pub(super) const RUNGE_KUTTA: Spelling =
-    Entry { name: "runge-kutta", keys: &[], build: |_| Err(Error::Input("not available".into())) };
-pub(super) const SYMPLECTIC: Spelling =
-    Entry { name: "symplectic", keys: &[], build: |_| Err(Error::Input("not available".into())) };
+    Entry { name: "euler", keys: NAIVE_KEYS, build: |spec| Dynamics::spelled(Integrator::euler(spec)?, spec) };
+pub(super) const RUNGE_KUTTA: Spelling = Entry {
+    name: "runge-kutta",
+    keys: NAIVE_KEYS,
+    build: |spec| Dynamics::spelled(Integrator::runge_kutta(spec)?, spec),
+};
+pub(super) const SYMPLECTIC: Spelling = Entry {
+    name: "symplectic",
+    keys: SYMPLECTIC_KEYS,
+    build: |spec| Dynamics::spelled(Integrator::symplectic(spec)?, spec),
+};
+
+/// Temporal looping winds the clock back by this factor, but not below this time (Duruisseaux and Leok, 2023).
+const LOOP: (f64, f64) = (0.8, 1e-3);
+
+/// What follows a move that went uphill.
+#[derive(Clone, Copy, PartialEq)]
+enum Restart {
+    Never,
+    /// The momentum is dropped and the clock runs on.
+    Momentum,
+    /// The flow starts again from x.
+    Whole,
+}
+
+struct Dynamics {
+    integrator: Integrator,
+    schedule: Box<dyn Schedule + Send>,
+    mass: f64,
+    t0: Option<f64>,
+    restart: Restart,
+    looping: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+struct State {
+    phase: Phase,
+    /// The state before the step.
+    before: Phase,
+    stages: Stages,
+    t0: f64,
+    pacing: Pacing,
+}
+
+impl Dynamics {
+    fn spelled(mut integrator: Integrator, spec: &Spec) -> Result<Choice<'static>, Error> {
+        let (name, mass) = (&integrator.name, spec.number("mass")?.unwrap_or(1.0));
+        require!(mass >= 0.0, "{name}: mass must be zero or a positive number");
+        let restart = match spec.text("restart").map(str::to_ascii_lowercase).as_deref() {
+            None if integrator.step.is_some() => Restart::Never,
+            Some("false") => Restart::Never,
+            None | Some("true") => Restart::Whole,
+            Some("momentum") => Restart::Momentum,
+            Some(_) => return Err(Error::Input(format!("{name}: restart must be true, false or momentum"))),
+        };
+        let (t0, looping) = (spec.number("t0")?, spec.flag("looping")?.unwrap_or(false));
+        let schedule = integrator.schedule.take().unwrap_or_else(|| Box::new(Polynomial::default()));
+        named(Self { integrator, schedule, mass, t0, restart, looping })
+    }
+
+    fn equation(&self) -> Equation<'_> {
+        Equation { schedule: &*self.schedule, mass: self.mass, rescaling: 0.0 }
+    }
+
+    /// The earliest time from which the scheme is sound: pδ for the naive ones, where δe^α has fallen to 1.
+    fn usual_start(&self) -> Result<f64, UserError> {
+        let Some(step) = self.integrator.step else { return Ok(0.0) };
+        Ok(match self.integrator.scheme {
+            _ if !self.schedule.is_singular(0.0)? => 0.0,
+            Scheme::Leapfrog | Scheme::Composed => 0.0,
+            Scheme::Direct { .. } => step,
+            Scheme::Euler | Scheme::RungeKutta => step * step * self.schedule.at(step)?.alpha.exp(),
+        })
+    }
+
+    fn fixed_step(&self, problem: &mut Problem, state: &mut State, step: f64) -> Result<(), Halt> {
+        let (equation, State { phase, stages, .. }) = (self.equation(), state);
+        let to = self.integrator.next_time(&equation, phase.t, step)?;
+        let outcome = self.integrator.scheme.advance(&equation, problem, phase, stages, to);
+        outcome.map_err(|stop| stop.at(to, "shorten the step, or leave it out"))
+    }
+
+    /// Winds the clock back once the next kick would outweigh the last move.
+    fn wind_back(&self, problem: &mut Problem, State { phase, before, .. }: &mut State) -> Result<(), Halt> {
+        let (t, step, moved) = (before.t, phase.t - before.t, squared_distance(&phase.x, &before.x).sqrt());
+        let at = self.schedule.at(phase.t)?;
+        if step * step * (2.0 * at.alpha + at.beta).exp() * phase.t.powi(3) * norm(&phase.grad) > t * moved {
+            phase.t = (LOOP.0 * phase.t).max(LOOP.1);
+            if matches!(self.integrator.scheme, Scheme::Direct { .. }) {
+                // That scheme's own momentum is r = e^γ (w − ∇h(x)), which the clock leaves alone.
+                phase.grow_momentum(problem, (at.gamma - self.schedule.at(phase.t)?.gamma).exp_m1())?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Method for Dynamics {
+    type State = State;
+
+    fn name(&self) -> String {
+        self.integrator.name.clone()
+    }
+
+    fn is_textbook(&self) -> bool {
+        self.integrator.step.is_some()
+    }
+
+    fn start(&self, problem: &mut Problem, now: &mut Iterate) -> Result<State, Halt> {
+        self.integrator.check(&self.equation(), problem)?;
+        let t0 = self.t0.map_or_else(|| self.usual_start(), Ok)?;
+        let is_defined = self.schedule.at(t0 + self.integrator.step.unwrap_or(LOOP.1).min(LOOP.1))?.is_finite();
+        require!(is_defined, "{}: the schedule is not defined from t0 = {t0}", self.integrator.name);
+        let mut phase = Phase::at_rest(problem, &now.x, t0)?;
+        phase.fun = now.fun;
+        phase.grad.copy_from_slice(&now.grad);
+        let pacing = Pacing::new(problem, &mut phase)?;
+        Ok(State { before: phase.clone(), phase, stages: Stages::new(now.x.len()), t0, pacing })
+    }
+
+    fn step(&self, problem: &mut Problem, state: &mut State, now: &mut Iterate) -> Result<(), Halt> {
+        state.before.copy_from(&state.phase);
+        let has_slowed = match self.integrator.step {
+            Some(step) => self.fixed_step(problem, state, step).map(|()| false)?,
+            None => pacing::step(self, problem, state)?,
+        };
+        if self.looping {
+            self.wind_back(problem, state)?;
+        }
+        let State { phase, before, .. } = state;
+        if self.restart != Restart::Never && (has_slowed || dot_difference(&phase.grad, &phase.x, &before.x) > 0.0) {
+            phase.stop(problem)?;
+            state.pacing.restart(phase.fun);
+            if self.restart == Restart::Whole {
+                phase.t = state.t0;
+            }
+        }
+        now.x.copy_from_slice(&phase.x);
+        now.grad.copy_from_slice(&phase.grad);
+        (now.fun, now.has_grad) = (phase.fun, true);
+        Ok(())
+    }
+
+    resumable!();
+}

@@ -1,0 +1,213 @@
+//! The flow for a small mass, by exponential collocation (Hochbruck and Ostermann, 2010).
+//!
+//! On the clock σ = ∫e^α the only stiff part is m dx/dσ = z − x, which is linear and scalar. Within a step z and
+//! dw/dσ are polynomials in σ, for which x and w are known exactly; their values at the nodes are found by
+//! iteration. No Jacobian is needed, and the cost does not grow as m tends to 0.
+
+use std::f64::consts::PI;
+
+use super::course::Course;
+use super::equation::{Rates, Stop, refusal};
+use crate::Halt;
+use crate::vector::{add_scaled, scale};
+
+/// Chebyshev and Lobatto's points, both ends included.
+const NODES: usize = 9;
+/// The size on [0, 1] of the last Chebyshev term of a polynomial whose leading coefficient is 1.
+const LAST_TERM: f64 = 2.0 / (1 << (2 * (NODES - 1))) as f64;
+/// An iteration that needs more sweeps than this is cheaper with a shorter step.
+const MAX_SWEEPS: usize = 12;
+
+/// A vector for each node, or for each power of the share u of the step.
+type Table = [Vec<f64>; NODES];
+
+struct Collocation {
+    t: f64,
+    x: Vec<f64>,
+    w: Vec<f64>,
+    /// ∫e^α over the step, and the share of it at each node.
+    length: f64,
+    shares: [f64; NODES],
+    /// The coefficients of z and of dw/dσ.
+    z: Table,
+    force: Table,
+    /// w at the nodes.
+    duals: Table,
+    velocity: Vec<f64>,
+}
+
+/// Turns values at the nodes into the coefficients of the powers of u (Björck and Pereyra, 1970).
+fn interpolate(shares: &[f64; NODES], table: &mut Table) {
+    for k in 1..NODES {
+        for j in (k..NODES).rev() {
+            let (before, after) = table.split_at_mut(j);
+            add_scaled(&mut after[0], -1.0, &before[j - 1]);
+            scale(&mut after[0], (shares[j] - shares[j - k]).recip());
+        }
+    }
+    for k in (0..NODES - 1).rev() {
+        for j in k..NODES - 1 {
+            let (before, after) = table.split_at_mut(j + 1);
+            add_scaled(&mut before[j], -shares[k], &after[0]);
+        }
+    }
+}
+
+/// ψₖ = s∫₀¹ e^(−s(1−r)) rᵏ dr: how much of a rise as uᵏ in z has reached x after s relaxation times.
+fn responses(s: f64) -> [f64; NODES] {
+    /// Above this the recurrence ψₖ = 1 − kψₖ₋₁/s is stable upwards, and below it the series is short.
+    const CROSSOVER: f64 = NODES as f64;
+    const SERIES_TERMS: u32 = 50;
+    let mut psi = [-(-s).exp_m1(); NODES];
+    for k in 1..NODES {
+        psi[k] = if s > CROSSOVER {
+            1.0 - k as f64 * psi[k - 1] / s
+        } else {
+            let terms = (0..SERIES_TERMS).map(f64::from).scan(1.0, |power, j| {
+                let term = *power / (k as f64 + j + 1.0);
+                *power *= s / (j + 1.0);
+                Some(term)
+            });
+            s * (-s).exp() * terms.sum::<f64>()
+        };
+    }
+    psi
+}
+
+impl Collocation {
+    fn dual_at(&self, u: f64, out: &mut [f64]) {
+        out.copy_from_slice(&self.w);
+        (1..).zip(&self.force).for_each(|(k, force)| add_scaled(out, self.length * u.powi(k) / f64::from(k), force));
+    }
+
+    /// Sets x, and dx/dσ in a form that does not divide a rounded z − x by the mass.
+    fn position_at(&mut self, u: f64, mass: f64, out: &mut [f64]) {
+        let (sigma, s) = (self.length * u, self.length * u / mass);
+        let (psi, remaining) = (responses(s), (-s).exp());
+        for (i, (out, velocity)) in out.iter_mut().zip(&mut self.velocity).enumerate() {
+            let lag = remaining * (self.z[0][i] - self.x[i]);
+            (*out, *velocity) = (self.z[0][i] - lag, lag / mass);
+        }
+        for k in 1..NODES {
+            let power = u.powi(k as i32);
+            add_scaled(out, power * psi[k], &self.z[k]);
+            add_scaled(&mut self.velocity, power * k as f64 * psi[k - 1] / sigma, &self.z[k]);
+        }
+    }
+
+    /// Solves the step that ends at `to`, and returns its error in units of the tolerance.
+    fn attempt(&mut self, course: &mut Course, to: f64, opening: &[Vec<f64>; 2]) -> Result<f64, Stop> {
+        let (equation, tolerance, absolute) = (course.equation, course.tolerance, course.absolute_tolerances());
+        let mut rates = [Rates::default(); NODES];
+        self.length = equation.schedule.drift(self.t, to)?;
+        for (j, rates) in rates.iter_mut().enumerate().skip(1) {
+            let t = self.t + (to - self.t) * 0.5 * (1.0 - (PI * j as f64 / (NODES - 1) as f64).cos());
+            (*rates, self.shares[j]) = (equation.rates(t)?, equation.schedule.drift(self.t, t)? / self.length);
+        }
+        // The first guess freezes the gradient.
+        let opening_weight = equation.rates(self.t).map(|rates| rates.push / rates.pull)?;
+        for (j, force) in self.force.iter_mut().enumerate() {
+            force.copy_from_slice(&opening[1]);
+            scale(force, if j == 0 { 1.0 } else { rates[j].push / rates[j].pull / opening_weight });
+        }
+        let relative = |half: usize, error: f64, value: f64| error.abs() / (absolute[half] + tolerance * value.abs());
+        for sweep in 0..MAX_SWEEPS {
+            interpolate(&self.shares, &mut self.force);
+            self.z[0].copy_from_slice(&opening[0]);
+            let mut change: f64 = 0.0;
+            for j in 1..NODES {
+                self.dual_at(self.shares[j], &mut course.phase.w);
+                let changes = course.phase.w.iter().zip(&self.duals[j]).zip(&self.w);
+                change = changes
+                    .fold(change, |most, ((new, old), w)| most.max(relative(1, new - old, w.abs().max(new.abs()))));
+                self.duals[j].copy_from_slice(&course.phase.w);
+                course.phase.settle(course.problem)?;
+                self.z[j].copy_from_slice(&course.phase.z.primal);
+            }
+            interpolate(&self.shares, &mut self.z);
+            if sweep > 0 && change <= 1.0 {
+                let (last, reach) = (NODES - 1, (self.length / equation.mass).min(1.0));
+                let error = |i: usize| {
+                    let (x, w) = (
+                        self.x[i].abs().max(course.phase.z.primal[i].abs()),
+                        self.w[i].abs().max(self.duals[last][i].abs()),
+                    );
+                    relative(0, reach * self.z[last][i], x).max(relative(
+                        1,
+                        self.length * self.force[last][i] / NODES as f64,
+                        w,
+                    ))
+                };
+                return Ok(LAST_TERM * (0..self.x.len()).map(error).fold(0.0, f64::max));
+            }
+            self.force[0].copy_from_slice(&opening[1]);
+            for (j, &rates) in rates.iter().enumerate().skip(1) {
+                self.position_at(self.shares[j], equation.mass, &mut course.phase.x);
+                course.phase.w.copy_from_slice(&self.duals[j]);
+                course.force(rates, &mut self.force[j])?;
+                scale(&mut self.force[j], rates.pull.recip());
+            }
+        }
+        Ok(f64::INFINITY)
+    }
+
+    /// Puts the state at a time within the solved step into the phase of `course`.
+    fn load(&mut self, course: &mut Course, t: f64) -> Result<(), Stop> {
+        let u = course.equation.schedule.drift(self.t, t)? / self.length;
+        (course.phase.t, course.phase.fun) = (t, f64::NAN);
+        self.dual_at(u, &mut course.phase.w);
+        self.position_at(u, course.equation.mass, &mut course.phase.x);
+        scale(&mut self.velocity, course.equation.rates(t)?.pull);
+        Ok(())
+    }
+
+    /// Takes the state of `course` as the start of a step, with z and dw/dσ there.
+    fn open(&mut self, course: &mut Course, [z, force]: &mut [Vec<f64>; 2]) -> Result<(), Stop> {
+        self.t = course.phase.t;
+        self.x.copy_from_slice(&course.phase.x);
+        self.w.copy_from_slice(&course.phase.w);
+        course.derivative(&mut self.velocity, force)?;
+        scale(force, course.equation.rates(self.t)?.pull.recip());
+        z.copy_from_slice(&course.phase.z.primal);
+        Ok(())
+    }
+
+    fn accept(&mut self, course: &mut Course, to: f64, opening: &mut [Vec<f64>; 2]) -> Result<(), Stop> {
+        while let Some(due) = course.due(to) {
+            self.load(course, due)?;
+            course.record(Some(&self.velocity))?;
+        }
+        self.load(course, to)?;
+        self.open(course, opening)?;
+        course.learn_sizes(&self.x, &self.w);
+        Ok(course.watch(to, &self.x)?)
+    }
+}
+
+/// Continues from the state of `course` to its last time.
+pub(super) fn solve(course: &mut Course, mut step: f64) -> Result<(), Halt> {
+    let zeros = || vec![0.0; course.problem.dimension()];
+    let table = || std::array::from_fn(|_| zeros());
+    let (x, w, velocity, mut opening) = (zeros(), zeros(), zeros(), [zeros(), zeros()]);
+    let (z, force, duals) = (table(), table(), table());
+    let mut solver = Collocation { t: 0.0, x, w, length: 0.0, shares: [0.0; NODES], z, force, duals, velocity };
+    let (start, end) = (course.times[0], course.end());
+    solver.open(course, &mut opening).map_err(|stop| stop.at(start, "start elsewhere"))?;
+    // Growth is slow just after a failure, since the iteration fails abruptly where the error gives no warning.
+    let mut greatest_growth = 2.0;
+    while solver.t < end {
+        let (to, mut error) = (if solver.t + 1.01 * step >= end { end } else { solver.t + step }, f64::INFINITY);
+        let refused = refusal(solver.attempt(course, to, &opening).map(|measured| error = measured))?;
+        let ideal_growth = 0.8 * error.powf(-1.0 / (NODES - 1) as f64);
+        step = (to - solver.t) * ideal_growth.max(0.5).min(greatest_growth);
+        if error <= 1.0 {
+            solver.accept(course, to, &mut opening).map_err(|stop| stop.at(to, "lower rtol"))?;
+            greatest_growth = (1.05 * greatest_growth).min(2.0);
+        } else if step <= 100.0 * f64::EPSILON * solver.t.abs() || !step.is_normal() {
+            return Err(course.breakdown(solver.t, &solver.x, refused));
+        } else {
+            greatest_growth = 1.0;
+        }
+    }
+    Ok(())
+}
