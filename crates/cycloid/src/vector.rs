@@ -1,7 +1,7 @@
 //! Arithmetic on slices of equal length.
 
 /// Independent partial sums, which let the compiler vectorise a reduction without reordering it.
-const LANES: usize = 8;
+pub const LANES: usize = 8;
 
 /// Σ term(aᵢ, bᵢ).
 #[inline(always)]
@@ -14,7 +14,12 @@ pub fn sum_pairs(a: &[f64], b: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
         }
     }
     let rest: f64 = a_rest.iter().zip(b_rest).map(|(&a, &b)| term(a, b)).sum();
-    ((sums[0] + sums[4]) + (sums[2] + sums[6])) + ((sums[1] + sums[5]) + (sums[3] + sums[7])) + rest
+    total_of(sums) + rest
+}
+
+#[inline(always)]
+pub fn total_of(sums: [f64; LANES]) -> f64 {
+    ((sums[0] + sums[4]) + (sums[2] + sums[6])) + ((sums[1] + sums[5]) + (sums[3] + sums[7]))
 }
 
 pub fn dot(a: &[f64], b: &[f64]) -> f64 {

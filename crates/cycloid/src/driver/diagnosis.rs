@@ -1,8 +1,53 @@
-//! The likely cause of a stall, for its message.
+//! The likely cause of a stall, and the wrong gradient that would otherwise pass for a success.
+
+use rand::RngExt;
 
 use super::Plan;
-use crate::vector::{combine, dot, norm};
+use crate::objective::Certificate;
+use crate::problem::magnitude;
+use crate::vector::{combine, dot, dot_difference, norm};
 use crate::{Halt, Iterate, Problem};
+
+/// The trial move, in sizes of each variable. The trapezoid rule errs by its cube, and rounding does not depend on it.
+const TRIAL_MOVE: f64 = 1e-5;
+/// A missed decrease counts if it is this many times the accuracy asked for.
+const CLEAR_MISS: f64 = 100.0;
+
+/// Ends the run if the gradient vanishes at `now` only because it is not that of f.
+///
+/// One call compares the change of f over a small random move with the integral of the gradient. If the difference
+/// promises a clear decrease, a second call must find it, so noise in f raises no alarm.
+pub(super) fn audit_gradient(problem: &mut Problem, now: &Iterate) -> Result<(), Halt> {
+    let is_users = problem.has_exact_gradient() && problem.certificate() == Certificate::None;
+    if !(is_users && now.has_grad && problem.domain().is_rectangular()) {
+        return Ok(());
+    }
+    let mut near = now.clone();
+    for (i, x) in near.x.iter_mut().enumerate() {
+        let (lower, upper) = problem.domain().bounds(i);
+        let step = TRIAL_MOVE * magnitude(*x, problem.x0()[i]) * problem.rng.random_range(-1.0..1.0);
+        *x = [*x + step, *x - step].into_iter().find(|x| (lower..=upper).contains(x)).unwrap_or(*x);
+    }
+    near.differentiate(problem)?;
+    let [first, last] = [&now.grad, &near.grad].map(|grad| dot_difference(grad, &near.x, &now.x));
+    let change = (near.fun - problem.penalty(&near.x)) - (now.fun - problem.penalty(&now.x));
+    let excess = change - f64::midpoint(first, last);
+    let t = -excess.signum() * (excess / (last - first)).abs().min(0.01 / TRIAL_MOVE);
+    let promised = -0.5 * t * excess;
+    if near.has_grad && promised > CLEAR_MISS * problem.accuracy {
+        near.x.iter_mut().zip(&now.x).for_each(|(near, x)| *near = x + t * (*near - x));
+        let is_inside = problem.region.project(&mut near.x);
+        let gain = if is_inside { now.fun - problem.value(&near.x)? } else { 0.0 };
+        let explained = -dot_difference(&now.grad, &near.x, &now.x) + problem.penalty(&now.x) - problem.penalty(&near.x);
+        if gain - explained.max(0.0) > 0.5 * promised {
+            return Err(Halt::stalled(format!(
+                "the gradient is probably wrong, or f has a kink here: it shows no way down, yet f is lower by \
+                 {gain:.1e} close by; compare it with finite differences"
+            )));
+        }
+    }
+    Ok(())
+}
 
 pub(super) fn explain_stall(problem: &mut Problem, now: &mut Iterate, plan: &Plan) -> Result<String, Halt> {
     if let Some(gap) = problem.gap(problem.best.fun).filter(|_| plan.is_model) {

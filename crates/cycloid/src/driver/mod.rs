@@ -161,7 +161,7 @@ impl Run<'_, '_, '_> {
         let state = self.state.as_mut().expect("`begin` made the state");
         self.method.step(self.problem, state, &mut self.now)?;
         self.count_iteration()?;
-        self.stopping.watch(self.problem, &self.now, self.method.is_textbook())
+        self.stopping.watch(self.problem, &self.now, self.method)
     }
 
     fn count_iteration(&mut self) -> Result<(), Halt> {
@@ -183,6 +183,9 @@ impl Run<'_, '_, '_> {
         let confirmed = self.method.confirm(self.problem, state, &mut self.now)?;
         if self.now.fun < before && self.now.k < self.plan.options.max_iterations.unwrap_or(DEFAULT_MAX_ITERATIONS) {
             self.count_iteration()?;
+        }
+        if confirmed && !self.plan.is_model {
+            diagnosis::audit_gradient(self.problem, &self.now)?;
         }
         Ok(confirmed)
     }

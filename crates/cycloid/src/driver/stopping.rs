@@ -9,10 +9,11 @@
 //!
 //! None of them depends on the units of f or of any variable.
 
+use super::AnyState;
 use crate::method::quasi_newton;
 use crate::objective::Certificate;
 use crate::vector::{max_abs, sum_pairs};
-use crate::{Halt, Iterate, Outlook, Problem, Reason};
+use crate::{Halt, Iterate, Method, Outlook, Problem, Reason};
 
 /// Values or points this many times larger than at the start have run away.
 const RUNAWAY: f64 = 1e20;
@@ -58,7 +59,8 @@ impl Stopping {
     }
 
     /// Ends a run that has blown up, fallen without bound or stopped making progress.
-    pub fn watch(&mut self, problem: &Problem, now: &Iterate, is_textbook: bool) -> Result<(), Halt> {
+    pub fn watch(&mut self, problem: &Problem, now: &Iterate, method: &dyn Method<State = AnyState>) -> Result<(), Halt> {
+        let is_textbook = method.is_textbook();
         let far = RUNAWAY * self.f0.abs().max(1.0);
         let size = max_abs(&now.x);
         let has_left = size > RUNAWAY && size > RUNAWAY * max_abs(problem.x0());
@@ -83,7 +85,8 @@ impl Stopping {
         }
         self.record = (self.record.0.min(now.fun), self.record.1.max(bound));
         let idle = now.k - self.last_progress;
-        if !is_textbook && idle > LONGEST_IDLE.max(self.last_progress) && now.outlook != Outlook::Unfinished {
+        let may_idle = is_textbook || method.is_noisy() || now.outlook == Outlook::Unfinished;
+        if !may_idle && idle > LONGEST_IDLE.max(self.last_progress) {
             self.last_progress = now.k;
             return Err(Halt::stalled(format!("{idle} iterations brought no progress")));
         }

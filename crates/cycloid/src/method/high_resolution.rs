@@ -101,7 +101,9 @@ impl Method for HighResolution {
             }
             *k = if next.has_grad { *k } else { 0 };
         }
-        if next.x == now.x && *k == 0 {
+        if *k > 0 {
+            size.restrain();
+        } else if next.x == now.x {
             size.note_standstill()?;
         }
         let is_uphill = next.fun > now.fun || dot_difference(&now.grad, &next.x, &now.x) >= 0.0;

@@ -97,6 +97,11 @@ pub trait Method {
         false
     }
 
+    /// Whether its values wander by design, so that a long wait for a lower one is no stall.
+    fn is_noisy(&self) -> bool {
+        false
+    }
+
     /// What has run, for the result, if that is more than [`name`](Self::name) in the problem's geometry.
     fn describe(&self, _state: &Self::State) -> Option<String> {
         None
@@ -160,6 +165,10 @@ impl<M: Method> Method for Erased<M> {
 
     fn is_textbook(&self) -> bool {
         self.0.is_textbook()
+    }
+
+    fn is_noisy(&self) -> bool {
+        self.0.is_noisy()
     }
 
     fn describe(&self, state: &Self::State) -> Option<String> {

@@ -96,7 +96,9 @@ impl Method for Relativistic {
                 return self.step(problem, state, now);
             }
         }
-        if next.x == now.x && *k == 0 {
+        if *k > 0 {
+            size.restrain();
+        } else if next.x == now.x {
             size.note_standstill()?;
         }
         let is_uphill = next.fun > now.fun || dot_difference(&y.grad, &next.x, &now.x) >= 0.0;

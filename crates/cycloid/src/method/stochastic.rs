@@ -57,6 +57,10 @@ impl Method for Noisy {
         self.step.is_some()
     }
 
+    fn is_noisy(&self) -> bool {
+        true
+    }
+
     fn start(&self, problem: &mut Problem, now: &mut Iterate) -> Result<State, Halt> {
         let z = problem.mirror(&now.x)?;
         let size = Some(norm(&now.x)).filter(|&size| size > 0.0).unwrap_or(1.0);

@@ -151,7 +151,9 @@ impl Differences {
             }
         }
         let (mut slope, mut last_factor) = (f64::NAN, 1.0);
-        let sharp = (SHARP_BEND * fun.abs().max(self.first_size)).max(RESOLVED * RESOLVED * noise);
+        // A small f may be a difference of large terms, until its noise has been measured.
+        let size_of_terms = if self.noise > 0.0 { fun.abs() } else { fun.abs().max(self.first_size) };
+        let sharp = (SHARP_BEND * size_of_terms).max(RESOLVED * RESOLVED * noise);
         for _ in 0..MOST_ATTEMPTS {
             let stencil = self.stencil(problem, line, fun, width(step))?;
             let factor = match &stencil {

@@ -10,6 +10,8 @@ use crate::{Halt, Iterate, Problem};
 /// The growth of the step in each iteration, before and after the first step that was too long.
 const FIRST_GROWTH: f64 = 4.0;
 const LATER_GROWTH: f64 = 1.1;
+/// A move that is mostly momentum hides the stiff directions from the lemma until they have become unstable.
+const GROWTH_UNDER_MOMENTUM: f64 = 1.002;
 /// More failures in a row than this have taken the step through every scale of a double.
 const MOST_FAILURES: usize = 100;
 
@@ -73,6 +75,13 @@ impl StepSize {
             return Ok(true);
         }
         self.shorten(allowed / excess).map(|()| false)
+    }
+
+    /// Takes back most of the last growth, after a step that was tested along the momentum and not the gradient.
+    pub fn restrain(&mut self) {
+        if !self.is_fixed && self.growth == LATER_GROWTH {
+            self.step *= GROWTH_UNDER_MOMENTUM / LATER_GROWTH;
+        }
     }
 
     /// After a step that left the domain of f or of the mirror map.

@@ -161,7 +161,7 @@ impl Method for QuasiNewton {
     }
 
     fn confirm(&self, problem: &mut Problem, state: &mut State, now: &mut Iterate) -> Result<bool, Halt> {
-        if state.sharpen(problem, now)? {
+        if problem.gradient_is_rough() && state.sharpen(problem, now)? {
             return Ok(false);
         }
         if problem.is_convex() || !saddle::escape(problem, now, saddle::FEW_PRODUCTS)? {
