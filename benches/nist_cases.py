@@ -1,0 +1,32 @@
+"""NIST's nonlinear regressions as plain sums of squares, with gradients by the complex step."""
+
+import re
+
+import numpy as np
+
+STEP = 1e-60
+
+
+class Regression:
+    def __init__(self, path):
+        text = path.read_text(encoding="ascii")
+        self.name = path.stem
+        model = re.search(r"^ *(y|log\[y\]) *=(.*?)\+ +e *$", text, re.DOTALL | re.MULTILINE)
+        self.formula = compile(" ".join(model[2].translate(str.maketrans("[]", "()")).split()), self.name, "eval")
+        self.starts = np.array(re.findall(r"^ *b\d = *(\S+) +(\S+)", text, re.MULTILINE), dtype=float).T
+        self.certified = float(re.search(r"Residual Sum of Squares: *(\S+)", text)[1])
+        y, *columns = np.loadtxt(text.splitlines()[60:]).T
+        self.y = y if model[1] == "y" else np.log(y)
+        self.names = vars(np) | {"x": columns[0]} | {f"x{i + 1}": column for i, column in enumerate(columns)}
+
+    def residuals(self, b):
+        return eval(self.formula, self.names, {f"b{i + 1}": value for i, value in enumerate(b)}) - self.y
+
+    def value_and_grad(self, b):
+        residuals = self.residuals(b)
+        jacobian = self.residuals((b[:, None] + 1j * STEP * np.eye(len(b)))[:, :, None]).imag / STEP
+        return residuals @ residuals, 2 * jacobian @ residuals
+
+    def is_solved(self, fun):
+        # The certified sum of Lanczos1 is below the rounding of its data.
+        return fun < 1e-20 if self.name == "Lanczos1" else abs(fun / self.certified - 1) <= 1e-4
