@@ -20,14 +20,17 @@ pub(super) fn read(path: &Path, text: Text, flags: &ReadFlags) -> Result<Table> 
         has_record = advance(&mut records)?;
     }
     let mut table = Table::new(path, column_names(path, &records, &layout)?);
-    table.warn_about_file(layout.warning.as_deref());
+    layout.warnings.iter().for_each(|warning| table.warn_about_file(warning));
     if layout.header_line.is_some() {
         has_record = advance(&mut records)?;
     }
-    let mut rows = Rows { path, layout: &layout, table, scratch: Vec::new() };
+    let mut rows = Rows { path, layout: &layout, verbatim: table.verbatim(flags), table, scratch: Vec::new() };
     while has_record {
         rows.push(&records)?;
         has_record = advance(&mut records)?;
+    }
+    if rows.table.width() == 1 && rows.table.has_skipped_lines() {
+        rows.table.warn_about_file("empty lines, which in a single column may be missing values, are left out");
     }
     Ok(rows.table)
 }
@@ -44,7 +47,7 @@ fn column_names(path: &Path, records: &Records<impl BufRead>, layout: &Layout) -
     // `numpy.savetxt` writes its header as a comment.
     match names.first().and_then(|first| first.strip_prefix('#')) {
         Some("") if layout.delimiter == b' ' => drop(names.remove(0)),
-        Some(name) if name.starts_with(' ') && !name.starts_with(" of ") => names[0] = name.to_owned(),
+        Some(name) if name.starts_with(' ') => names[0] = name.to_owned(),
         _ => {}
     }
     Ok(names)
@@ -61,6 +64,7 @@ struct Rows<'a> {
     path: &'a Path,
     layout: &'a Layout,
     table: Table,
+    verbatim: Vec<bool>,
     scratch: Vec<u8>,
 }
 
@@ -68,8 +72,9 @@ impl Rows<'_> {
     fn push(&mut self, records: &Records<impl BufRead>) -> Result<()> {
         let (width, line) = (self.table.width(), records.line());
         let first = records.fields().next().unwrap_or_default();
-        let is_comment = first.starts_with(b"#") && records.fields().filter(|field| !field.is_empty()).count() == 1;
-        if records.fields().all(<[u8]>::is_empty) || is_fence(first) || (is_comment && !is_error_cell(first)) {
+        let is_comment =
+            first.starts_with(b"# ") && !records.fields().skip(1).any(|field| number::plain(field).is_some());
+        if records.fields().all(<[u8]>::is_empty) || is_fence(first) || (is_comment && width > 1) {
             return Ok(());
         }
         reserve(&mut self.table.cells, width, self.path)?;
@@ -77,6 +82,7 @@ impl Rows<'_> {
         let mut count = 0;
         for field in fields.by_ref().take(width) {
             let cell = match self.quick_number(field) {
+                _ if self.verbatim[count] => self.table.text_cell(decoded(self.path, line, field)?, count)?,
                 Some(number) => number,
                 None => self.other_cell(field, count, line)?,
             };
@@ -133,8 +139,4 @@ impl Rows<'_> {
         );
         self.table.text_cell(text, column)
     }
-}
-
-fn is_error_cell(field: &[u8]) -> bool {
-    str::from_utf8(field).is_ok_and(number::is_missing)
 }

@@ -24,7 +24,8 @@ pub(super) struct Layout {
     pub preamble_lines: u64,
     /// Whether rows begin with a name for which the header has no field, as R's `write.table` leaves them.
     pub has_row_names: bool,
-    pub warning: Option<String>,
+    /// What was inferred and might be wrong.
+    pub warnings: Vec<String>,
 }
 
 struct Record {
@@ -74,22 +75,25 @@ impl Layout {
             },
         };
         let (start, rows) = (&records[first], &records[first + usize::from(is_header)..]);
-        let warning = match (is_header, first) {
-            _ if flags.header_line.is_some() => None,
-            (true, 0) => None,
-            (true, _) => Some(format!("the column names are on line {}; what is above them is left out", start.line)),
-            (false, _) => Some(format!(
-                "line {0} looks like data, so the columns are named 1, 2, …; if it has their names, pass --header-line {0}",
-                start.line
-            )),
-        };
+        let has_row_names = is_header && has_row_names(start, rows);
+        let (line, is_guess) = (start.line, flags.header_line.is_none());
+        let is_mostly_numbers = 2 * start.fields.iter().filter(|field| is_number(field)).count() > start.fields.len();
+        let guesses = [
+            (is_guess && first > 0).then(|| format!("the table starts on line {line}; what is above it is left out")),
+            (is_guess && !is_header).then(|| {
+                format!("line {line} is taken for data, and the columns are named 1, 2, …; if not, pass --header-line {line}")
+            }),
+            (is_guess && is_header && is_mostly_numbers)
+                .then(|| format!("line {line} is taken for the columns' names; if it is data, pass --header-line 0")),
+            has_row_names.then(|| "the header lacks a name, so the first field is taken for the row's label".into()),
+        ];
         Ok(Self {
             delimiter,
             mark: flags.decimal.map_or_else(|| decimal_mark(path, rows, delimiter), |mark| Ok(Some(mark)))?,
             header_line: is_header.then_some(start.line),
             preamble_lines: start.line - u64::from(!is_header),
-            has_row_names: is_header && has_row_names(start, rows),
-            warning,
+            has_row_names,
+            warnings: guesses.into_iter().flatten().collect(),
         })
     }
 }
@@ -182,10 +186,7 @@ fn has_row_names(header: &Record, rows: &[Record]) -> bool {
     let mut seen = HashSet::new();
     let is_name = |field: &str| field.parse::<u64>().is_ok() || !is_number(field);
     let is_named = |row: &Record| row.fields.len() == header.fields.len() + 1 && is_name(&row.fields[0]);
-    let counts: Option<Vec<u64>> = rows.iter().map(|row| row.fields[0].parse().ok()).collect();
-    rows.len() > 1
-        && rows.iter().all(|row| is_named(row) && seen.insert(&row.fields[0]))
-        && counts.is_none_or(|counts| counts.is_sorted())
+    header.fields.len() > 1 && rows.len() > 1 && rows.iter().all(|row| is_named(row) && seen.insert(&row.fields[0]))
 }
 
 /// The mark under which more cells are numbers. A cell such as 1.234 is one under both, and so decides nothing.

@@ -53,6 +53,9 @@ pub(crate) struct ReadFlags {
     /// How to read a date such as 01/02/2024
     #[arg(long, value_enum, value_name = "ORDER", ignore_case = true)]
     pub dates: Option<DateOrder>,
+    /// The columns to keep as written, such as identifiers with leading zeros.
+    #[arg(skip)]
+    pub verbatim: Vec<String>,
 }
 
 fn parse_delimiter(text: &str) -> Result<u8, &'static str> {
@@ -71,15 +74,11 @@ fn parse_encoding(label: &str) -> Result<&'static Encoding, &'static str> {
 /// The kinds of data file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub(crate) enum Format {
-    /// Delimited text: commas, semicolons, tabs, bars or spaces
     #[value(alias = "tsv")]
     Csv,
-    /// Sparse rows, as `label index:value ...`
     #[value(alias = "libsvm")]
     Svmlight,
-    /// A NumPy array
     Npy,
-    /// Apache Parquet
     Parquet,
 }
 
@@ -158,7 +157,7 @@ impl Source {
     pub(crate) fn into_table(self, path: &Path, flags: &ReadFlags) -> Result<Table> {
         let table = match self {
             Self::Delimited(text) => delimited::read(path, text, flags)?,
-            Self::Parquet(file) => parquet::read(path, file)?,
+            Self::Parquet(file) => parquet::read(path, file, flags)?,
             Self::Npy(file) => npy::Array::map(path, &file)?.to_table()?,
             Self::Svmlight(_) => refuse!("{} is in svmlight format, but a table is needed here", path.display()),
         };

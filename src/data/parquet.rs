@@ -13,20 +13,20 @@ use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::Field;
 use parquet::schema::types::ColumnDescPtr;
 
-use super::reserve;
 use super::table::Table;
+use super::{ReadFlags, reserve};
 use crate::error::{Error, Result, quoted, require};
 
 /// The rows that are decoded together, so that their part of the table stays in cache.
 const BATCH_ROWS: usize = 1024;
 
-pub(super) fn read(path: &Path, file: File) -> Result<Table> {
+pub(super) fn read(path: &Path, file: File, flags: &ReadFlags) -> Result<Table> {
     // The library panics on some damaged files.
-    panic::catch_unwind(AssertUnwindSafe(|| read_groups(path, file)))
+    panic::catch_unwind(AssertUnwindSafe(|| read_groups(path, file, flags)))
         .unwrap_or_else(|_| Err(Error::reading(path, "the Parquet file is damaged")))
 }
 
-fn read_groups(path: &Path, file: File) -> Result<Table> {
+fn read_groups(path: &Path, file: File, flags: &ReadFlags) -> Result<Table> {
     let failed = |cause: ParquetError| Error::reading(path, cause);
     let reader = SerializedFileReader::new(file).map_err(failed)?;
     let columns = reader.metadata().file_metadata().schema_descr().columns();
@@ -37,7 +37,7 @@ fn read_groups(path: &Path, file: File) -> Result<Table> {
     }
     let width = columns.len();
     let mut table = Table::new(path, columns.iter().map(|column| column.name().to_owned()).collect());
-    let mut fields = Vec::new();
+    let (verbatim, mut fields) = (table.verbatim(flags), Vec::new());
     for group in (0..reader.num_row_groups()).filter(|_| width > 0) {
         let group = reader.get_row_group(group).map_err(failed)?;
         let mut readers: Vec<_> =
@@ -50,7 +50,10 @@ fn read_groups(path: &Path, file: File) -> Result<Table> {
             for (at, (reader, column)) in readers.iter_mut().zip(columns).enumerate() {
                 read_batch(reader, column, rows, &mut fields).map_err(failed)?;
                 for (row, field) in fields.iter().enumerate() {
-                    table.cells[start + row * width + at] = cell(&mut table, field, at)?;
+                    table.cells[start + row * width + at] = match field {
+                        Field::Long(_) | Field::ULong(_) if verbatim[at] => table.text_cell(&field.to_string(), at)?,
+                        _ => cell(&mut table, field, at)?,
+                    };
                 }
             }
             (0..rows).for_each(|_| table.end_row(None));

@@ -11,7 +11,7 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::dates::DateOrder;
 use super::layout::ambiguity;
-use super::number;
+use super::{ReadFlags, number};
 use crate::error::{Error, Result, listed, quoted, refuse, require};
 
 /// The bits of a quiet NaN, below which a payload fits.
@@ -303,6 +303,17 @@ impl Table {
         Ok(position)
     }
 
+    /// Whether a line between two rows was passed over.
+    pub(super) fn has_skipped_lines(&self) -> bool {
+        self.line_jumps.len() > 1
+    }
+
+    /// For each column, whether it is one of those to be kept as written.
+    pub(super) fn verbatim(&self, flags: &ReadFlags) -> Vec<bool> {
+        let wanted: Vec<String> = flags.verbatim.iter().map(|name| simplified(name)).collect();
+        self.names.iter().map(|name| wanted.contains(&simplified(name))).collect()
+    }
+
     pub(super) fn end_row(&mut self, line: Option<u64>) {
         let expected = self.line_jumps.last().map(|&(from, line)| line + (self.rows - from) as u64);
         if let Some(line) = line.filter(|&line| Some(line) != expected) {
@@ -311,8 +322,8 @@ impl Table {
         self.rows += 1;
     }
 
-    pub(super) fn warn_about_file(&mut self, warning: Option<&str>) {
-        self.warnings.extend(warning.map(|warning| format!("{}: {warning}", self.path.display())));
+    pub(super) fn warn_about_file(&mut self, warning: &str) {
+        self.warnings.push(format!("{}: {warning}", self.path.display()));
     }
 
     /// Sorts out the columns, and refuses what is no table of observations.
@@ -333,7 +344,7 @@ impl Table {
             }
             if name.is_empty() {
                 self.names[column] = (column + 1).to_string();
-                self.warn_about_file(Some(&format!("column {0} has no name, and is called '{0}'", column + 1)));
+                self.warn_about_file(&format!("column {0} has no name, and is called '{0}'", column + 1));
             }
             self.columns.push(column);
         }
@@ -376,5 +387,5 @@ fn tidied(text: &str) -> String {
 
 /// A name without its letter case, its spaces and the punctuation that stands for spaces.
 pub(crate) fn simplified(name: &str) -> String {
-    name.nfkc().filter(|&c| !c.is_whitespace() && !"_-.:".contains(c)).flat_map(char::to_lowercase).collect()
+    name.nfkc().filter(|&c| !c.is_whitespace() && !"_-.:#".contains(c)).flat_map(char::to_lowercase).collect()
 }

@@ -8,7 +8,7 @@ use super::columns::{self, Column};
 use super::input::{Block, Features, Input};
 use super::model_file::Fitted;
 use super::pictures;
-use crate::data::{Cell, ReadFlags, Table};
+use crate::data::{ReadFlags, Table, simplified};
 use crate::error::{Error, Result, listed, refuse, require};
 use crate::job::{Answer, Job, JobFlags, Status};
 use crate::output::OutputFile;
@@ -46,7 +46,7 @@ pub(super) struct Predictions<'m> {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
-    let Arguments { model, data, read, .. } = arguments;
+    let Arguments { model, data, .. } = arguments;
     let vectors = arguments.offset.iter().chain(&arguments.exposure);
     let inputs: Vec<&Path> = vectors.clone().map(Path::new).chain([model.as_path(), data.as_path()]).collect();
     let mut job = Job::new(format!("Predictions for {}", data.display()), &arguments.job, &inputs)?;
@@ -56,6 +56,11 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
         job.warn(format!("the fit in {} did not converge ({})", model.display(), fitted.reason));
     }
     let remembered = fitted.offset.iter().chain(&fitted.exposure);
+    let used =
+        fitted.columns.iter().map(Column::name).chain(vectors.clone().chain(remembered.clone()).map(String::as_str));
+    let is_unused = |kept: &&String| used.clone().all(|name| simplified(name) != simplified(kept));
+    let read =
+        &ReadFlags { verbatim: arguments.keep.iter().filter(is_unused).cloned().collect(), ..arguments.read.clone() };
     let mut input =
         Input::read(data, read, &vectors.chain(remembered).chain(&arguments.keep).collect::<Vec<_>>(), &mut job)?;
     if let Some(Block::Mapped(array)) = &input.block
