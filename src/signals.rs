@@ -55,6 +55,17 @@ fn handle(signal: i32) {
     }
 }
 
+/// Does work that would leave litter if it were cut short. A signal takes effect when it is done.
+pub(crate) fn sheltered<T>(work: impl FnOnce() -> T) -> T {
+    let was_deferring = IS_DEFERRING.swap(true, SeqCst);
+    let outcome = work();
+    IS_DEFERRING.store(was_deferring, SeqCst);
+    if !was_deferring && RECEIVED.load(SeqCst) > 0 {
+        low_level::exit(INTERRUPTED.into());
+    }
+    outcome
+}
+
 /// Whether the user has asked to stop. Whoever asks this promises to keep asking, and so from the first call on a
 /// signal no longer ends the process.
 pub(crate) fn interrupted() -> bool {

@@ -7,7 +7,7 @@ use super::layout::{Layout, is_fence};
 use super::number::{self, Mark};
 use super::records::Records;
 use super::table::Table;
-use super::{ReadFlags, Text, reserve};
+use super::{ReadFlags, Reading, Text, reserve};
 use crate::error::{Error, Result, refuse, require};
 
 pub(super) fn read(path: &Path, text: Text, flags: &ReadFlags) -> Result<Table> {
@@ -24,7 +24,7 @@ pub(super) fn read(path: &Path, text: Text, flags: &ReadFlags) -> Result<Table> 
     if layout.header_line.is_some() {
         has_record = advance(&mut records)?;
     }
-    let mut rows = Rows { path, layout: &layout, verbatim: table.verbatim(flags), table, scratch: Vec::new() };
+    let mut rows = Rows { path, layout: &layout, readings: table.readings(flags), table, scratch: Vec::new() };
     while has_record {
         rows.push(&records)?;
         has_record = advance(&mut records)?;
@@ -64,7 +64,7 @@ struct Rows<'a> {
     path: &'a Path,
     layout: &'a Layout,
     table: Table,
-    verbatim: Vec<bool>,
+    readings: Vec<Reading>,
     scratch: Vec<u8>,
 }
 
@@ -82,7 +82,7 @@ impl Rows<'_> {
         let mut count = 0;
         for field in fields.by_ref().take(width) {
             let cell = match self.quick_number(field) {
-                _ if self.verbatim[count] => self.table.text_cell(decoded(self.path, line, field)?, count)?,
+                _ if self.readings[count].keeps_as_text(field) => self.table.text_cell(decoded(self.path, line, field)?, count)?,
                 Some(number) => number,
                 None => self.other_cell(field, count, line)?,
             };

@@ -32,6 +32,7 @@ struct Record {
     line: u64,
     /// Without the blank ones at the end.
     fields: Vec<String>,
+    is_spaced: bool,
 }
 
 impl Record {
@@ -105,7 +106,7 @@ fn split(sample: &[u8], delimiter: u8) -> Vec<Record> {
         let mut fields: Vec<String> = reader.fields().map(|field| String::from_utf8_lossy(field).into()).collect();
         fields.truncate(fields.iter().rposition(|field| !field.is_empty()).map_or(0, |last| last + 1));
         if fields.first().is_some_and(|first| !is_fence(first.as_bytes())) {
-            records.push(Record { line: reader.line(), fields });
+            records.push(Record { line: reader.line(), fields, is_spaced: reader.is_spaced() });
         }
     }
     records
@@ -144,13 +145,20 @@ fn find_start(records: &[Record]) -> (usize, bool) {
     let names = |record: &Record| record.filled() + usize::from(has_index(record));
     let is_wide = |record: &Record| 2 * names(record) > width;
     let is_comment = |record: &Record| record.fields[0].starts_with('#');
-    let is_row = |record: &Record| record.fields.len() >= width && record.has_number() && !is_comment(record);
-    let Some(first_row) = records.iter().position(is_row) else {
+    // A title may hold the delimiter, as "Sales, 2024" does, but a space follows it there and not in the next line.
+    let is_title = |at: usize| {
+        let (record, next) = (&records[at], records.get(at + 1));
+        record.is_spaced && !is_number(&record.fields[0]) && next.is_some_and(|next| !next.is_spaced && !next.has_number())
+    };
+    let is_row = |&at: &usize| {
+        records[at].fields.len() >= width && records[at].has_number() && !is_comment(&records[at]) && !is_title(at)
+    };
+    let Some(first_row) = (0..records.len()).find(is_row) else {
         return (records.iter().position(is_wide).unwrap_or(0), true);
     };
     // A row of units lies below the header and a row of group names above it. Neither is fuller than the header.
     // Only `numpy.savetxt` puts the names in a comment.
-    let rank = |&at: &usize| (!is_comment(&records[at]), names(&records[at]).min(width), !records[at].has_number());
+    let rank = |&at: &usize| (!is_comment(&records[at]), !is_title(at), names(&records[at]).min(width), !records[at].has_number());
     let may_name = |&at: &usize| {
         let record = &records[at];
         let is_last_comment = at + 1 == first_row && !record.has_number() && record.filled() >= width;

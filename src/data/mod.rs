@@ -10,6 +10,8 @@ mod parquet;
 mod records;
 pub(crate) mod svmlight;
 mod table;
+#[cfg(test)]
+mod tests;
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
@@ -53,9 +55,26 @@ pub(crate) struct ReadFlags {
     /// How to read a date such as 01/02/2024
     #[arg(long, value_enum, value_name = "ORDER", ignore_case = true)]
     pub dates: Option<DateOrder>,
-    /// The columns to keep as written, such as identifiers with leading zeros.
+    /// The columns that are not to be read as numbers where they can be.
     #[arg(skip)]
-    pub verbatim: Vec<String>,
+    pub readings: Vec<(String, Reading)>,
+}
+
+/// What becomes of a cell that looks like a number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reading {
+    Number,
+    /// A number, so that 3 and 3.0 are one label, unless it is a code such as 007 whose digits that would change.
+    Label,
+    Verbatim,
+}
+
+impl Reading {
+    #[inline]
+    fn keeps_as_text(self, field: &[u8]) -> bool {
+        let is_code = || (field.len() > f64::DIGITS as usize || matches!(field, [b'0', _, ..])) && field.iter().all(u8::is_ascii_digit);
+        self == Self::Verbatim || (self == Self::Label && is_code())
+    }
 }
 
 fn parse_delimiter(text: &str) -> Result<u8, &'static str> {

@@ -14,46 +14,55 @@ use parquet::record::Field;
 use parquet::schema::types::ColumnDescPtr;
 
 use super::table::Table;
-use super::{ReadFlags, reserve};
-use crate::error::{Error, Result, quoted, require};
+use super::{ReadFlags, Reading, number, reserve};
+use crate::error::{Error, Result, require};
 
 /// The rows that are decoded together, so that their part of the table stays in cache.
 const BATCH_ROWS: usize = 1024;
+/// What stands for a list or a record. Like a spreadsheet's errors it counts as missing, and matters only if it is used.
+pub(super) const NESTED: &str = "#NESTED!";
 
 pub(super) fn read(path: &Path, file: File, flags: &ReadFlags) -> Result<Table> {
-    // The library panics on some damaged files.
-    panic::catch_unwind(AssertUnwindSafe(|| read_groups(path, file, flags)))
-        .unwrap_or_else(|_| Err(Error::reading(path, "the Parquet file is damaged")))
+    // The library panics on some damaged files, which is no fault of this program's to be reported as one.
+    let reporter = panic::take_hook();
+    panic::set_hook(Box::new(|_| {}));
+    let outcome = panic::catch_unwind(AssertUnwindSafe(|| read_groups(path, file, flags)));
+    panic::set_hook(reporter);
+    outcome.unwrap_or_else(|_| Err(Error::reading(path, "the Parquet file is damaged")))
 }
 
 fn read_groups(path: &Path, file: File, flags: &ReadFlags) -> Result<Table> {
     let failed = |cause: ParquetError| Error::reading(path, cause);
     let reader = SerializedFileReader::new(file).map_err(failed)?;
-    let columns = reader.metadata().file_metadata().schema_descr().columns();
-    for column in columns {
-        let parts = column.path().parts();
-        let is_flat = parts.len() == 1 && column.max_rep_level() == 0;
-        require!(is_flat, "{}: the column {} is nested; flatten it or leave it out", path.display(), quoted(&parts[0]));
+    let schema = reader.metadata().file_metadata().schema_descr();
+    let names = schema.root_schema().get_fields().iter().map(|field| field.name().to_owned());
+    let mut table = Table::new(path, names.collect());
+    let (width, readings, mut fields) = (table.width(), table.readings(flags), Vec::new());
+    // For each column of the table, the column of the file that holds it, unless it is nested.
+    let mut leaves = vec![None; width];
+    for (leaf, column) in schema.columns().iter().enumerate() {
+        if column.path().parts().len() == 1 && column.max_rep_level() == 0 {
+            leaves[schema.get_column_root_idx(leaf)] = Some(leaf);
+        }
     }
-    let width = columns.len();
-    let mut table = Table::new(path, columns.iter().map(|column| column.name().to_owned()).collect());
-    let (verbatim, mut fields) = (table.verbatim(flags), Vec::new());
-    for group in (0..reader.num_row_groups()).filter(|_| width > 0) {
+    require!(leaves.iter().any(Option::is_some), "{} has no flat columns of data", path.display());
+    for group in 0..reader.num_row_groups() {
         let group = reader.get_row_group(group).map_err(failed)?;
-        let mut readers: Vec<_> =
-            (0..width).map(|at| group.get_column_reader(at)).collect::<Result<_, _>>().map_err(failed)?;
+        let open = |leaf| Ok((group.get_column_reader(leaf)?, schema.column(leaf)));
+        let readers: Decoded<Vec<_>> = leaves.iter().map(|leaf| leaf.map(open).transpose()).collect();
+        let mut readers = readers.map_err(failed)?;
         let mut remaining = usize::try_from(group.metadata().num_rows()).unwrap_or(0);
         while remaining > 0 {
             let (rows, start) = (remaining.min(BATCH_ROWS), table.cells.len());
             reserve(&mut table.cells, rows * width, path)?;
             table.cells.resize(start + rows * width, 0.0);
-            for (at, (reader, column)) in readers.iter_mut().zip(columns).enumerate() {
-                read_batch(reader, column, rows, &mut fields).map_err(failed)?;
+            for (at, reader) in readers.iter_mut().enumerate() {
+                match reader {
+                    Some((reader, column)) => read_batch(reader, column, rows, &mut fields).map_err(failed)?,
+                    None => fields = vec![Field::Str(NESTED.into()); rows],
+                }
                 for (row, field) in fields.iter().enumerate() {
-                    table.cells[start + row * width + at] = match field {
-                        Field::Long(_) | Field::ULong(_) if verbatim[at] => table.text_cell(&field.to_string(), at)?,
-                        _ => cell(&mut table, field, at)?,
-                    };
+                    table.cells[start + row * width + at] = cell(&mut table, field, at, readings[at])?;
                 }
             }
             (0..rows).for_each(|_| table.end_row(None));
@@ -110,8 +119,13 @@ fn decode<T: DataType>(
     Ok(())
 }
 
-fn cell(table: &mut Table, field: &Field, column: usize) -> Result<f64> {
+fn cell(table: &mut Table, field: &Field, column: usize, reading: Reading) -> Result<f64> {
     let number = match *field {
+        Field::Long(_) | Field::ULong(_) if reading != Reading::Number => {
+            return written_cell(table, &field.to_string(), column, reading);
+        }
+        Field::Str(ref text) if reading == Reading::Label => return written_cell(table, text, column, reading),
+        Field::Str(ref text) => return table.text_cell(text, column),
         Field::Double(value) => value,
         Field::Float(value) => value.into(),
         Field::Float16(value) => value.into(),
@@ -125,12 +139,19 @@ fn cell(table: &mut Table, field: &Field, column: usize) -> Result<f64> {
         Field::ULong(value) => value as f64,
         Field::Decimal(_) => field.to_string().parse().unwrap_or(f64::NAN),
         Field::Null => return table.text_cell("", column),
-        Field::Str(ref text) => return table.text_cell(text, column),
         Field::TimestampMillis(value) => return table.text_cell(&moment(value.saturating_mul(1000)), column),
         Field::TimestampMicros(value) => return table.text_cell(&moment(value), column),
         _ => return table.text_cell(&field.to_string(), column),
     };
     table.number_cell(number, column)
+}
+
+/// A label is read as it would be in a CSV file, so that one model serves both.
+fn written_cell(table: &mut Table, text: &str, column: usize, reading: Reading) -> Result<f64> {
+    match number::plain(text.as_bytes()) {
+        Some(number) if !reading.keeps_as_text(text.as_bytes()) => Ok(number),
+        _ => table.text_cell(text, column),
+    }
 }
 
 /// A time as a CSV file would have it: without its hour, if that is midnight.

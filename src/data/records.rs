@@ -64,6 +64,11 @@ impl<R: BufRead> Records<R> {
         self.line
     }
 
+    /// Whether a space follows the first delimiter, as it does in a sentence.
+    pub(super) fn is_spaced(&self) -> bool {
+        self.width > 1 && self.bytes[self.ends[0]..self.ends[1]].starts_with(b" ")
+    }
+
     /// The fields of the record, without the spaces around them.
     pub(super) fn fields(&self) -> impl Iterator<Item = &[u8]> {
         let mut start = 0;

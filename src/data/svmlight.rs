@@ -24,9 +24,11 @@ fn tokens(line: &[u8]) -> impl Iterator<Item = &[u8]> {
     content.split(u8::is_ascii_whitespace).filter(|token| !token.is_empty() && !token.starts_with(b"qid:"))
 }
 
+/// The index, which is `u64::MAX` if it is any greater, and the text of the value.
 fn entry(token: &[u8]) -> Option<(u64, &[u8])> {
-    let (index, value) = token.split_at(token.iter().position(|&byte| byte == b':')?);
-    Some((str::from_utf8(index).ok()?.parse().ok()?, &value[1..]))
+    let (digits, value) = token.split_at(token.iter().position(|byte| !byte.is_ascii_digit()).filter(|&end| end > 0)?);
+    let append = |index: u64, digit: &u8| index.saturating_mul(10).saturating_add((digit - b'0').into());
+    Some((digits.iter().fold(0, append), value.strip_prefix(b":")?))
 }
 
 /// Whether the first line that has more than a label goes on with `index:value`.
@@ -85,7 +87,7 @@ fn parse_row(line: &[u8], entries: &mut Vec<(i64, f64)>) -> Result<Option<f64>> 
     entries.clear();
     for token in tokens {
         let Some((index, value)) = entry(token) else { refuse!("{} is not of the form index:value", shown(token)) };
-        require!(index <= MOST_INDEX, "the index {index} is past the limit of {MOST_INDEX}; renumber the features");
+        require!(index <= MOST_INDEX, "the index of {} is past the limit of {MOST_INDEX}; renumber the features", shown(token));
         let Some(value) = number::plain(value) else {
             refuse!("feature {index}: {} is not a finite number", shown(value))
         };

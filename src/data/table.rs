@@ -11,13 +11,15 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::dates::DateOrder;
 use super::layout::ambiguity;
-use super::{ReadFlags, number};
+use super::{ReadFlags, Reading, number};
 use crate::error::{Error, Result, listed, quoted, refuse, require};
 
 /// The bits of a quiet NaN, below which a payload fits.
 const TEXT_TAG: u64 = 0x7ff8 << 48;
 /// The labels that spreadsheets give to a row that sums up the others.
 const TOTALS: [&str; 6] = ["total", "totals", "grandtotal", "subtotal", "sum", "average"];
+/// The share by which a total that a spreadsheet rounded may differ from the sum.
+const TOTAL_ROUNDING: f64 = 0.005;
 
 /// What one cell holds. Text has no spaces around it, and is empty for a blank.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -218,9 +220,11 @@ impl Table {
         let shown = quoted(&text);
         let is_all_text = |&column: &usize| matches!(self.cell(row, column), Cell::Text(_));
         if row == 0 && self.rows > 1 && self.columns.len() > 1 && self.columns.iter().all(is_all_text) {
-            format!("{shown} is not a number, and the row has none; if it holds units or more names, delete it")
+            "the row has no number; delete it if it holds units, or pass --header-line if it holds the names".into()
         } else if text.is_empty() {
             "the cell is blank; fill in the missing value or delete the row".into()
+        } else if text == super::parquet::NESTED {
+            "the column holds lists or records; flatten it or leave it out".into()
         } else if number::is_missing(&text) {
             format!("{shown} is a missing value; fill it in or delete the row")
         } else if text.parse::<f64>().is_ok_and(f64::is_infinite) {
@@ -308,10 +312,13 @@ impl Table {
         self.line_jumps.len() > 1
     }
 
-    /// For each column, whether it is one of those to be kept as written.
-    pub(super) fn verbatim(&self, flags: &ReadFlags) -> Vec<bool> {
-        let wanted: Vec<String> = flags.verbatim.iter().map(|name| simplified(name)).collect();
-        self.names.iter().map(|name| wanted.contains(&simplified(name))).collect()
+    /// How each column is to be read.
+    pub(super) fn readings(&self, flags: &ReadFlags) -> Vec<Reading> {
+        let exact: HashSet<&String> = self.names.iter().collect();
+        let key = |name: &String| if exact.contains(name) { (true, name.clone()) } else { (false, simplified(name)) };
+        let wanted: HashMap<_, _> = flags.readings.iter().map(|(name, reading)| (key(name), *reading)).collect();
+        let reading = |name: &String| wanted.get(&key(name)).or_else(|| wanted.get(&(false, simplified(name))));
+        self.names.iter().map(|name| reading(name).copied().unwrap_or(Reading::Number)).collect()
     }
 
     pub(super) fn end_row(&mut self, line: Option<u64>) {
@@ -354,7 +361,7 @@ impl Table {
             refuse!("{file} has two columns named {}; rename one, or pass --header-line", quoted(pair[0]));
         }
         require!(!self.columns.is_empty(), "{file} has no columns of data");
-        self.refuse_totals()?;
+        self.check_for_totals()?;
         Ok(self)
     }
 
@@ -363,18 +370,28 @@ impl Table {
         (0..self.rows).all(|row| self.cell(row, column).number().is_none_or(|number| number.fract() == 0.0))
     }
 
-    fn refuse_totals(&self) -> Result<()> {
+    /// A last row with a label such as "Total" is refused if its numbers bear the label out, and else remarked on.
+    fn check_for_totals(&mut self) -> Result<()> {
         let last = self.rows - 1;
-        for column in (0..self.width()).filter(|&column| last > 1 && !self.is_numeric(column)) {
+        let is_marked = |&column: &usize| {
             let cell = self.cell(last, column);
-            let is_total = matches!(cell, Cell::Text(text) if TOTALS.contains(&simplified(text).as_str()));
-            require!(
-                !is_total || (0..last).any(|row| self.cell(row, column) == cell),
-                "{}: {} marks a row of totals, which is not an observation; delete that row",
-                self.place(last, column),
-                quoted(&cell.label())
-            );
-        }
+            matches!(cell, Cell::Text(text) if TOTALS.contains(&simplified(text).as_str()))
+                && (0..last).all(|row| self.cell(row, column) != cell)
+        };
+        let Some(marked) = (0..self.width()).filter(|_| last > 1).find(is_marked) else { return Ok(()) };
+        let label = self.cell(last, marked).label();
+        let divisor = if simplified(&label) == "average" { last as f64 } else { 1.0 };
+        let sums_up = |column: usize| {
+            let above = (0..last).filter_map(|row| self.cell(row, column).number()).sum::<f64>() / divisor;
+            let total = self.cell(last, column).number().filter(|_| self.cell(0, column) != self.cell(last, column));
+            total.is_some_and(|total| (total - above).abs() < TOTAL_ROUNDING * total.abs())
+        };
+        let (place, label) = (self.place(last, marked), quoted(&label));
+        require!(
+            !(0..self.width()).any(sums_up),
+            "{place}: {label} marks a row of totals, which is not an observation; delete that row"
+        );
+        self.warnings.push(format!("{place}: the row marked {label} is used as data; delete it if it holds totals"));
         Ok(())
     }
 }

@@ -46,6 +46,7 @@ pub(crate) struct Job<'f> {
     claimed: Vec<(PathBuf, &'static str)>,
     /// Whether an output file is standard output, so that the answer must go to standard error.
     is_piping: bool,
+    has_checkpoint: bool,
     warnings: Vec<String>,
     failed_write: Option<Error>,
 }
@@ -54,8 +55,7 @@ impl<'f> Job<'f> {
     /// `title` heads the report. No output may replace one of the `inputs`.
     pub(crate) fn new(title: impl Into<String>, flags: &'f JobFlags, inputs: &[&Path]) -> Result<Self> {
         let claimed = inputs.iter().filter_map(|path| Some((path.canonicalize().ok()?, "an input"))).collect();
-        let (title, warnings) = (title.into(), Vec::new());
-        let mut job = Self { flags, title, report: None, claimed, is_piping: false, warnings, failed_write: None };
+        let mut job = Self { flags, title: title.into(), report: None, claimed, is_piping: false, has_checkpoint: false, warnings: Vec::new(), failed_write: None };
         job.report = job.output(flags.report.as_deref())?;
         Ok(job)
     }
@@ -64,9 +64,14 @@ impl<'f> Job<'f> {
     pub(crate) fn output(&mut self, path: Option<&Path>) -> Result<Option<OutputFile>> {
         let Some(path) = path else { return Ok(None) };
         let file = OutputFile::check(path)?;
+        self.claim(&file)?;
+        Ok(Some(file))
+    }
+
+    fn claim(&mut self, file: &OutputFile) -> Result<()> {
         if let Some(identity) = file.identity() {
             if let Some((_, role)) = self.claimed.iter().find(|(claimed, _)| claimed == identity) {
-                return Err(Error::writing(path, format!("it is also {role}; choose another name")));
+                return Err(Error::writing(file.path(), format!("it is also {role}; choose another name")));
             }
             self.claimed.push((identity.to_owned(), "another output"));
         }
@@ -74,7 +79,7 @@ impl<'f> Job<'f> {
             require!(!self.is_piping && !self.flags.json, "two results cannot both go to standard output; name a file");
             self.is_piping = true;
         }
-        Ok(Some(file))
+        Ok(())
     }
 
     /// Takes the outcome of writing a file. A failure is reported after the answer, which is thus not lost with it.

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Answer, Job, SolveFlags, Status};
 use crate::error::{Result, require};
-use crate::output::text;
+use crate::output::{OutputFile, text};
 use crate::report::{Comparison, Page, Run};
 use crate::signals;
 
@@ -49,6 +49,20 @@ impl Solved {
 }
 
 impl Job<'_> {
+    /// Checks the methods and the checkpoint. A solve does so itself; call it sooner if long work comes first.
+    pub(crate) fn check_solve(&mut self, flags: &SolveFlags) -> Result<()> {
+        let methods = flags.methods();
+        methods.iter().try_for_each(|method| cycloid::method::check(method))?;
+        require!(methods.len() == 1 || flags.checkpoint.is_none(), "--checkpoint holds one run; give --method once");
+        if let Some(path) = flags.checkpoint.as_deref().filter(|_| !self.has_checkpoint) {
+            let file = OutputFile::check(path)?;
+            require!(file.identity().is_some(), "--checkpoint needs an ordinary file, not {}", file.path().display());
+            self.claim(&file)?;
+            self.has_checkpoint = true;
+        }
+        Ok(())
+    }
+
     /// Runs the solve that `problem` sets up, once for each `--method`. Its options, method and hooks are set here.
     pub(crate) fn solve<'a>(&mut self, flags: &SolveFlags, problem: impl FnMut() -> Solver<'a>) -> Result<Solved> {
         self.solve_drawn(flags, usize::MAX, problem)
@@ -61,11 +75,9 @@ impl Job<'_> {
         variables: usize,
         mut problem: impl FnMut() -> Solver<'a>,
     ) -> Result<Solved> {
-        let methods = flags.methods();
-        require!(methods.len() == 1 || flags.checkpoint.is_none(), "--checkpoint holds one run; give --method once");
-        self.output(flags.checkpoint.as_deref())?;
+        self.check_solve(flags)?;
         let (mut runs, mut solutions) = (Vec::new(), Vec::new());
-        for method in methods {
+        for method in flags.methods() {
             let mut solver =
                 problem().options(flags.options(self.flags)).method(method).interrupt(signals::interrupted);
             if self.wants_report() && variables <= MOST_DRAWN_VARIABLES {

@@ -8,6 +8,7 @@ use atomic_write_file::AtomicWriteFile;
 
 use super::CsvWriter;
 use crate::error::{Error, Result};
+use crate::signals;
 
 /// A path that could be written when it was checked.
 pub(crate) struct OutputFile {
@@ -81,7 +82,8 @@ impl OutputFile {
         match &self.target {
             Target::StandardOutput => buffered(&mut io::stdout().lock()),
             Target::Stream => OpenOptions::new().write(true).open(&self.path).and_then(|mut file| buffered(&mut file)),
-            Target::File(path) => AtomicWriteFile::open(path).and_then(|mut file| {
+            Target::File(path) => signals::sheltered(|| {
+                let mut file = AtomicWriteFile::open(path)?;
                 buffered(&mut file)?;
                 file.commit()
             }),

@@ -27,12 +27,13 @@ pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-/// Aligned columns under a header: the first to the left, the others to the right.
+/// Aligned columns under a header: the first to the left, the others to the right and on their decimal points.
 pub(crate) fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
     let mut rows = rows.into_iter();
     let header = header.iter().map(|name| name.to_string()).collect();
-    let shown = std::iter::once(header).chain(rows.by_ref().take(MOST_ROWS));
-    let text = aligned(shown.collect(), |column| column == 0);
+    let mut shown: Vec<Vec<String>> = std::iter::once(header).chain(rows.by_ref().take(MOST_ROWS)).collect();
+    (1..shown[0].len()).for_each(|column| pad_fractions(&mut shown[1..], column));
+    let text = aligned(shown, |column| column == 0);
     match rows.count() {
         0 => text,
         rest => format!("{text}… and {rest} more; --json has them all\n"),
@@ -42,6 +43,15 @@ pub(crate) fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>
 /// One line for each fact: its name, then its value.
 pub(crate) fn facts<'a>(facts: impl IntoIterator<Item = (&'a str, String)>) -> String {
     aligned(facts.into_iter().map(|(name, value)| vec![name.into(), value]).collect(), |_| true)
+}
+
+/// Gives the numbers of a column equally long tails after their whole parts.
+fn pad_fractions(rows: &mut [Vec<String>], column: usize) {
+    let tail = |cell: &str| cell.find(['.', 'e']).map_or(0, |point| cell.len() - point);
+    let cells = rows.iter_mut().filter_map(|row| row.get_mut(column));
+    let numbers: Vec<&mut String> = cells.filter(|cell| cell.parse().is_ok_and(f64::is_finite)).collect();
+    let longest = numbers.iter().map(|cell| tail(cell)).max().unwrap_or(0);
+    numbers.into_iter().for_each(|cell| *cell += &" ".repeat(longest - tail(cell)));
 }
 
 fn aligned(mut rows: Vec<Vec<String>>, is_left: impl Fn(usize) -> bool) -> String {

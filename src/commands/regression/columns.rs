@@ -138,7 +138,7 @@ impl Cells<'_> {
                 let flag = format!(", or pass --categorical {} if it is a category", quoted(self.name()));
                 return Err(self.fault(row, &(cause + if label.is_empty() { "" } else { &flag })));
             }
-            cells.push((self.cell(row).number(), label));
+            cells.push((self.cell(row).number().or_else(|| number::plain(label.as_bytes())), label));
             if cells.len() > MOST_CATEGORIES {
                 let cause = format!("the column is past the limit of {MOST_CATEGORIES} categories; pass --drop for it");
                 return Err(self.fault(row, &cause));
@@ -146,7 +146,7 @@ impl Cells<'_> {
         }
         let are_numbers = cells.iter().all(|cell| cell.0.is_some());
         cells.sort_by(|a, b| match (a.0, b.0) {
-            (Some(a), Some(b)) if are_numbers => a.total_cmp(&b),
+            (Some(x), Some(y)) if are_numbers => x.total_cmp(&y).then_with(|| a.1.cmp(&b.1)),
             _ => a.1.cmp(&b.1),
         });
         let levels: Vec<String> = cells.into_iter().map(|cell| cell.1).collect();

@@ -56,6 +56,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
     let inputs: Vec<&Path> = terms.files().chain([data.as_path()]).collect();
     let mut job = Job::new(format!("A {} model of {}", loss.name(), data.display()), &arguments.job, &inputs)?;
     let out = job.output(arguments.out.as_deref())?;
+    job.check_solve(solve)?;
     let is_penalised = terms.is_penalised() || arguments.path.is_wanted();
     let observations = Observations::read(*loss, data, &arguments.read, terms, is_penalised, &mut job)?;
     let mut model = observations.model(terms, &job.threads())?;

@@ -8,7 +8,7 @@ use cycloid::model::{Loss, Regression};
 
 use super::columns::{self, Cells, Column};
 use super::input::{Block, Features, Input, Vector};
-use crate::data::{ReadFlags, svmlight};
+use crate::data::{ReadFlags, Reading, svmlight};
 use crate::error::{Error, Result, listed, quoted, refuse, require};
 use crate::job::{Job, non_negative};
 
@@ -103,6 +103,8 @@ impl Observations {
         );
         let vectors = roles.vectors().into_iter().filter_map(|(_, name)| name.as_ref());
         let named: Vec<&String> = vectors.chain(&roles.drop).chain(&roles.categorical).collect();
+        let labels = roles.categorical.iter().flat_map(|list| list.split(',').chain([list.as_str()]));
+        let flags = &ReadFlags { readings: labels.map(|name| (name.into(), Reading::Label)).collect(), ..flags.clone() };
         let input = Input::read(path, flags, &named, job)?;
         let [target, weights, offset, exposure] =
             roles.vectors().map(|(flag, name)| name.as_ref().map(|name| input.vector(flag, name, flags)).transpose());
@@ -129,8 +131,11 @@ impl Observations {
         }
         let labels = target.cells(&input, &rows);
         let is_declared = target.column().is_some_and(|column| declared.contains(&column));
-        let (target_name, (mut target, classes)) =
-            (labels.name().to_owned(), responses(labels, loss, is_declared, job)?);
+        let target_name = match &target {
+            Vector::File(file) if !file.has_names() => file.path().file_stem().unwrap_or_default().display().to_string(),
+            _ => labels.name().to_owned(),
+        };
+        let (mut target, classes) = responses(labels, loss, is_declared, job)?;
         let mut offset = input.offset(offset.as_ref(), exposure.as_ref(), &rows)?;
 
         let Input { table, block } = input;

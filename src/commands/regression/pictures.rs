@@ -10,8 +10,6 @@ use super::summary;
 use crate::error::Result;
 use crate::report::{Figure, Page, Table};
 
-/// A 95 % interval reaches this many standard errors to each side.
-const NORMAL_QUANTILE: f64 = 1.96;
 /// The lines of a path that are drawn, and how many of them the legend names.
 const MOST_LINES: usize = 60;
 const MOST_NAMED_LINES: usize = 6;
@@ -37,7 +35,8 @@ fn coefficients(fit: &Fit) -> Figure {
     let (title, units) = ("Coefficients", "Each is per unit of its own feature, so size is not importance.");
     match (&fit.fitted.coef[..], &fit.inference) {
         ([coef], Some(inference)) => {
-            let reach = pick(&|at| NORMAL_QUANTILE * inference.standard_errors[at]);
+            let quantile = fit.interval_reach();
+            let reach = pick(&|at| quantile * inference.standard_errors[at]);
             Figure::bars_with_errors(
                 title,
                 "coefficient, with its 95 % interval",

@@ -8,7 +8,7 @@ use super::columns::{self, Column};
 use super::input::{Block, Features, Input};
 use super::model_file::Fitted;
 use super::pictures;
-use crate::data::{ReadFlags, Table, simplified};
+use crate::data::{ReadFlags, Reading, Table, simplified};
 use crate::error::{Error, Result, listed, refuse, require};
 use crate::job::{Answer, Job, JobFlags, Status};
 use crate::output::OutputFile;
@@ -59,8 +59,10 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
     let used =
         fitted.columns.iter().map(Column::name).chain(vectors.clone().chain(remembered.clone()).map(String::as_str));
     let is_unused = |kept: &&String| used.clone().all(|name| simplified(name) != simplified(kept));
-    let read =
-        &ReadFlags { verbatim: arguments.keep.iter().filter(is_unused).cloned().collect(), ..arguments.read.clone() };
+    let kept = arguments.keep.iter().filter(is_unused).map(|name| (name.clone(), Reading::Verbatim));
+    let categories = fitted.columns.iter().filter(|column| matches!(column, Column::Category { .. }));
+    let readings = categories.map(|column| (column.name().to_owned(), Reading::Label)).chain(kept).collect();
+    let read = &ReadFlags { readings, ..arguments.read.clone() };
     let mut input =
         Input::read(data, read, &vectors.chain(remembered).chain(&arguments.keep).collect::<Vec<_>>(), &mut job)?;
     if let Some(Block::Mapped(array)) = &input.block

@@ -1,7 +1,9 @@
 //! A fit as text and as JSON.
 
 use cycloid::Solution;
+use cycloid::model::Loss;
 use serde_json::{Value, json};
+use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 
 use super::fit::Fit;
 use super::path::PenaltyPath;
@@ -13,6 +15,10 @@ use crate::output::text::{self, counted, number};
 const MOST_CLASSES_SHOWN: usize = 10;
 /// About this many points of a path are shown.
 const PATH_ROWS: usize = 12;
+/// No model is true enough for a smaller p-value to mean more.
+const LEAST_SHOWN_P: f64 = 1e-16;
+/// From here on Student's distribution is the normal one to every digit shown, and slow to invert.
+const NORMAL_DEGREES: f64 = 1e5;
 
 pub(super) fn answer(fit: &Fit) -> Answer {
     let path = fit.path.as_ref().map(|path| format!("{}\n", path_table(fit, path))).unwrap_or_default();
@@ -55,6 +61,30 @@ impl Fit {
         shown
     }
 
+    /// The degrees of freedom of a coefficient's test, where the dispersion is estimated and the test is thus Student's.
+    fn degrees(&self) -> Option<f64> {
+        let estimated = self.inference.as_ref().filter(|_| self.fitted.model == Loss::Linear.name());
+        estimated.map(|inference| inference.residual_degrees as f64)
+    }
+
+    fn null_distribution(&self) -> Box<dyn ContinuousCDF<f64, f64>> {
+        match self.degrees().filter(|&degrees| degrees < NORMAL_DEGREES).map(|degrees| StudentsT::new(0.0, 1.0, degrees)) {
+            Some(Ok(student)) => Box::new(student),
+            _ => Box::new(Normal::standard()),
+        }
+    }
+
+    /// The two-sided p-value of Wald's test that a coefficient is zero.
+    fn p_value(&self, value: f64, error: f64) -> f64 {
+        let ratio = (value / error).abs();
+        if ratio.is_nan() { ratio } else { 2.0 * self.null_distribution().sf(ratio) }
+    }
+
+    /// How many standard errors a 95 % interval reaches to each side.
+    pub(super) fn interval_reach(&self) -> f64 {
+        self.null_distribution().inverse_cdf(0.975)
+    }
+
     /// The coefficients among a solution's variables.
     pub(super) fn coef<'s>(&self, solution: &'s Solution) -> &'s [f64] {
         &solution.x[..self.features.len() * self.fitted.coef.len()]
@@ -82,7 +112,7 @@ pub(super) fn coefficient_cells(fit: &Fit) -> (Vec<&str>, impl Iterator<Item = V
     let mut header = vec!["feature"];
     match errors {
         _ if fitted.is_softmax() => header.extend(fitted.classes.iter().take(MOST_CLASSES_SHOWN).map(String::as_str)),
-        Some(_) => header.extend(["coefficient", "standard error", "z"]),
+        Some(_) => header.extend(["coefficient", "standard error", if fit.degrees().is_some() { "t" } else { "z" }, "p"]),
         None => header.push("coefficient"),
     }
     let digits = if fitted.is_softmax() { 3 } else { 6 };
@@ -95,7 +125,11 @@ pub(super) fn coefficient_cells(fit: &Fit) -> (Vec<&str>, impl Iterator<Item = V
         );
         match errors.map(|errors| errors[at]) {
             Some(error) if error.is_nan() => row.push("not identified".into()),
-            Some(error) => row.extend([number(error), text::significant(value(0) / error, 3)]),
+            Some(error) => {
+                let p = fit.p_value(value(0), error);
+                let p = if p < LEAST_SHOWN_P { format!("< {LEAST_SHOWN_P:e}") } else { text::significant(p, 2) };
+                row.extend([number(error), text::significant(value(0) / error, 3), p]);
+            }
             None => {}
         }
         row
@@ -153,6 +187,10 @@ fn fields(fit: &Fit) -> Value {
     if let Some(inference) = &fit.inference {
         fields["standard_errors"] = fit.like_coef(&inference.standard_errors[..count]);
         fields["intercept_standard_error"] = fit.like_intercept(&inference.standard_errors[count..]);
+        let estimates = fitted.coef.iter().flatten().chain(&fitted.intercept);
+        let p: Vec<f64> = estimates.zip(&inference.standard_errors).map(|(&x, &error)| fit.p_value(x, error)).collect();
+        fields["p_values"] = fit.like_coef(&p[..count]);
+        fields["intercept_p_value"] = if fit.has_intercept { fit.like_intercept(&p[count..]) } else { Value::Null };
         fields["deviance"] = inference.deviance.into();
         fields["dispersion"] = inference.dispersion.into();
         fields["residual_degrees"] = inference.residual_degrees.into();

@@ -237,6 +237,12 @@ pub(crate) fn parse(text: &str) -> Result<Choice<'static>, Error> {
     build(&spec)
 }
 
+/// Checks the text form of a method, so that a typing error is found before any data is read.
+#[doc(hidden)]
+pub fn check(text: &str) -> Result<(), Error> {
+    parse(text).map(drop)
+}
+
 /// The names of the built-in methods.
 pub fn names() -> Vec<&'static str> {
     spec::names(METHODS)
