@@ -3,9 +3,9 @@
 use std::io::BufRead;
 use std::path::Path;
 
-use super::layout::{Layout, is_fence};
+use super::layout::{DELIMITERS, Layout, is_fence};
 use super::number::{self, Mark};
-use super::records::Records;
+use super::records::{Records, simple_field};
 use super::table::Table;
 use super::{ReadFlags, Reading, Text, reserve};
 use crate::error::{Error, Result, refuse, require};
@@ -13,7 +13,8 @@ use crate::error::{Error, Result, refuse, require};
 pub(super) fn read(path: &Path, text: Text, flags: &ReadFlags) -> Result<Table> {
     let layout = Layout::learn(path, text.sample(), flags)?;
     let mut records = Records::new(text.into_reader(), layout.delimiter);
-    let advance = |records: &mut Records<_>| records.advance().map_err(|cause| Error::reading(path, cause));
+    let failed = |cause| Error::reading(path, cause);
+    let advance = |records: &mut Records<_>| records.advance().map_err(failed);
 
     let mut has_record = advance(&mut records)?;
     while has_record && records.line() < layout.header_line.unwrap_or(layout.preamble_lines + 1) {
@@ -25,8 +26,11 @@ pub(super) fn read(path: &Path, text: Text, flags: &ReadFlags) -> Result<Table> 
         has_record = advance(&mut records)?;
     }
     let mut rows = Rows { path, layout: &layout, readings: table.readings(flags), table, scratch: Vec::new() };
+    // Any other delimiter might occur inside a number.
+    let has_shortcut = DELIMITERS.contains(&layout.delimiter) || layout.delimiter == b' ';
     while has_record {
         rows.push(&records)?;
+        while has_shortcut && records.offer_line(|text, line| rows.push_simple(text, line)).map_err(failed)? {}
         has_record = advance(&mut records)?;
     }
     if rows.table.width() == 1 && rows.table.has_skipped_lines() {
@@ -81,11 +85,7 @@ impl Rows<'_> {
         let mut fields = records.fields();
         let mut count = 0;
         for field in fields.by_ref().take(width) {
-            let cell = match self.quick_number(field) {
-                _ if self.readings[count].keeps_as_text(field) => self.table.text_cell(decoded(self.path, line, field)?, count)?,
-                Some(number) => number,
-                None => self.other_cell(field, count, line)?,
-            };
+            let cell = self.cell(field, count, line)?;
             self.table.cells.push(cell);
             count += 1;
         }
@@ -99,12 +99,59 @@ impl Rows<'_> {
                 records.fields().count()
             );
         }
-        for column in count..width {
-            let blank = self.table.text_cell("", column)?;
+        for _ in count..width {
+            let blank = self.table.text_cell("")?;
             self.table.cells.push(blank);
         }
         self.table.end_row(Some(line));
         Ok(())
+    }
+
+    /// Adds a line that is an ordinary row, without copying or splitting it first. Any other is left to `push`.
+    fn push_simple(&mut self, text: &[u8], line: u64) -> bool {
+        let start = self.table.cells.len();
+        let is_simple = self.push_simple_cells(text, line).is_some();
+        if is_simple { self.table.end_row(Some(line)) } else { self.table.cells.truncate(start) }
+        is_simple
+    }
+
+    fn push_simple_cells(&mut self, mut rest: &[u8], line: u64) -> Option<()> {
+        let (width, delimiter) = (self.table.width(), self.layout.delimiter);
+        let has_points = self.layout.mark != Some(Mark::Comma);
+        self.table.cells.try_reserve(width).ok()?;
+        for column in 0..width {
+            if column > 0 {
+                rest = rest.strip_prefix(&[delimiter])?;
+            }
+            let (cell, length) = match number::leading(rest) {
+                Some((number, length))
+                    if has_points
+                        && rest.get(length).is_none_or(|&next| next == delimiter)
+                        && !self.readings[column].keeps_as_text(&rest[..length]) =>
+                {
+                    (number, length)
+                }
+                _ => {
+                    let (field, length) = simple_field(rest, delimiter)?;
+                    let may_be_no_row = column == 0 && matches!(field, [] | [b'#' | b'`', ..]);
+                    if may_be_no_row || (field.is_empty() && delimiter == b' ') {
+                        return None;
+                    }
+                    (self.cell(field, column, line).ok()?, length)
+                }
+            };
+            self.table.cells.push(cell);
+            rest = &rest[length..];
+        }
+        rest.is_empty().then_some(())
+    }
+
+    #[inline]
+    fn cell(&mut self, field: &[u8], column: usize, line: u64) -> Result<f64> {
+        if self.readings[column].keeps_as_text(field) {
+            return self.table.text_cell(decoded(self.path, line, field)?);
+        }
+        self.quick_number(field).map_or_else(|| self.other_cell(field, line), Ok)
     }
 
     /// The common case: digits, a decimal mark and perhaps an exponent.
@@ -123,7 +170,7 @@ impl Rows<'_> {
         number::plain(&self.scratch)
     }
 
-    fn other_cell(&mut self, field: &[u8], column: usize, line: u64) -> Result<f64> {
+    fn other_cell(&mut self, field: &[u8], line: u64) -> Result<f64> {
         let text = decoded(self.path, line, field)?.trim();
         if let Some(number) = number::localised(text, self.layout.mark.unwrap_or(Mark::Point))
             && (self.layout.mark.is_some() || !number::is_ambiguous(text))
@@ -132,11 +179,11 @@ impl Rows<'_> {
         }
         let is_row = |part: &str| part.matches(char::from(self.layout.delimiter)).count() + 1 >= self.table.width();
         require!(
-            !text.lines().skip(1).any(is_row),
+            !(field.contains(&b'\n') && text.lines().skip(1).any(is_row)),
             "{}, line {}: a quote opens here and takes in the rows below; close it, or double it",
             self.path.display(),
             line.saturating_sub(text.lines().count() as u64 - 1)
         );
-        self.table.text_cell(text, column)
+        self.table.text_cell(text)
     }
 }

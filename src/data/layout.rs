@@ -10,7 +10,7 @@ use super::records::Records;
 use crate::error::{Result, quoted, refuse, require};
 
 /// In order of precedence. Commas come late because they also occur inside numbers and names.
-const DELIMITERS: [u8; 4] = [b'\t', b';', b'|', b','];
+pub(super) const DELIMITERS: [u8; 4] = [b'\t', b';', b'|', b','];
 /// The records that are examined.
 const SAMPLE_RECORDS: usize = 1000;
 

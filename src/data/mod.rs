@@ -23,6 +23,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
 use crate::error::{Error, Result, refuse};
+use crate::output::Meter;
 use dates::DateOrder;
 pub(crate) use dates::is_date;
 use number::Mark;
@@ -134,6 +135,24 @@ impl Text {
     }
 }
 
+/// Shows how much of a file has been read. The size of a pipe is 0.
+struct Metered<R> {
+    bytes: R,
+    done: u64,
+    size: u64,
+    meter: Meter,
+}
+
+impl<R: Read> Read for Metered<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.bytes.read(buffer)?;
+        self.done += count as u64;
+        let share = if self.size > 0 { self.done as f64 / self.size as f64 } else { 0.0 };
+        self.meter.show(|| (share, format!("{} MB", self.done / 1_000_000)));
+        Ok(count)
+    }
+}
+
 fn read_ahead(reader: &mut impl Read, limit: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     reader.take(limit).read_to_end(&mut bytes)?;
@@ -142,7 +161,7 @@ fn read_ahead(reader: &mut impl Read, limit: u64) -> io::Result<Vec<u8>> {
 
 impl Source {
     /// Opens a file, or standard input for `-`, and tells its format by its first bytes.
-    pub(crate) fn open(path: &Path, flags: &ReadFlags) -> Result<Self> {
+    pub(crate) fn open(path: &Path, flags: &ReadFlags, meter: Meter) -> Result<Self> {
         let failed = |cause| Error::reading(path, cause);
         let mut bytes: Box<dyn Read> =
             if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path).map_err(failed)?) };
@@ -164,7 +183,8 @@ impl Source {
             _ => {}
         }
         let is_gzip = magic.starts_with(&[0x1f, 0x8b]);
-        bytes = Box::new(Cursor::new(magic).chain(bytes));
+        let size = path.metadata().map_or(0, |found| found.len());
+        bytes = Box::new(Metered { bytes: Cursor::new(magic).chain(bytes), done: 0, size, meter });
         if is_gzip {
             bytes = Box::new(MultiGzDecoder::new(bytes));
         }
@@ -187,7 +207,7 @@ impl Source {
 impl Table {
     /// Reads delimited text (gzipped or not), Parquet or a NumPy matrix. The table has at least one row.
     pub(crate) fn read(path: &Path, flags: &ReadFlags) -> Result<Self> {
-        Source::open(path, flags)?.into_table(path, flags)
+        Source::open(path, flags, Meter::new("", true))?.into_table(path, flags)
     }
 }
 

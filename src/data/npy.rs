@@ -131,7 +131,7 @@ impl Array {
         reserve(&mut table.cells, self.rows * self.columns, &self.path)?;
         for row in 0..self.rows {
             for column in 0..self.columns {
-                let cell = table.number_cell(entries.get(self.position(row, column)), column)?;
+                let cell = table.number_cell(entries.get(self.position(row, column)))?;
                 table.cells.push(cell);
             }
             table.end_row(None);

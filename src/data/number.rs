@@ -30,6 +30,12 @@ pub(crate) fn plain(bytes: &[u8]) -> Option<f64> {
     fast_float2::parse(bytes).ok().filter(|value: &f64| value.is_finite())
 }
 
+/// The plain number with which the bytes begin, and its length.
+#[inline]
+pub(super) fn leading(bytes: &[u8]) -> Option<(f64, usize)> {
+    fast_float2::parse_partial(bytes).ok().filter(|(value, _): &(f64, usize)| value.is_finite())
+}
+
 /// A finite number with this decimal mark, whose thousands may be grouped and whose minus may be typographic.
 pub(crate) fn localised(text: &str, mark: Mark) -> Option<f64> {
     let (decimal, group) = if mark == Mark::Point { ('.', ',') } else { (',', '.') };

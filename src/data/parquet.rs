@@ -62,7 +62,7 @@ fn read_groups(path: &Path, file: File, flags: &ReadFlags) -> Result<Table> {
                     None => fields = vec![Field::Str(NESTED.into()); rows],
                 }
                 for (row, field) in fields.iter().enumerate() {
-                    table.cells[start + row * width + at] = cell(&mut table, field, at, readings[at])?;
+                    table.cells[start + row * width + at] = cell(&mut table, field, readings[at])?;
                 }
             }
             (0..rows).for_each(|_| table.end_row(None));
@@ -119,13 +119,13 @@ fn decode<T: DataType>(
     Ok(())
 }
 
-fn cell(table: &mut Table, field: &Field, column: usize, reading: Reading) -> Result<f64> {
+fn cell(table: &mut Table, field: &Field, reading: Reading) -> Result<f64> {
     let number = match *field {
         Field::Long(_) | Field::ULong(_) if reading != Reading::Number => {
-            return written_cell(table, &field.to_string(), column, reading);
+            return written_cell(table, &field.to_string(), reading);
         }
-        Field::Str(ref text) if reading == Reading::Label => return written_cell(table, text, column, reading),
-        Field::Str(ref text) => return table.text_cell(text, column),
+        Field::Str(ref text) if reading == Reading::Label => return written_cell(table, text, reading),
+        Field::Str(ref text) => return table.text_cell(text),
         Field::Double(value) => value,
         Field::Float(value) => value.into(),
         Field::Float16(value) => value.into(),
@@ -138,19 +138,19 @@ fn cell(table: &mut Table, field: &Field, column: usize, reading: Reading) -> Re
         Field::UInt(value) => value.into(),
         Field::ULong(value) => value as f64,
         Field::Decimal(_) => field.to_string().parse().unwrap_or(f64::NAN),
-        Field::Null => return table.text_cell("", column),
-        Field::TimestampMillis(value) => return table.text_cell(&moment(value.saturating_mul(1000)), column),
-        Field::TimestampMicros(value) => return table.text_cell(&moment(value), column),
-        _ => return table.text_cell(&field.to_string(), column),
+        Field::Null => return table.text_cell(""),
+        Field::TimestampMillis(value) => return table.text_cell(&moment(value.saturating_mul(1000))),
+        Field::TimestampMicros(value) => return table.text_cell(&moment(value)),
+        _ => return table.text_cell(&field.to_string()),
     };
-    table.number_cell(number, column)
+    table.number_cell(number)
 }
 
 /// A label is read as it would be in a CSV file, so that one model serves both.
-fn written_cell(table: &mut Table, text: &str, column: usize, reading: Reading) -> Result<f64> {
+fn written_cell(table: &mut Table, text: &str, reading: Reading) -> Result<f64> {
     match number::plain(text.as_bytes()) {
         Some(number) if !reading.keeps_as_text(text.as_bytes()) => Ok(number),
-        _ => table.text_cell(text, column),
+        _ => table.text_cell(text),
     }
 }
 

@@ -59,6 +59,24 @@ impl<R: BufRead> Records<R> {
         }
     }
 
+    /// Offers the next line to a caller who may split it faster, and passes over it if `take` returns true.
+    /// False if the line was not taken or is not whole in the buffer; [`advance`](Self::advance) then reads it.
+    pub(super) fn offer_line(&mut self, take: impl FnOnce(&[u8], u64) -> bool) -> io::Result<bool> {
+        let input = self.input.fill_buf()?;
+        let Some(end) = memchr::memchr(b'\n', input) else { return Ok(false) };
+        let (text, line) = (input[..end].strip_suffix(b"\r").unwrap_or(&input[..end]), self.splitter.line());
+        if !text.is_empty() {
+            let line = line.max(self.line + 1);
+            if !take(text, line) {
+                return Ok(false);
+            }
+            self.line = line;
+        }
+        self.input.consume(end + 1);
+        self.splitter.set_line(line + 1);
+        Ok(true)
+    }
+
     /// The line on which the record ends, counted from 1.
     pub(super) fn line(&self) -> u64 {
         self.line
@@ -75,6 +93,17 @@ impl<R: BufRead> Records<R> {
         let field = move |&end: &usize| unquoted(&self.bytes[std::mem::replace(&mut start, end)..end]);
         self.ends[..self.width].iter().map(field).filter(|field| !(self.is_aligned && field.is_empty()))
     }
+}
+
+/// The first field of a line and the bytes that it takes up, unless its quotes or line ends need the full splitter.
+#[inline]
+pub(super) fn simple_field(line: &[u8], delimiter: u8) -> Option<(&[u8], usize)> {
+    if let [b'"', rest @ ..] = line {
+        let end = rest.iter().position(|&byte| matches!(byte, b'"' | b'\r'))?;
+        return (rest[end] == b'"').then(|| (rest[..end].trim_ascii(), end + 2));
+    }
+    let end = line.iter().position(|&byte| byte == delimiter || matches!(byte, b'"' | b'\r')).unwrap_or(line.len());
+    Some((line[..end].trim_ascii(), end))
 }
 
 /// A quote that follows a space is no quote to the splitter, so `a, "b"` arrives with it.

@@ -62,7 +62,7 @@ pub(crate) fn read(path: &Path, text: Text) -> Result<(Table, SparseRows)> {
             rows.indices.extend(entries.iter().map(|entry| entry.0));
             rows.values.extend(entries.iter().map(|entry| entry.1));
             rows.pointers.push(rows.values.len() as i64);
-            let cell = if label.is_nan() { labels.text_cell("", 0)? } else { label };
+            let cell = if label.is_nan() { labels.text_cell("")? } else { label };
             labels.cells.push(cell);
             labels.end_row(Some(number));
         }

@@ -7,6 +7,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use foldhash::fast::RandomState;
 use unicode_normalization::UnicodeNormalization;
 
 use super::dates::DateOrder;
@@ -51,9 +52,11 @@ pub(crate) struct Table {
     path: PathBuf,
     names: Vec<String>,
     pub(super) cells: Vec<f64>,
+    /// Where the first row begins among the cells. Only [`into_matrix`](Self::into_matrix) moves it.
+    origin: usize,
     rows: usize,
     texts: Vec<Arc<str>>,
-    positions: HashMap<Arc<str>, u64>,
+    positions: HashMap<Arc<str>, u64, RandomState>,
     /// For each column, how many of its cells are text.
     text_counts: Vec<usize>,
     /// (row, line) for each row that is not on the line after the row before it.
@@ -127,7 +130,7 @@ impl Table {
 
     #[inline]
     pub(crate) fn cell(&self, row: usize, column: usize) -> Cell<'_> {
-        match self.cells[row * self.width() + column] {
+        match self.cells[self.origin + row * self.width() + column] {
             text if text.is_nan() => Cell::Text(&self.texts[(text.to_bits() & !TEXT_TAG) as usize]),
             number => Cell::Number(number),
         }
@@ -135,7 +138,7 @@ impl Table {
 
     /// A key that two cells share if they hold the same.
     pub(crate) fn key(&self, row: usize, column: usize) -> u64 {
-        let cell = self.cells[row * self.width() + column];
+        let cell = self.cells[self.origin + row * self.width() + column];
         if cell == 0.0 { 0 } else { cell.to_bits() }
     }
 
@@ -176,7 +179,7 @@ impl Table {
         Ok(matrix)
     }
 
-    /// Turns the table into a matrix, in its own memory if that is wide enough. For each of `rows`, which ascend,
+    /// Turns the table into a matrix, in its own memory. For each of `rows`, which ascend,
     /// `encode` fills in `width` zeros, and may read that row only.
     pub(crate) fn into_matrix(
         mut self,
@@ -184,20 +187,23 @@ impl Table {
         width: usize,
         mut encode: impl FnMut(&Self, usize, &mut [f64]) -> Result<()>,
     ) -> Result<Vec<f64>> {
-        let is_in_place = width <= self.width();
-        let (mut encoded, mut wider) = (vec![0.0; width], Vec::new());
-        super::reserve(&mut wider, if is_in_place { 0 } else { rows.len() * width }, &self.path)?;
+        // Wider rows would overtake the cells that are yet to be read, so those get a head start.
+        let length = self.cells.len();
+        self.origin = rows.len() * width.saturating_sub(self.width());
+        if self.origin > 0 {
+            super::reserve(&mut self.cells, self.origin, &self.path)?;
+            self.cells.resize(self.origin + length, 0.0);
+            self.cells.copy_within(..length, self.origin);
+        }
+        let mut encoded = vec![0.0; width];
         for (done, &row) in rows.iter().enumerate() {
             encoded.fill(0.0);
             encode(&self, row, &mut encoded)?;
-            if is_in_place {
-                self.cells[done * width..][..width].copy_from_slice(&encoded);
-            } else {
-                wider.extend_from_slice(&encoded);
-            }
+            self.cells[done * width..][..width].copy_from_slice(&encoded);
         }
         self.cells.truncate(rows.len() * width);
-        Ok(if is_in_place { self.cells } else { wider })
+        self.cells.shrink_to_fit();
+        Ok(self.cells)
     }
 
     /// The file and the row, for a message.
@@ -258,9 +264,10 @@ impl Table {
             text_counts: vec![0; names.len()],
             names: names.iter().map(|name| tidied(name)).collect(),
             cells: Vec::new(),
+            origin: 0,
             rows: 0,
             texts: Vec::new(),
-            positions: HashMap::new(),
+            positions: HashMap::default(),
             line_jumps: Vec::new(),
             index: None,
             columns: Vec::new(),
@@ -274,9 +281,8 @@ impl Table {
         Self { rows, ..Self::new(path, Vec::new()) }
     }
 
-    /// The cell that stands for a text in a column.
-    pub(super) fn text_cell(&mut self, text: &str, column: usize) -> Result<f64> {
-        self.text_counts[column] += 1;
+    /// The cell that stands for a text.
+    pub(super) fn text_cell(&mut self, text: &str) -> Result<f64> {
         let position = match self.positions.get(text) {
             Some(&position) => position,
             None => self.intern(text)?,
@@ -285,8 +291,8 @@ impl Table {
     }
 
     /// The cell for a number from a binary file, where it may not be finite.
-    pub(super) fn number_cell(&mut self, number: f64, column: usize) -> Result<f64> {
-        if number.is_finite() { Ok(number) } else { self.text_cell(&number.to_string(), column) }
+    pub(super) fn number_cell(&mut self, number: f64) -> Result<f64> {
+        if number.is_finite() { Ok(number) } else { self.text_cell(&number.to_string()) }
     }
 
     fn intern(&mut self, text: &str) -> Result<u64> {
@@ -338,6 +344,11 @@ impl Table {
         let file = self.path.display().to_string();
         require!(self.rows > 0, "{file} has no rows of data");
         self.date_order = date_order;
+        if !self.texts.is_empty() {
+            for row in self.cells.chunks(self.names.len()) {
+                self.text_counts.iter_mut().zip(row).for_each(|(count, cell)| *count += usize::from(cell.is_nan()));
+            }
+        }
         for column in 0..self.width() {
             let name = self.name(column);
             let is_unnamed = name.is_empty() || name.starts_with("Unnamed: ") || name == "...1";

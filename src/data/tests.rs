@@ -11,7 +11,7 @@ use super::*;
 fn opened(bytes: &[u8]) -> Result<(tempfile::NamedTempFile, Source)> {
     let mut file = tempfile::NamedTempFile::new().unwrap();
     file.write_all(bytes).unwrap();
-    let source = Source::open(file.path(), &ReadFlags::default())?;
+    let source = Source::open(file.path(), &ReadFlags::default(), Meter::new("", true))?;
     Ok((file, source))
 }
 

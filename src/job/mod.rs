@@ -1,7 +1,6 @@
 //! The frame of every command: check the outputs, read, compute, and deliver the answer with its exit status.
 
 mod flags;
-mod meter;
 mod solve;
 
 use std::io::{self, Write};
@@ -11,13 +10,12 @@ use std::path::{Path, PathBuf};
 use cycloid::Threads;
 use serde_json::Value;
 
-use crate::data::{ReadFlags, Table};
+use crate::data::{ReadFlags, Source, Table};
 use crate::error::{Error, Result, printable, require};
-use crate::output::OutputFile;
+use crate::output::{Meter, OutputFile};
 use crate::report::Page;
 use crate::signals;
 pub(crate) use flags::{JobFlags, SolveFlags, non_negative};
-pub(crate) use meter::Meter;
 pub(crate) use solve::Solved;
 
 /// How a command that ran to its end went, as its exit status.
@@ -87,9 +85,14 @@ impl<'f> Job<'f> {
         self.failed_write = self.failed_write.take().or(outcome.err());
     }
 
+    /// Opens a data file, with a progress bar if reading it takes long.
+    pub(crate) fn open(&self, path: &Path, flags: &ReadFlags) -> Result<Source> {
+        Source::open(path, flags, self.meter("reading"))
+    }
+
     /// Reads a table, and passes on its warnings.
     pub(crate) fn read_table(&mut self, path: &Path, flags: &ReadFlags) -> Result<Table> {
-        let table = Table::read(path, flags)?;
+        let table = self.open(path, flags)?.into_table(path, flags)?;
         table.warnings().iter().for_each(|warning| self.warn(warning));
         Ok(table)
     }

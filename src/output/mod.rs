@@ -2,7 +2,9 @@
 
 mod csv;
 mod file;
+mod meter;
 pub(crate) mod text;
 
 pub(crate) use csv::CsvWriter;
 pub(crate) use file::OutputFile;
+pub(crate) use meter::Meter;

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use cycloid::operator::{Matrix, Order};
+use foldhash::fast::RandomState;
 use serde::{Deserialize, Serialize};
 
 use crate::data::{self, Cell, Table, number, simplified};
@@ -130,7 +131,7 @@ impl Cells<'_> {
 
     /// The distinct labels, sorted as numbers if they all are. A word such as NA is one only if `is_declared`.
     pub(super) fn levels(&self, is_declared: bool, job: &mut Job) -> Result<Vec<String>> {
-        let (mut seen, mut cells) = (HashSet::new(), Vec::new());
+        let (mut seen, mut cells) = (HashSet::with_hasher(RandomState::default()), Vec::new());
         for &row in self.rows.iter().filter(|&&row| seen.insert(self.table.key(row, self.column))) {
             let label = self.cell(row).label();
             if label.is_empty() || (!is_declared && number::is_missing(&label)) {
@@ -185,12 +186,12 @@ impl Cells<'_> {
 struct Coder<'l> {
     levels: &'l [String],
     by_label: HashMap<&'l str, usize>,
-    by_key: HashMap<u64, usize>,
+    by_key: HashMap<u64, usize, RandomState>,
 }
 
 impl<'l> Coder<'l> {
     fn new(levels: &'l [String]) -> Self {
-        Self { levels, by_label: levels.iter().map(String::as_str).zip(0..).collect(), by_key: HashMap::new() }
+        Self { levels, by_label: levels.iter().map(String::as_str).zip(0..).collect(), by_key: HashMap::default() }
     }
 
     fn code(&mut self, table: &Table, row: usize, column: usize) -> Result<usize> {

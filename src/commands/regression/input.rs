@@ -31,7 +31,7 @@ pub(super) enum Block {
 impl Input {
     /// `named` are the user's names for columns or files. An array is used in place unless one of them is its column.
     pub(super) fn read(path: &Path, flags: &ReadFlags, named: &[&String], job: &mut Job) -> Result<Self> {
-        let (table, block) = match Source::open(path, flags)? {
+        let (table, block) = match job.open(path, flags)? {
             Source::Svmlight(text) => {
                 svmlight::read(path, text).map(|(labels, rows)| (labels, Some(Block::Sparse(rows))))?
             }

@@ -17,7 +17,7 @@ pub(crate) struct Meter {
 }
 
 impl Meter {
-    pub(super) fn new(label: &str, is_quiet: bool) -> Self {
+    pub(crate) fn new(label: &str, is_quiet: bool) -> Self {
         let target = if is_quiet { ProgressDrawTarget::hidden() } else { ProgressDrawTarget::stderr() };
         let style = ProgressStyle::with_template("{prefix} {bar:24} {elapsed} {wide_msg}");
         let bar = ProgressBar::with_draw_target(Some(STEPS), target)
