@@ -1,7 +1,8 @@
-//! The laws of every geometry, at random points and at the edges of floating point.
+//! The laws of every geometry, at random points and at the edges of floating point, and the theorem of its flow.
 
+use cycloid::flow::Flow;
 use cycloid::geometry::{self, Geometry, Mahalanobis, MirrorError, Product};
-use cycloid::{Domain, Field, UserError};
+use cycloid::{Domain, Field, UserError, objective, schedule};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -97,6 +98,36 @@ proptest! {
             prop_assert!(x.iter().chain(&dual).all(|entry| entry.is_finite()) && h.contains(&x).unwrap(), "{}", h.name());
             if *h.domain() == Domain::Simplex {
                 prop_assert!((x.iter().sum::<f64>() - 1.0).abs() < 1e-14);
+            }
+        }
+    }
+}
+
+#[test]
+fn the_lyapunov_function_never_rises_and_bounds_the_objective() {
+    let times: Vec<f64> = (0..=40).map(|k| 0.1 * f64::from(k)).collect();
+    for (n, mut h) in every_geometry() {
+        let [x0, x_star] = [1.0, 2.0].map(|rate: f64| {
+            point_from(&mut *h, &(1..=n).map(|i| (rate * i as f64).sin()).collect::<Vec<_>>()).unwrap().0
+        });
+        let name = format!("{} on {}", h.name(), h.domain().name());
+        let distance = objective::from_fn(|x, grad| {
+            grad.iter_mut().zip(x).zip(&x_star).for_each(|((grad, x), x_star)| *grad = x - x_star);
+            let length = grad.iter().fold(1.0_f64, |length, grad| length.hypot(*grad));
+            grad.iter_mut().for_each(|grad| *grad /= length);
+            length - 1.0
+        });
+        let mut flow = Flow::new(distance).with_geometry(h);
+        for text in ["polynomial", "polynomial:p=3", "exponential:c=1", "friction:r=5"] {
+            let weight = |t| schedule::parse(text).unwrap().at(t).unwrap().beta.exp();
+            for mass in [1.0, 0.3, 1e-3, 0.0] {
+                flow = flow.schedule(text).mass(mass);
+                let (path, case) = (flow.run(&x0, &times).unwrap(), format!("{name}, {text}, mass {mass}"));
+                assert!(path.success() && path.warnings.is_empty(), "{case}: {}", path.message);
+                let energy = flow.lyapunov(&path, &x_star).unwrap();
+                assert!(energy.is_sorted_by(|a, b| *b <= a + 1e-9 * energy[0]), "{case}: {energy:?}");
+                assert!(energy[40] < energy[0], "{case}");
+                assert!(times.iter().zip(&path.fun).all(|(&t, fun)| weight(t) * fun <= energy[0]), "{case}");
             }
         }
     }
