@@ -5,6 +5,7 @@
 
 mod axis;
 mod compare;
+mod data;
 mod draw;
 mod figure;
 mod image;
