@@ -39,7 +39,6 @@ const TOUR: &[Exhibit] = &[
     randomness::SADDLE,
     randomness::FINITE_SUM,
     randomness::NOISE,
-    randomness::FRICTION,
 ];
 
 #[derive(clap::Args)]

@@ -2,7 +2,6 @@
 
 use cycloid::model::{Loss, Regression};
 use cycloid::operator::{Matrix, Order};
-use cycloid::sample::{self, Diffusion, FokkerPlanck};
 use cycloid::{Objective, UserError, objective};
 use rand::rngs::Xoshiro256PlusPlus as Generator;
 use rand::{RngExt, SeedableRng};
@@ -176,46 +175,3 @@ fn noise(evidence: &mut Evidence, seed: u64) -> Result<()> {
     Ok(())
 }
 
-pub(super) const FRICTION: Exhibit = Exhibit {
-    name: "friction",
-    title: "The optimal diffusion",
-    story: "Balance the noise against a constant friction Γ, and the ball no longer settles: it samples the density \
-        e^(−f). Too little friction and it swings, too much and it creeps. The best choice, 2√μ, is the friction of the \
-        accelerated flow for a strongly convex f, and it gives the same square root: the rate √μ in place of μ. The \
-        target here is a unit Gaussian. Its rates come from the exact law, and its correlation times from sampled chains.",
-    claim: "The law relaxes fastest at Γ = 2, but the mean of x² is estimated best at Γ = 1.",
-    corrections: &[(
-        "Critical damping is the optimal friction.",
-        "For forgetting the start, yes. The best friction for an average depends on what is averaged.",
-    )],
-    gather: friction,
-};
-
-fn friction(evidence: &mut Evidence, seed: u64) -> Result<()> {
-    const STEP: f64 = 0.25;
-    const LATE: f64 = 100.0;
-    let target = FokkerPlanck::new(&[1.0], &[0.0])?;
-    let (frictions, mut rates, mut times) = ([0.5, 1.0, 2.0, 4.0], Vec::new(), Vec::new());
-    for (friction, expected) in frictions.into_iter().zip([0.25, 0.5, 1.0, 0.268]) {
-        let divergence =
-            |t| target.evolve(Diffusion::Underdamped { friction }, &[1.0], &[1.0], t).map(|law| law.joint_kl);
-        let rate = (divergence(LATE)? / divergence(2.0 * LATE)?).ln() / (2.0 * LATE);
-        let sampler = sample::function(diagonal(&[1.0]), &[0.0]).seed(seed).draws(100_000);
-        let samples = sampler.method(&format!("underdamped:step={STEP},friction={friction}")).run()?;
-        let squares = map(&samples.draws, |x| x * x);
-        let time = STEP * squares.len() as f64 / sample::effective_size(&squares, samples.chains);
-        evidence.near(format!("Γ = {friction}: rate of relaxation"), rate, expected, 0.02);
-        evidence.near(format!("Γ = {friction}: correlation time of x²"), time, friction + friction.recip(), 0.1);
-        rates.push(rate);
-        times.push(time);
-    }
-    let range = even(0.3, 4.5, 211);
-    let theory = map(&range, |friction| target.rate(Diffusion::Underdamped { friction }));
-    let relaxation =
-        Figure::new("Forgetting the start", "friction Γ", "rate of relaxation").line("theory", &range, &theory);
-    let correlation = Figure::new("Estimating the mean of x²", "friction Γ", "correlation time");
-    let correlation = correlation.line("Γ + 1/Γ", &range, &map(&range, |friction| friction + friction.recip()));
-    evidence.plots =
-        vec![relaxation.points("measured", &frictions, &rates), correlation.points("measured", &frictions, &times)];
-    Ok(())
-}
