@@ -13,6 +13,7 @@ from ._autodiff import LIBRARIES
 Call: TypeAlias = Callable[..., Any]
 Jac: TypeAlias = Call | bool | Literal["2-point", "3-point", "cs", "jax", "torch"] | None
 BoundsLike: TypeAlias = Bounds | Sequence[Sequence[float | None]] | Sequence[float | None] | Array | None
+Box: TypeAlias = tuple[Array, Array]
 
 DIFFERENCES = ("2-point", "3-point", "cs")
 
@@ -54,7 +55,7 @@ def function(
     raise kind(f"jac must be a function, True, None or one of {choices}; not {jac!r:.60}")
 
 
-def box(bounds: BoundsLike, x0: Array) -> tuple[Array, Array] | None:
+def box(bounds: BoundsLike, x0: Array) -> Box | None:
     """The lower and upper bound of each entry of x, from `Bounds`, from a pair for each entry or from one for all."""
     if bounds is None:
         return None

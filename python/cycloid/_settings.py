@@ -31,6 +31,9 @@ class Settings:
     geometry: Any
     tol: float | None = None
     gtol: float | None = None
+    central_differences: bool = False
+    l1: float = 0.0
+    convex: bool = False
     observer: Observer | None = None
     maxiter: int | None = None
     maxfev: int | None = None

@@ -157,7 +157,7 @@ class LogisticRegression(ClassifierMixin, _Estimator):
         X, y, weights = self._training_data(X, y, sample_weight)
         check_classification_targets(y)
         classes, y = np.unique(y, return_inverse=True)
-        totals = np.bincount(y, weights)
+        totals: Array = np.bincount(y, weights)
         present = totals != 0
         if self.class_weight is not None:
             factors = np.zeros(len(classes))

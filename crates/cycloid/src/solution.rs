@@ -145,7 +145,7 @@ pub struct Solution {
     pub curvature: Option<f64>,
     /// Under general constraints, the largest distance of any from its bounds at `x`.
     pub violation: Option<f64>,
-    /// Under general constraints, the λ for which f + Σ λᵢcᵢ is stationary: positive at an upper bound, negative at a lower.
+    /// Under general constraints, the λ for which f − Σ λᵢcᵢ is stationary: the rate at which `fun` grows with each bound.
     pub multipliers: Vec<f64>,
     /// What really ran.
     pub method: String,

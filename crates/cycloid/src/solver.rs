@@ -9,7 +9,7 @@ use rand::SeedableRng;
 use crate::driver::{self, Callback, Plan};
 use crate::error::require;
 use crate::method::{self, Choice, erased};
-use crate::vector::{blend, weighted_l1};
+use crate::vector::blend;
 use crate::{
     Constraints, Domain, Error, Geometry, Method, Model, Objective, Problem, Progress, Solution, Threads, UserError,
     constraints, geometry,
@@ -244,9 +244,7 @@ impl<'a> Solver<'a> {
         };
         let callback = callback.as_mut().map(|callback| &mut **callback as _);
         let mut solution = match constraints {
-            Some(mut rules) => {
-                constraints::solve(&mut setting, (&mut *objective, &mut *rules), x0, &options, callback)?
-            }
+            Some(mut rules) => constraints::solve(setting, (&mut *objective, &mut *rules), x0, &options, callback)?,
             None => setting.run(&mut *objective, x0, plain_start, &options, callback)?,
         };
         solution.warnings.splice(..0, model.map(Model::warnings).unwrap_or_default());
@@ -258,9 +256,9 @@ impl<'a> Solver<'a> {
 pub(crate) struct Setting<'a> {
     geometry: Box<dyn Geometry + 'a>,
     geometry_chosen: bool,
-    l1: Vec<f64>,
+    pub l1: Vec<f64>,
     convex: bool,
-    choice: Choice<'a>,
+    pub choice: Choice<'a>,
     default_tol: f64,
     is_model: bool,
     interrupt: Option<Box<dyn FnMut() -> bool + 'a>>,
@@ -271,8 +269,9 @@ impl Setting<'_> {
         self.geometry.domain()
     }
 
-    pub(crate) fn penalty(&self, x: &[f64]) -> f64 {
-        weighted_l1(&self.l1, x)
+    /// Whether the objective is smooth, and the method and the geometry are left to the engine.
+    pub(crate) fn is_plain_auto(&self) -> bool {
+        matches!(self.choice, Choice::Auto) && !self.geometry_chosen && self.l1.is_empty()
     }
 
     /// The point from which a run that is given `x0` really starts.

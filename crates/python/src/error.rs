@@ -1,6 +1,6 @@
 //! Errors on their way between Python and the engine.
 
-use cycloid::{Error, UserError};
+use cycloid::{Error, Interrupted, UserError};
 use pyo3::exceptions::{PyKeyboardInterrupt, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 
@@ -38,14 +38,3 @@ impl<T, E: Into<Error>> OrRaise<T> for Result<T, E> {
         })
     }
 }
-
-#[derive(Debug)]
-struct Interrupted;
-
-impl std::fmt::Display for Interrupted {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str("interrupted")
-    }
-}
-
-impl std::error::Error for Interrupted {}

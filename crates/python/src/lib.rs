@@ -1,6 +1,7 @@
 //! The native module of the Python package: conversion only. Signatures and docstrings are in `python/cycloid`.
 
 mod array;
+mod constraints;
 mod error;
 mod function;
 mod loan;

@@ -13,6 +13,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::array::Layout;
+use crate::constraints::Stack;
 use crate::error::{OrRaise, call_python};
 use crate::function::{Bounds, Function, domain};
 use crate::theory;
@@ -30,12 +31,16 @@ pub struct Settings {
     geometry: Option<Py<PyAny>>,
     observer: Option<Py<PyAny>>,
     tol: Option<f64>,
+    gtol: Option<f64>,
+    central_differences: bool,
     maxiter: Option<usize>,
     maxfev: Option<usize>,
     maxtime: Option<f64>,
     pub threads: Option<usize>,
     pub seed: Option<u64>,
     keep_iterates: bool,
+    l1: f64,
+    convex: bool,
     checkpoint: Option<PathBuf>,
 }
 
@@ -43,6 +48,8 @@ impl Settings {
     fn options(&self) -> Options {
         let mut options = Options::default();
         options.tol = self.tol;
+        options.gtol = self.gtol;
+        options.central_differences = self.central_differences;
         options.max_iterations = self.maxiter;
         options.max_evaluations = self.maxfev;
         options.max_time = self.maxtime;
@@ -119,15 +126,17 @@ pub fn minimize<'py>(
     settings: Settings,
     domain: Option<&str>,
     bounds: Option<Bounds>,
-    l1: f64,
-    convex: bool,
+    constraints: Option<Bound<'py, PyAny>>,
 ) -> PyResult<Outcome<'py>> {
     let (layout, spared) = (function.layout.clone(), function.spared.clone());
     let domain = self::domain(domain, bounds, &layout)?;
     let x0 = std::mem::take(&mut function.x0);
-    let mut solver = cycloid::minimize(function, &x0).l1(l1).convex(convex);
+    let mut solver = cycloid::minimize(function, &x0).l1(settings.l1).convex(settings.convex);
     if let Some(domain) = &domain {
         solver = solver.domain(domain.clone());
+    }
+    if let Some(stack) = constraints {
+        solver = solver.constraints(Stack::new(&stack, &layout)?);
     }
     let mut signals = Signals::default();
     let mut solution = settings.run(solver, domain.as_ref(), &layout, &mut signals).or_raise()?;
@@ -157,6 +166,10 @@ pub fn fields<'py>(py: Python<'py>, solution: Solution, layout: &Layout) -> PyRe
     fields.set_item(intern!(py, "method"), solution.method)?;
     fields.set_item(intern!(py, "warnings"), solution.warnings)?;
     fields.set_item(intern!(py, "trace"), trace(py, solution.trace, layout)?)?;
+    if let Some(violation) = solution.violation {
+        fields.set_item(intern!(py, "violation"), violation)?;
+        fields.set_item(intern!(py, "multipliers"), PyArray1::from_vec(py, solution.multipliers))?;
+    }
     if let Some(curvature) = solution.curvature {
         fields.set_item(intern!(py, "curvature"), curvature)?;
     }

@@ -3,6 +3,7 @@ from typing import Any, TypeAlias, final
 from numpy.typing import ArrayLike
 
 from .._arrays import Array
+from .._constraints import Stack
 from .._function import Function
 from .._settings import Settings
 from . import nonnegative as nonnegative
@@ -26,7 +27,6 @@ def minimize(
     settings: Settings,
     domain: str | None,
     bounds: tuple[Array, Array] | None,
-    l1: float,
-    convex: bool,
+    constraints: Stack | None,
 ) -> _Outcome: ...
 def run_command(arguments: list[str]) -> int: ...

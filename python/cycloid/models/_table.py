@@ -111,7 +111,7 @@ class Encoding:
             frame = frame[self.columns]
         if not self.levels:
             return _numbers(frame)
-        blocks = [
+        blocks: list[Any] = [
             self._indicators(frame[column], weights) if column in self.levels else _numbers(frame[[column]])
             for column in self.columns
         ]

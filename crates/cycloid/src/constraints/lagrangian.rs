@@ -1,228 +1,212 @@
-//! f(x) + Σ (ρᵢ/2)·dist(cᵢ(x) + λᵢ/ρᵢ, [lowerᵢ, upperᵢ])² − λᵢ²/(2ρᵢ), with ρᵢ fitted to the units of f and of cᵢ.
+//! f plus the penalty, as the objective of a round.
+//!
+//! f keeps one [`Problem`] through all rounds, which counts its calls and takes its differences. The penalty is far too
+//! steep to be differenced along with it.
 
 use std::cell::RefCell;
 
-use rand::rngs::Xoshiro256PlusPlus;
-use rand::{RngExt, SeedableRng};
-
 use super::Constraints;
-use crate::domain::Region;
-use crate::error::require;
-use crate::geometry::Euclidean;
+use super::penalty::Penalty;
 use crate::problem::magnitude;
-use crate::vector::{add_scaled, dot, max_abs};
-use crate::{Domain, Error, Halt, Objective, Problem, Reason, Solution, UserError};
+use crate::vector::{add_scaled, all_finite, dot, max_abs, weighted_l1};
+use crate::{Halt, Interrupted, Objective, Problem, UserError};
 
-/// The first penalty, for a violation of one unit, in units of f.
-const FIRST_WEIGHT: f64 = 100.0;
-/// The unit of a constraint is measured from this many random moves, of this share of the size of x.
-const SURVEY_MOVES: usize = 4;
-const SURVEY_REACH: f64 = 0.1;
-/// A violation below this many units is a lack of accuracy, not a sign that there is no feasible point.
-const NEARLY_FEASIBLE: f64 = 1e-6;
+/// The largest Jacobian that is held as a dense matrix, at 32 MB.
+const MOST_JACOBIAN_ENTRIES: usize = 1 << 22;
 
-pub struct Penalty<'a> {
-    constraints: &'a mut dyn Constraints,
-    domain: Domain,
-    lower: Vec<f64>,
-    upper: Vec<f64>,
-    /// How much each cᵢ changes over a move as large as x. ρᵢ = weight/unitᵢ².
-    units: Vec<f64>,
-    pub weight: f64,
-    pub multipliers: Vec<f64>,
-    /// The last point evaluated, c there, and the multipliers that it suggests.
-    x: Vec<f64>,
-    values: Vec<f64>,
-    estimates: Vec<f64>,
+/// What is known at a point. A vector is empty until it is needed.
+#[derive(Clone, Default)]
+pub struct Point {
+    pub x: Vec<f64>,
+    pub fun: f64,
+    pub values: Vec<f64>,
+    pub grad: Vec<f64>,
+    pub jacobian: Vec<f64>,
 }
 
-impl<'a> Penalty<'a> {
-    pub fn new(constraints: &'a mut dyn Constraints, domain: Domain, x0: &[f64]) -> Result<Self, Error> {
-        let (lower, upper) = constraints.bounds();
-        require!(
-            lower.len() == upper.len(),
-            "the constraints have {} lower and {} upper bounds",
-            lower.len(),
-            upper.len()
-        );
-        for (i, (&low, &high)) in lower.iter().zip(&upper).enumerate() {
-            require!(
-                low <= high && low < f64::INFINITY && high > f64::NEG_INFINITY,
-                "the bounds of constraint {i} are ({low}, {high}), which no number satisfies"
-            );
+impl Point {
+    pub fn row(&self, i: usize) -> &[f64] {
+        &self.jacobian[i * self.x.len()..][..self.x.len()]
+    }
+
+    /// Adds Σ weightsᵢ·∇cᵢ.
+    pub fn add_rows(&self, weights: &[f64], grad: &mut [f64]) {
+        let used = weights.iter().enumerate().filter(|(_, weight)| **weight != 0.0);
+        used.for_each(|(i, &weight)| add_scaled(grad, weight, self.row(i)));
+    }
+
+    /// Copies all but the Jacobian.
+    fn take_values(&mut self, other: &Self) {
+        self.x.clone_from(&other.x);
+        self.values.clone_from(&other.values);
+        self.grad.clone_from(&other.grad);
+        self.fun = other.fun;
+    }
+}
+
+pub struct Lagrangian<'a> {
+    pub f: Problem<'a>,
+    constraints: &'a mut dyn Constraints,
+    pub penalty: Penalty,
+    l1: Vec<f64>,
+    /// Whether gradients come from a stored Jacobian.
+    pub holds_jacobian: bool,
+    /// The point last visited.
+    pub last: Point,
+    /// Where the solve began. Every round measures its progress from there.
+    pub start: Point,
+    /// The lowest point of this round, and the value there.
+    pub best: (Point, f64),
+    /// What stopped f, since only an error can pass through [`Objective`].
+    pub halt: Option<Halt>,
+    slopes: Vec<f64>,
+}
+
+impl<'a> Lagrangian<'a> {
+    pub fn new(f: Problem<'a>, constraints: &'a mut dyn Constraints, l1: Vec<f64>) -> Result<Self, crate::Error> {
+        let penalty = Penalty::new(constraints.bounds())?;
+        let slopes = penalty.multipliers.clone();
+        let (last, start, best) = (Point::default(), Point::default(), (Point::default(), f64::INFINITY));
+        Ok(Self { f, constraints, penalty, l1, holds_jacobian: false, last, start, best, halt: None, slopes })
+    }
+
+    pub fn can_hold_jacobian(&self) -> bool {
+        self.slopes.len().saturating_mul(self.f.dimension()) <= MOST_JACOBIAN_ENTRIES
+    }
+
+    /// f with its l1 term.
+    pub fn objective(&self, point: &Point) -> f64 {
+        point.fun + weighted_l1(&self.l1, &point.x)
+    }
+
+    pub fn constraints_at(&mut self, x: &[f64], values: &mut Vec<f64>) -> Result<(), UserError> {
+        values.resize(self.slopes.len(), 0.0);
+        self.constraints.eval(x, values)
+    }
+
+    /// Makes x the last point, and returns the smooth part of the Lagrangian there.
+    pub fn visit(&mut self, x: &[f64]) -> Result<f64, Halt> {
+        if self.last.x != x {
+            // If a call fails, the point stays without an x.
+            let mut point = std::mem::take(&mut self.last);
+            self.constraints_at(x, &mut point.values)?;
+            point.jacobian.clear();
+            point.grad.resize(if self.f.has_exact_gradient() { x.len() } else { 0 }, 0.0);
+            point.fun = match (all_finite(&point.values), point.grad.is_empty()) {
+                (false, _) => f64::INFINITY,
+                (true, true) => self.f.value(x)?,
+                (true, false) => self.f.value_and_gradient(x, &mut point.grad)?,
+            };
+            x.clone_into(&mut point.x);
+            self.last = point;
         }
-        let zeros = vec![0.0; lower.len()];
-        let (mut values, mut moved, mut units) = (zeros.clone(), zeros.clone(), zeros.clone());
-        constraints.eval(x0, &mut values)?;
-        if let Some(i) = values.iter().position(|value| !value.is_finite()) {
-            return Err(Error::Input(format!("constraint {i} is not finite at the start; start where it is defined")));
+        let penalty = self.penalty.value(&self.last.values);
+        let merit = self.objective(&self.last) + penalty;
+        if merit < self.best.1 && merit.is_finite() {
+            self.best.0.take_values(&self.last);
+            self.best.1 = merit;
         }
-        let (mut region, mut rng) = (Region::new(&domain, x0.len()), Xoshiro256PlusPlus::seed_from_u64(0));
-        for _ in 0..SURVEY_MOVES {
-            let mut x: Vec<f64> =
-                x0.iter().map(|&x| x + SURVEY_REACH * magnitude(x, x) * rng.random_range(-1.0..1.0)).collect();
-            region.symmetrise(&mut x);
-            if region.project(&mut x) {
-                constraints.eval(&x, &mut moved)?;
-                let changes = moved.iter().zip(&values).map(|(moved, value)| (moved - value).abs() / SURVEY_REACH);
-                units
-                    .iter_mut()
-                    .zip(changes)
-                    .filter(|(_, change)| change.is_finite())
-                    .for_each(|(unit, change)| *unit = change.max(*unit));
+        Ok(self.last.fun + penalty)
+    }
+
+    /// Completes the last point's derivatives. False if f has no finite gradient there.
+    pub fn differentiate(&mut self) -> Result<bool, Halt> {
+        if self.last.grad.is_empty() {
+            let mut grad = vec![0.0; self.last.x.len()];
+            if !self.f.gradient_after_value(&self.last.x, self.last.fun, &mut grad)?.is_finite() {
+                return Ok(false);
             }
+            self.last.grad = grad;
         }
-        units.iter_mut().filter(|unit| !unit.is_normal()).for_each(|unit| *unit = 1.0);
-        let (multipliers, estimates) = (zeros.clone(), zeros);
-        Ok(Self {
-            constraints,
-            domain,
-            lower,
-            upper,
-            units,
-            weight: FIRST_WEIGHT,
-            multipliers,
-            x: x0.to_vec(),
-            values,
-            estimates,
-        })
+        if self.holds_jacobian && self.last.jacobian.is_empty() {
+            let (mut rows, n) = (std::mem::take(&mut self.last.jacobian), self.last.x.len());
+            rows.resize(self.slopes.len() * n, 0.0);
+            if !self.constraints.jacobian(&self.last.x, &mut rows)? {
+                self.difference(|j, column| rows.iter_mut().skip(j).step_by(n).zip(column).for_each(|(a, b)| *a = *b))?;
+            }
+            self.last.jacobian = rows;
+        }
+        Ok(all_finite(&self.last.jacobian))
     }
 
-    /// Fits the weight to the change of f over a move as large as x, and eases it if the start is far from feasible.
-    pub fn scale_to(&mut self, start: &Solution) -> Result<(), UserError> {
-        let changes = start.grad.iter().flatten().zip(&start.x).map(|(grad, &x)| (grad * magnitude(x, x)).abs());
-        let unit = [changes.sum(), start.fun.abs()].into_iter().find(|unit| unit.is_normal()).unwrap_or(1.0);
-        self.value(&start.x)?;
-        self.weight = FIRST_WEIGHT * unit / self.worst().1.clamp(1.0, FIRST_WEIGHT);
-        Ok(())
-    }
-
-    /// The penalty at x, which also sets the estimates of the multipliers.
-    pub fn value(&mut self, x: &[f64]) -> Result<f64, UserError> {
-        if self.x != x {
-            self.x.copy_from_slice(x);
-            self.constraints.eval(x, &mut self.values)?;
+    /// Adds Σ weightsᵢ·∇cᵢ at the last point, which has been differentiated.
+    pub fn add_gradient(&mut self, weights: &[f64], grad: &mut [f64]) -> Result<(), Halt> {
+        if !self.holds_jacobian
+            && max_abs(weights) > 0.0
+            && !self.constraints.add_gradient(&self.last.x, weights, grad)?
+        {
+            self.holds_jacobian = self.can_hold_jacobian();
+            if !self.holds_jacobian {
+                return self.difference(|j, column| grad[j] += dot(weights, column));
+            }
+            self.differentiate()?;
         }
-        let term = |i: usize| {
-            let (rho, lambda) = (self.weight / self.units[i].powi(2), self.multipliers[i]);
-            let excess = self.values[i] - (self.values[i] + lambda / rho).clamp(self.lower[i], self.upper[i]);
-            let is_inside = (self.lower[i]..self.upper[i]).contains(&(self.values[i] + lambda / rho));
-            self.estimates[i] = if is_inside { 0.0 } else { lambda + rho * excess };
-            if is_inside { -0.5 * lambda * lambda / rho } else { excess * (lambda + 0.5 * rho * excess) }
-        };
-        Ok((0..self.values.len()).map(term).sum())
-    }
-
-    fn add_gradient(&mut self, x: &[f64], grad: &mut [f64]) -> Result<(), UserError> {
-        if max_abs(&self.estimates) == 0.0 || self.constraints.add_gradient(x, &self.estimates, grad)? {
-            return Ok(());
-        }
-        let mut weighted =
-            Weighted { constraints: &mut *self.constraints, multipliers: &self.estimates, values: self.values.clone() };
-        let mut geometry = Euclidean::on(self.domain.clone(), x.len())?;
-        let mut part = vec![f64::NAN; x.len()];
-        match Problem::new(&mut weighted, &mut geometry, x.to_vec())?.value_and_gradient(x, &mut part) {
-            Err(Halt::Failed(Error::User(error))) => return Err(error),
-            Err(Halt::Ended(..)) => return Err(crate::Interrupted.into()),
-            _ => add_scaled(grad, 1.0, &part),
+        if self.holds_jacobian {
+            self.last.add_rows(weights, grad);
         }
         Ok(())
     }
 
-    fn distance(&self, i: usize) -> f64 {
-        (self.values[i] - self.values[i].clamp(self.lower[i], self.upper[i])).abs()
-    }
-
-    /// The largest distance of a constraint from its bounds, at the last point evaluated.
-    pub fn violation(&self) -> f64 {
-        (0..self.values.len()).map(|i| self.distance(i)).fold(0.0, f64::max)
-    }
-
-    /// The constraint that is violated by the most units, and by how many.
-    fn worst(&self) -> (usize, f64) {
-        let violations = (0..self.values.len()).map(|i| (i, self.distance(i) / self.units[i]));
-        violations.max_by(|a, b| a.1.total_cmp(&b.1)).unwrap_or((0, 0.0))
-    }
-
-    pub fn is_nearly_feasible(&mut self, x: &[f64]) -> Result<bool, UserError> {
-        self.value(x)?;
-        Ok(self.worst().1 <= NEARLY_FEASIBLE * max_abs(x).max(1.0))
-    }
-
-    /// The largest failure of feasibility or complementarity at x, in units, and whether each is within `tol`, both in
-    /// units and as it stands.
-    pub fn residual(&mut self, x: &[f64], tol: f64) -> Result<(f64, bool), UserError> {
-        self.value(x)?;
-        let (mut largest, mut is_settled) = (0.0, tol > 0.0);
-        for (i, &unit) in self.units.iter().enumerate() {
-            let residual =
-                ((self.estimates[i] - self.multipliers[i]) * unit / self.weight).abs().max(self.distance(i) / unit);
-            let rounding = 100.0 * f64::EPSILON * (1.0 + self.values[i].abs() / unit);
-            is_settled &= residual <= (tol / unit.max(1.0)).max(rounding);
-            largest = residual.max(largest);
+    /// Each column of the Jacobian at the last point, by differences of second order that keep within the bounds.
+    pub fn difference(&mut self, mut take: impl FnMut(usize, &[f64])) -> Result<(), Halt> {
+        let Self { f, constraints, last: Point { x, values, .. }, .. } = self;
+        let (mut probe, mut near, mut far) = (x.clone(), values.clone(), values.clone());
+        for (j, &x) in x.iter().enumerate() {
+            f.poll()?;
+            let (lower, upper) = f.domain().bounds(j);
+            let h = (x + (f64::EPSILON.cbrt() * magnitude(x, f.x0()[j])).min(0.25 * (upper - lower))) - x;
+            let mut changes = |t: f64, out: &mut [f64]| -> Result<bool, UserError> {
+                probe[j] = x + t;
+                let is_inside = (lower..=upper).contains(&probe[j]);
+                is_inside.then(|| constraints.eval(&probe, out)).transpose()?;
+                add_scaled(out, -1.0, values);
+                Ok(is_inside && all_finite(out))
+            };
+            // The weights of the changes at the two probes.
+            let (a, b) = match (h > 0.0 && changes(h, &mut near)?, h > 0.0 && changes(-h, &mut far)?) {
+                (true, true) => (0.5, -0.5),
+                (true, false) if changes(2.0 * h, &mut far)? => (2.0, -0.5),
+                (false, true) if changes(-2.0 * h, &mut near)? => (0.5, -2.0),
+                _ => (f64::NAN, f64::NAN),
+            };
+            near.iter_mut()
+                .zip(&far)
+                .for_each(|(near, far)| *near = if h > 0.0 { (a * *near + b * far) / h } else { 0.0 });
+            take(j, &near);
+            probe[j] = x;
         }
-        Ok((largest, is_settled))
+        Ok(())
     }
 
-    pub fn move_multipliers(&mut self) {
-        self.multipliers.clone_from(&self.estimates);
+    fn eval(&mut self, x: &[f64], grad: Option<&mut [f64]>) -> Result<f64, Halt> {
+        if grad.is_none() && self.start.x == x {
+            return Ok(self.start.fun + self.penalty.value(&self.start.values));
+        }
+        let value = self.visit(x)?;
+        let Some(grad) = grad.filter(|_| value.is_finite()) else { return Ok(value) };
+        if !self.differentiate()? {
+            grad.fill(f64::NAN);
+            return Ok(value);
+        }
+        grad.copy_from_slice(&self.last.grad);
+        let mut slopes = std::mem::take(&mut self.slopes);
+        self.penalty.slopes(&self.last.values, &mut slopes);
+        self.slopes.clone_from(&slopes);
+        self.add_gradient(&slopes, grad).map(|()| value)
     }
+}
 
-    pub fn explain_failure(&mut self, x: &[f64]) -> Result<(Reason, String), UserError> {
-        self.value(x)?;
-        let (worst, units) = self.worst();
-        let distance = self.distance(worst);
-        Ok(if units <= NEARLY_FEASIBLE {
-            (
-                Reason::Stalled,
-                format!("the violation of the constraints stays at {:.1e}; raise tol to accept it", self.violation()),
-            )
-        } else {
-            let remedy = "check them, or try another start if they are not convex";
-            (
-                Reason::Infeasible,
-                format!(
-                    "the constraints are infeasible: no point near x meets them all, and constraint {worst} is off by {distance:.3e}; {remedy}"
-                ),
-            )
+impl Objective for &RefCell<Lagrangian<'_>> {
+    fn eval(&mut self, x: &[f64], grad: Option<&mut [f64]>) -> Result<f64, UserError> {
+        let mut lagrangian = self.borrow_mut();
+        lagrangian.eval(x, grad).map_err(|halt| {
+            lagrangian.halt = Some(halt);
+            Interrupted.into()
         })
     }
-}
 
-/// Σ multipliersᵢ·cᵢ(x), to be differenced.
-struct Weighted<'a> {
-    constraints: &'a mut dyn Constraints,
-    multipliers: &'a [f64],
-    values: Vec<f64>,
-}
-
-impl Objective for Weighted<'_> {
-    fn eval(&mut self, x: &[f64], _: Option<&mut [f64]>) -> Result<f64, UserError> {
-        self.constraints.eval(x, &mut self.values)?;
-        Ok(dot(self.multipliers, &self.values))
-    }
-
-    fn has_gradient(&self) -> bool {
-        false
-    }
-}
-
-pub struct Lagrangian<'a, 'c> {
-    pub objective: &'a mut dyn Objective,
-    pub penalty: &'a RefCell<Penalty<'c>>,
-}
-
-impl Objective for Lagrangian<'_, '_> {
-    fn eval(&mut self, x: &[f64], mut grad: Option<&mut [f64]>) -> Result<f64, UserError> {
-        let mut penalty = self.penalty.borrow_mut();
-        let fun = self.objective.eval(x, grad.as_deref_mut())? + penalty.value(x)?;
-        if let Some(grad) = grad.filter(|_| fun.is_finite()) {
-            penalty.add_gradient(x, grad)?;
-        }
-        Ok(fun)
-    }
-
-    fn has_gradient(&self) -> bool {
-        self.objective.has_gradient()
+    /// The rounds look for saddles themselves, along the constraints and only once.
+    fn is_convex(&self) -> bool {
+        self.borrow().f.domain().is_rectangular() && self.borrow().can_hold_jacobian()
     }
 }
