@@ -6,6 +6,8 @@ use crate::error::printable;
 
 /// A table of more rows is cut short. `--json` and `--out` have them all.
 pub(crate) const MOST_ROWS: usize = 60;
+/// A weight below this is left out of a table, since first-order methods never make exact zeros.
+pub(crate) const LEAST_WEIGHT: f64 = 1e-9;
 
 /// A number to six significant digits.
 pub(crate) fn number(value: f64) -> String {

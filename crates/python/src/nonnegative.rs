@@ -1,7 +1,171 @@
 //! Models over weights, intensities and states.
 
+use cycloid::model::{Deconvolution, Design, Grid, Image, Mixture, NormalMeans, PoissonInverse, Portfolio, Tomography};
+use cycloid::{Domain, Field, Model};
+use numpy::prelude::*;
+use numpy::{PyArray1, PyUntypedArray};
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 
-pub fn register(_module: &Bound<PyModule>) -> PyResult<()> {
-    Ok(())
+use crate::array::Layout;
+use crate::error::OrRaise;
+use crate::loan::Loan;
+use crate::model::{Exposed, NativeModel};
+
+pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(mixture, module)?)?;
+    module.add_function(wrap_pyfunction!(normal_means, module)?)?;
+    module.add_function(wrap_pyfunction!(portfolio, module)?)?;
+    module.add_function(wrap_pyfunction!(design, module)?)?;
+    module.add_function(wrap_pyfunction!(round_design, module)?)?;
+    module.add_function(wrap_pyfunction!(deconvolution, module)?)?;
+    module.add_function(wrap_pyfunction!(poisson_inverse, module)?)?;
+    module.add_function(wrap_pyfunction!(tomography, module)?)
+}
+
+impl Exposed for Mixture<'_> {}
+
+#[pyfunction]
+fn mixture(matrix: &Bound<PyAny>, weights: Option<&Bound<PyAny>>, log: bool) -> PyResult<NativeModel> {
+    NativeModel::new(|loan| {
+        let (py, matrix, weights) = (matrix.py(), loan.matrix(matrix)?, loan.optional(weights)?);
+        let build = || if log { Mixture::from_logs(&matrix, weights) } else { Mixture::new(matrix, weights) };
+        Ok(Box::new(py.detach(build).or_raise()?))
+    })
+}
+
+impl Exposed for NormalMeans<'_> {
+    fn describe(&self, x: &[f64], fields: &Bound<PyDict>) -> PyResult<()> {
+        let py = fields.py();
+        let rows = py.detach(|| self.posterior(x)).or_raise()?;
+        fields.set_item("grid", PyArray1::from_slice(py, self.grid().points()))?;
+        fields.set_item("grid_kind", self.grid().name())?;
+        fields.set_item("posterior_mean", PyArray1::from_iter(py, rows.iter().map(|row| row.mean)))?;
+        fields.set_item("posterior_sd", PyArray1::from_iter(py, rows.iter().map(|row| row.deviation)))?;
+        fields.set_item("false_sign_rate", PyArray1::from_iter(py, rows.iter().map(|row| row.false_sign_rate)))
+    }
+}
+
+/// `grid` is the text form, or only `locations` or `scales` if the `points` are given.
+#[pyfunction]
+fn normal_means(
+    estimates: &Bound<PyAny>,
+    errors: &Bound<PyAny>,
+    grid: &str,
+    points: Option<Vec<f64>>,
+) -> PyResult<NativeModel> {
+    NativeModel::new(|loan| {
+        let (py, estimates, errors) = (errors.py(), loan.slice::<f64>(estimates)?, loan.slice::<f64>(errors)?);
+        let grid = match points {
+            Some(points) if grid == "scales" => Grid::Scales(points),
+            Some(points) => Grid::Locations(points),
+            None => Grid::parse(grid, estimates, errors).or_raise()?,
+        };
+        Ok(Box::new(py.detach(|| NormalMeans::new(estimates, errors, grid)).or_raise()?))
+    })
+}
+
+impl Exposed for Portfolio<'_> {
+    fn describe(&self, x: &[f64], fields: &Bound<PyDict>) -> PyResult<()> {
+        let record = self.record(x).or_raise()?;
+        fields.set_item("best_asset", record.best_asset)?;
+        for (name, path) in
+            [("log_wealth", record.own), ("best_asset_log_wealth", record.best), ("equal_log_wealth", record.equal)]
+        {
+            fields.set_item(name, PyArray1::from_vec(fields.py(), path))?;
+        }
+        Ok(())
+    }
+}
+
+#[pyfunction]
+fn portfolio(matrix: &Bound<PyAny>, are_prices: bool) -> PyResult<NativeModel> {
+    NativeModel::new(|loan| {
+        let (py, matrix) = (matrix.py(), loan.matrix(matrix)?);
+        let build = || if are_prices { Portfolio::from_prices(&matrix) } else { Portfolio::new(matrix) };
+        Ok(Box::new(py.detach(build).or_raise()?))
+    })
+}
+
+impl Exposed for Design {
+    fn describe(&self, x: &[f64], fields: &Bound<PyDict>) -> PyResult<()> {
+        fields.set_item("efficiency", fields.py().detach(|| self.efficiency(x)).or_raise()?)
+    }
+}
+
+#[pyfunction]
+fn design(candidates: &Bound<PyAny>, names: Vec<String>) -> PyResult<NativeModel> {
+    NativeModel::new(|loan| {
+        let matrix = loan.matrix(candidates)?;
+        Ok(Box::new(candidates.py().detach(|| Design::with_names(&matrix, &names)).or_raise()?))
+    })
+}
+
+/// The counts, their objective and their efficiency.
+#[pyfunction]
+fn round_design(candidates: &Bound<PyAny>, x: &Bound<PyAny>, runs: usize) -> PyResult<(Vec<usize>, f64, f64)> {
+    let loan = Loan::default();
+    let (matrix, x) = (loan.matrix(candidates)?, loan.slice::<f64>(x)?);
+    let runs = candidates.py().detach(|| Design::new(&matrix)?.round(x, runs)).or_raise()?;
+    Ok((runs.counts, runs.fun, runs.efficiency))
+}
+
+impl Exposed for Deconvolution<'_> {
+    fn layout(&self) -> Layout {
+        Layout::real(self.shape())
+    }
+}
+
+fn image<'a>(loan: &'a Loan, array: &Bound<PyUntypedArray>) -> PyResult<Image<'a>> {
+    Image::new(loan.slice::<f64>(array)?, array.shape()).or_raise()
+}
+
+/// `psf` is an array or its text form.
+#[pyfunction]
+fn deconvolution(
+    blurred: &Bound<PyUntypedArray>,
+    psf: &Bound<PyAny>,
+    background: &Bound<PyAny>,
+    tv: f64,
+    boundary: &str,
+) -> PyResult<NativeModel> {
+    NativeModel::new(|loan| {
+        let observed = image(loan, blurred)?;
+        let psf = match psf.extract::<String>() {
+            Ok(text) => observed.point_spread(&text).or_raise()?,
+            Err(_) => image(loan, psf.cast()?)?,
+        };
+        let builder = Deconvolution::builder(observed, psf)
+            .backgrounds(loan.slice::<f64>(background)?)
+            .tv(tv)
+            .boundary(boundary.parse().or_raise()?);
+        Ok(Box::new(blurred.py().detach(|| builder.build()).or_raise()?))
+    })
+}
+
+impl Exposed for PoissonInverse<'_> {}
+
+#[pyfunction]
+fn poisson_inverse(operator: &Bound<PyAny>, counts: &Bound<PyAny>, background: &Bound<PyAny>) -> PyResult<NativeModel> {
+    NativeModel::new(|loan| {
+        let (matrix, counts, background) = (loan.matrix(operator)?, loan.slice(counts)?, loan.slice(background)?);
+        Ok(Box::new(operator.py().detach(|| PoissonInverse::new(matrix, counts, background)).or_raise()?))
+    })
+}
+
+impl Exposed for Tomography {
+    fn layout(&self) -> Layout {
+        let field = if self.domain() == Domain::Spectraplex(Field::Real) { Field::Real } else { Field::Complex };
+        Layout { shape: vec![self.levels(); 2], field }
+    }
+}
+
+/// Complex `effects` come as (re, im) pairs.
+#[pyfunction]
+fn tomography(effects: &Bound<PyAny>, is_complex: bool, counts: &Bound<PyAny>) -> PyResult<NativeModel> {
+    NativeModel::new(|loan| {
+        let (py, effects, counts) = (counts.py(), loan.slice(effects)?, loan.slice(counts)?);
+        let field = if is_complex { Field::Complex } else { Field::Real };
+        Ok(Box::new(py.detach(|| Tomography::new(effects, field, counts)).or_raise()?))
+    })
 }

@@ -1,3 +1,283 @@
 """Models over weights, intensities and states."""
 
-__all__: list[str] = []
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import _native
+from .._arrays import Array, floats, matrix, point, vector
+from .._result import Result
+from .._settings import count, non_negative
+from ._model import Model
+from ._table import is_frame
+
+__all__ = ["Deconvolution", "Design", "Mixture", "NormalMeans", "PoissonInverse", "Portfolio", "Runs", "Tomography"]
+
+
+def _column_names(table: Any) -> list[str] | None:
+    return [str(name) for name in table.columns] if is_frame(table) else None
+
+
+def _spread(value: ArrayLike, name: str, shape: tuple[int, ...]) -> Array:
+    """One number, or one for each entry of an array of this shape, as a flat array."""
+    array = floats(value, name)
+    if array.size != 1 and array.shape != shape:
+        raise ValueError(f"{name} must be one number or have the shape {shape}, but its shape is {array.shape}")
+    return array.reshape(-1)
+
+
+class Mixture(Model):
+    """The weights of a mixture with known components: −Σ sᵢ log (Ax)ᵢ / Σ sᵢ on the simplex.
+
+    Parameters
+    ----------
+    likelihoods
+        Aᵢⱼ, the likelihood of observation i under component j. Dense or sparse.
+    weights
+        The sᵢ. A row of weight 0 is absent.
+    log
+        Whether the matrix holds log-likelihoods, which may be far too small to exponentiate, or −∞.
+    """
+
+    def __init__(self, likelihoods: Any, *, weights: ArrayLike | None = None, log: bool = False) -> None:
+        self._matrix = matrix(likelihoods, "likelihoods")
+        self._weights = None if weights is None else vector(weights, "weights")
+        self._log = bool(log)
+        super().__init__()
+
+    def _build(self) -> _native.Model:
+        return _native.nonnegative.mixture(self._matrix, self._weights, self._log)
+
+
+class NormalMeans(Model):
+    """The prior of effects that were measured with normal errors, as a mixture on a grid (empirical Bayes).
+
+    Results have the prior's weights in `x`, its `grid` and `grid_kind`, and for each row the `posterior_mean`,
+    `posterior_sd` and `false_sign_rate`.
+
+    Parameters
+    ----------
+    estimates, stderr
+        The measured effects, and their standard errors or one for all.
+    grid
+        `"locations"` is 300 point masses over the range of the estimates, for a prior of any shape. `"scales"` is
+        centred normals, for a symmetric prior that peaks at 0. Both take keys, as in
+        `"locations:count=100,from=-3,to=3"`.
+    points
+        Your own locations or scales.
+    """
+
+    def __init__(
+        self, estimates: ArrayLike, stderr: ArrayLike = 1.0, *, grid: str = "locations", points: ArrayLike | None = None
+    ) -> None:
+        if not isinstance(grid, str):
+            raise TypeError("grid must be text such as 'scales' or 'locations:count=100'; pass numbers as points")
+        if points is not None and grid not in ("locations", "scales"):
+            raise ValueError(f"with points, grid must be 'locations' or 'scales', not {grid!r}")
+        self._estimates = vector(estimates, "estimates")
+        self._errors = (
+            np.full_like(self._estimates, floats(stderr, "stderr"))
+            if np.ndim(stderr) == 0
+            else vector(stderr, "stderr")
+        )
+        self._grid, self._points = grid, None if points is None else vector(points, "points")
+        super().__init__()
+
+    def _build(self) -> _native.Model:
+        return _native.nonnegative.normal_means(self._estimates, self._errors, self._grid, self._points)
+
+    def _describe(self, result: Result) -> None:
+        result["estimates"] = self._estimates
+
+
+class Portfolio(Model):
+    """The weights that, restored after every period, grow wealth fastest: −mean log (Ax)ᵢ on the simplex.
+
+    `relatives` has a row for each period and a column for each asset: its price over the one before.
+
+    Results have `assets` (the columns of a frame), `growth` (the mean log-return of a period), `wealth` (what 1 grew
+    to) and `log_wealth` (at the start and after each period). The last three also come with the prefixes `equal_`,
+    for equal weights, and `best_asset_`, for the column `best_asset` alone.
+    """
+
+    def __init__(self, relatives: Any) -> None:
+        self._take(relatives, are_prices=False)
+
+    @classmethod
+    def from_prices(cls, prices: Any) -> "Portfolio":
+        """The portfolio of positive prices, oldest first. A frame is put in order by its dates, if it has them."""
+        portfolio = cls.__new__(cls)
+        portfolio._take(prices, are_prices=True)
+        return portfolio
+
+    def _take(self, table: Any, are_prices: bool) -> None:
+        if is_frame(table):
+            table = _by_date(table, are_prices)
+        self._assets, self._are_prices = _column_names(table), are_prices
+        self._matrix = matrix(table, "prices" if are_prices else "relatives")
+        Model.__init__(self)
+
+    def _build(self) -> _native.Model:
+        return _native.nonnegative.portfolio(self._matrix, self._are_prices)
+
+    def _describe(self, result: Result) -> None:
+        result["assets"] = self._assets
+        for prefix in ("", "best_asset_", "equal_"):
+            path = result[f"{prefix}log_wealth"]
+            with np.errstate(over="ignore"):
+                result[f"{prefix}growth"], result[f"{prefix}wealth"] = (
+                    float(path[-1] / (len(path) - 1)),
+                    float(np.exp(path[-1])),
+                )
+
+
+def _by_date(frame: Any, are_prices: bool) -> Any:
+    """The assets of a frame, oldest row first. Prices are checked here, where they still have names and dates."""
+    import pandas as pd  # noqa: PLC0415
+
+    dated = frame.select_dtypes(["datetime", "datetimetz"]).columns
+    if len(dated) == 1:
+        frame = frame.set_index(dated[0])
+    if len(text := frame.select_dtypes(exclude=["number", "bool"]).columns):
+        raise TypeError(
+            f"the column {text[0]!r} does not hold numbers; if it holds dates, use pandas.to_datetime on it"
+        )
+    if not are_prices:
+        return frame.astype(float)
+    if pd.api.types.infer_dtype(frame.index) == "string":
+        raise TypeError("the index is text, so the order of the rows is unknown; use pandas.to_datetime on it")
+    if pd.api.types.infer_dtype(frame.index) in ("datetime64", "datetime", "date", "period"):
+        if (faulty := frame.index.duplicated() | frame.index.isna()).any():
+            raise ValueError(f"the date {frame.index[faulty][0]} is repeated or missing; give one row for each date")
+        frame = frame.sort_index()
+    frame = frame.astype(float)
+    for row, column in np.argwhere(~(frame.to_numpy() > 0))[:1]:
+        place = f"{frame.columns[column]!r} at {frame.index[row]}"
+        raise ValueError(f"the price of {place} is {frame.iloc[row, column]}; prices must be present and positive")
+    return frame
+
+
+@dataclass(frozen=True, eq=False)
+class Runs:
+    """An exact design.
+
+    Attributes
+    ----------
+    counts
+        How often to run each candidate.
+    fun
+        The objective at the shares that these counts make.
+    efficiency
+        A proven lower bound on the D-efficiency against the best shares, and so against any design of as many runs.
+    """
+
+    counts: Array
+    fun: float
+    efficiency: float
+
+    @property
+    def rows(self) -> Array:
+        """The candidate of each run."""
+        return np.repeat(np.arange(len(self.counts)), self.counts)
+
+
+class Design(Model):
+    """The D-optimal shares of an experiment's runs: −log det Σ xᵢvᵢvᵢᵀ on the simplex.
+
+    Row vᵢ of `candidates` holds the regressors of one possible run, with a 1 for an intercept if there is one.
+    Results have `efficiency`, a proven lower bound on the D-efficiency of `x`.
+    """
+
+    def __init__(self, candidates: Any) -> None:
+        self._matrix, self._names = matrix(candidates, "candidates"), _column_names(candidates) or []
+        super().__init__()
+
+    def _build(self) -> _native.Model:
+        return _native.nonnegative.design(self._matrix, self._names)
+
+    def round(self, x: ArrayLike, runs: int) -> Runs:
+        """Round the shares `x` to whole runs, and exchange runs for other candidates while that helps."""
+        counts, fun, efficiency = _native.nonnegative.round_design(self._matrix, vector(x, "x"), count(runs, "runs"))
+        return Runs(np.array(counts), fun, efficiency)
+
+
+class Deconvolution(Model):
+    """The image x ≥ 0 behind blurred counts b: Σ [m − b + b log(b/m)] + tv·TV(x), with m = psf ∗ x + background.
+
+    Without `tv` the minimiser is amplified noise. So unless `tol` or `maxiter` is given, a solve stops where the
+    residual looks like white noise, with the reason `whitened`. Otherwise `tol` is 1e-2 by default.
+
+    Parameters
+    ----------
+    image
+        Grey values in one, two or three dimensions. NaN and masked pixels are left out.
+    psf
+        An array with as many dimensions, or text such as `"gaussian:sigma=2"`. It is scaled to sum 1, and its centre
+        is at index `size // 2`, as in `scipy.ndimage.convolve`.
+    background
+        The mean count of a pixel that the object does not light: a number, or an array like the image.
+    tv
+        The weight of the smoothed total variation. A first try is 0.04 / √(mean count).
+    boundary
+        What lies beyond the edges: `"reflect"`, `"periodic"` or `"zero"`.
+    """
+
+    def __init__(
+        self,
+        image: ArrayLike,
+        psf: ArrayLike,
+        *,
+        background: ArrayLike = 0.0,
+        tv: float = 0.0,
+        boundary: str = "reflect",
+    ) -> None:
+        self._image = floats(image, "image")
+        self._psf = psf if isinstance(psf, str) else floats(psf, "psf")
+        self._background = _spread(background, "background", self._image.shape)
+        self._tv, self._boundary = non_negative(tv, "tv"), boundary
+        super().__init__()
+
+    def _build(self) -> _native.Model:
+        return _native.nonnegative.deconvolution(self._image, self._psf, self._background, self._tv, self._boundary)
+
+    def _describe(self, result: Result) -> None:
+        result["observed"] = self._image
+
+
+class PoissonInverse(Model):
+    """The intensities x ≥ 0 behind counts b: Σ [m − b + b log(b/m)], with m = Ax + background.
+
+    `A` is dense or sparse, and not negative. NaN counts are left out. `background` is a number, or one for each
+    count. `tol` is 1e-2 by default.
+    """
+
+    def __init__(self, A: Any, counts: ArrayLike, *, background: ArrayLike = 0.0) -> None:
+        self._matrix, self._counts = matrix(A, "A"), vector(counts, "counts")
+        self._background = _spread(background, "background", self._counts.shape)
+        super().__init__()
+
+    def _build(self) -> _native.Model:
+        return _native.nonnegative.poisson_inverse(self._matrix, self._counts, self._background)
+
+
+class Tomography(Model):
+    """The most likely quantum state ρ: −Σ nᵢ log tr(Eᵢρ) / Σ nᵢ over density matrices.
+
+    `effects` is a stack of positive semidefinite Hermitian matrices Eᵢ, one for each outcome, and `counts` says how
+    often each was seen. The result's `x` is ρ, which is complex if the effects are.
+    """
+
+    def __init__(self, effects: ArrayLike, counts: ArrayLike) -> None:
+        self._effects, self._counts = point(effects, "effects"), vector(counts, "counts")
+        shape = self._effects.shape
+        if len(shape) != 3 or shape[1] != shape[2]:
+            raise ValueError(f"effects must be a stack of square matrices, but its shape is {shape}")
+        if shape[0] != len(self._counts):
+            raise ValueError(f"there are {len(self._counts)} counts for {shape[0]} effects")
+        super().__init__()
+
+    def _build(self) -> _native.Model:
+        is_complex = self._effects.dtype.kind == "c"
+        return _native.nonnegative.tomography(self._effects.view(np.float64), is_complex, self._counts)

@@ -10,6 +10,7 @@
 //! # Ok::<(), cycloid::Error>(())
 //! ```
 
+mod entries;
 mod pass;
 mod statistics;
 #[cfg(test)]

@@ -1,1 +1,25 @@
-//! Likelihoods over weights, intensities and states.
+//! Models over weights, intensities and states.
+
+mod convolution;
+mod deconvolution;
+mod design;
+mod image;
+mod likelihood;
+mod mixture;
+mod normal_means;
+mod photons;
+mod poisson_inverse;
+mod portfolio;
+mod tomography;
+mod variation;
+mod whiteness;
+
+pub use convolution::Boundary;
+pub use deconvolution::{Deconvolution, DeconvolutionBuilder};
+pub use design::{Design, Runs};
+pub use image::Image;
+pub use mixture::{Mixture, MixturePartition};
+pub use normal_means::{Grid, NormalMeans, Posterior};
+pub use poisson_inverse::PoissonInverse;
+pub use portfolio::{Portfolio, Record};
+pub use tomography::Tomography;
