@@ -29,25 +29,26 @@ pub trait Rows {
 pub struct LocalRows<'m> {
     table: Likelihoods<'m>,
     pass: Pass,
-    /// sᵢ/(Ax)ᵢ² for each row, and the x of the last evaluation, to which they belong.
-    curvatures: Vec<f64>,
+    threads: Threads,
+    /// √sᵢ/(Ax)ᵢ for each row, and the x of the last evaluation, to which they belong.
+    roots: Vec<f64>,
     evaluated: Vec<f64>,
 }
 
 impl<'m> LocalRows<'m> {
     pub fn new(table: Likelihoods<'m>, threads: &Threads) -> Self {
-        let curvatures = vec![0.0; table.matrix.rows()];
-        Self { pass: Pass::new(&table.matrix, 1, threads), table, curvatures, evaluated: Vec::new() }
+        let (pass, roots) = (Pass::new(&table.matrix, 1, threads), vec![0.0; table.matrix.rows()]);
+        Self { table, pass, threads: threads.clone(), roots, evaluated: Vec::new() }
     }
 }
 
 impl Rows for LocalRows<'_> {
     fn eval(&mut self, x: &[f64], mut grad: Option<&mut [f64]>) -> Result<[f64; 2], UserError> {
         let Likelihoods { matrix, weights, offset, .. } = &self.table;
-        let map = |rows, means: &mut [f64], curvatures: &mut [f64]| {
-            terms(Weights(weights.as_deref()).block(&rows), means, curvatures)
+        let map = |rows, means: &mut [f64], roots: &mut [f64]| {
+            terms(Weights(weights.as_deref()).block(&rows), means, roots)
         };
-        let [logs, magnitude] = self.pass.run(matrix, Some(x), grad.as_deref_mut(), &mut self.curvatures, &map);
+        let [logs, magnitude] = self.pass.run(matrix, Some(x), grad.as_deref_mut(), &mut self.roots, &map);
         self.evaluated.clear();
         self.evaluated.extend_from_slice(x);
         let rows = matrix.rows() as f64;
@@ -59,11 +60,7 @@ impl Rows for LocalRows<'_> {
         if self.evaluated != x {
             self.eval(x, None)?;
         }
-        let m = &self.table.matrix;
-        let b =
-            faer::Mat::<f64>::from_fn(m.rows(), columns.len(), |i, j| m.get(i, columns[j]) * self.curvatures[i].sqrt());
-        let h = faer::MatMut::from_column_major_slice_mut(hessian, columns.len(), columns.len());
-        faer::linalg::matmul::matmul(h, faer::Accum::Replace, b.transpose(), &b, 1.0, faer::Par::Seq);
+        self.table.matrix.column_products(columns, &self.roots, hessian, &self.threads);
         scale(hessian, (self.table.matrix.rows() as f64).recip());
         Ok(())
     }
@@ -85,8 +82,8 @@ impl Rows for LocalRows<'_> {
     }
 }
 
-/// Σ s log u and Σ s|log u|. Each mean u is replaced by s/u, and its curvature is s/u².
-fn terms(weights: &[f64], means: &mut [f64], curvatures: &mut [f64]) -> [f64; 2] {
+/// Σ s log u and Σ s|log u|. Each mean u is replaced by s/u, and the root of its curvature is √s/u.
+fn terms(weights: &[f64], means: &mut [f64], roots: &mut [f64]) -> [f64; 2] {
     vectorized!(simd => {
         let (zero, one) = (Lanes::splat(simd, 0.0), Lanes::splat(simd, 1.0));
         let (mut logs, mut magnitudes) = (zero, zero);
@@ -96,7 +93,7 @@ fn terms(weights: &[f64], means: &mut [f64], curvatures: &mut [f64]) -> [f64; 2]
             let (term, inverse) = (weight * ln(mean), one / mean);
             (logs, magnitudes) = (logs + term, magnitudes + term.abs());
             store(weight * inverse, means, at);
-            store(weight * inverse * inverse, curvatures, at);
+            store(weight.sqrt() * inverse, roots, at);
         }
         [sum(&logs.to_array()), sum(&magnitudes.to_array())]
     })

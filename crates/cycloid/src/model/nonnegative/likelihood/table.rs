@@ -54,6 +54,7 @@ impl<'a> Likelihoods<'a> {
         check_weights(weights, matrix.rows())?;
         let is_odd = |a: f64| !((TINY..MODERATE).contains(&a) | (a == 0.0));
         if weights.is_none_or(|weights| !weights.contains(&0.0))
+            && matrix.has_row_blocks()
             && matrix.find(is_odd).is_none()
             && !is_mostly_zero(matrix)
         {
