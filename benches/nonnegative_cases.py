@@ -68,16 +68,16 @@ def mixdense() -> Array:
     return np.random.default_rng(0).exponential(size=(1000, 400)) ** 3
 
 
-def wide(rows: int = 3000, columns: int = 1000) -> Array:
+def wide(rows: int = 3000, columns: int = 1000) -> scipy.sparse.csr_array:
     """Each row has 1 at its source and U(0.2, 1) at three places near it, as reads have among transcripts."""
     rng = np.random.default_rng(0)
     weights = rng.exponential(size=columns)
     sources = rng.choice(columns, rows, p=weights / weights.sum())
-    matrix = np.zeros((rows, columns))
+    matrix = scipy.sparse.lil_array((rows, columns))
     near = (sources[:, None] + rng.integers(-5, 6, (rows, 3))) % columns
     matrix[np.arange(rows)[:, None], near] = rng.uniform(0.2, 1, (rows, 3))
     matrix[np.arange(rows), sources] = 1
-    return matrix
+    return matrix.tocsr()
 
 
 def dgauss() -> Array:
