@@ -1,3 +1,7 @@
 """Sampling, and comparisons of methods."""
 
-__all__: list[str] = []
+from ._compare import Comparison, compare
+from ._fokker_planck import FokkerPlanck, Law
+from ._sample import Samples, sample
+
+__all__ = ["Comparison", "FokkerPlanck", "Law", "Samples", "compare", "sample"]

@@ -6,6 +6,7 @@ mod deconvolve;
 mod design;
 mod explorer;
 mod flow;
+mod fokker_planck;
 mod minimize;
 mod mixture;
 mod portfolio;
@@ -49,8 +50,10 @@ enum Command {
     Flow(Box<flow::Arguments>),
     /// Run several methods on one formula
     Compare(Box<compare::Arguments>),
-    /// Draw from the density exp(-f) of a formula
+    /// Draw from the density exp(-f) of a formula, or from the posterior of a regression
     Sample(Box<sample::Arguments>),
+    /// Follow the exact law of both Langevin diffusions on a quadratic formula
+    FokkerPlanck(Box<fokker_planck::Arguments>),
     /// Compute the figures of the theory, and check their claims
     Reproduce(Box<reproduce::Arguments>),
     /// Print the script that completes this command in a shell
@@ -70,6 +73,7 @@ impl Cli {
             Command::Flow(arguments) => flow::run(&arguments),
             Command::Compare(arguments) => compare::run(&arguments),
             Command::Sample(arguments) => sample::run(&arguments),
+            Command::FokkerPlanck(arguments) => fokker_planck::run(&arguments),
             Command::Reproduce(arguments) => reproduce::run(&arguments),
             Command::Completions(arguments) => completions::run(&arguments),
         }

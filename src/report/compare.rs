@@ -9,6 +9,8 @@ use crate::output::text::{self, significant};
 
 /// The share of the first error at which the methods' costs are compared.
 const TARGET: f64 = 1e-6;
+/// A run that reports success with more than this share of the first error left is pointed out.
+const SHORTFALL: f64 = 1e-4;
 /// A diverging run leaves the plot at this multiple of the first error.
 const HEADROOM: f64 = 1e3;
 /// Errors smaller than this share of the first are cut off, so that an exact zero's neighbours do not squeeze the plot.
@@ -46,8 +48,8 @@ pub struct Comparison<'r> {
 impl<'r> Comparison<'r> {
     /// `reference` is the optimal value, or that of a longer run, if there is one.
     pub fn new(runs: &'r [Run], reference: Option<f64>) -> Self {
-        // A run that fell without bound, or blew up, must not spoil the scale of the rest.
-        let is_sound = |run: &&Run| !matches!(run.reason.as_str(), "diverged" | "unbounded");
+        // A run that fell without bound, blew up or left the feasible set must not spoil the scale of the rest.
+        let is_sound = |run: &&Run| !matches!(run.reason.as_str(), "diverged" | "unbounded" | "infeasible");
         let sound = extent(runs.iter().filter(is_sound).map(|run| run.fun).chain(reference));
         let any = || extent(runs.iter().flat_map(|run| &run.funs).copied());
         Self { runs, optimum: sound.or_else(any).map_or(0.0, |(low, _)| low) }
@@ -86,6 +88,12 @@ impl<'r> Comparison<'r> {
         let costs = self.runs.iter().filter_map(|run| Some((self.cost(run)?, run)));
         if let Some((cost, run)) = costs.min_by(|a, b| a.0.total_cmp(&b.0)).filter(|(cost, _)| *cost > 1.0) {
             sentence += &format!("; {} was first to cut the error a millionfold, in {cost} evaluations", run.label);
+        }
+        let is_short =
+            |run: &&Run| run.success && self.first() > 0.0 && run.fun - self.optimum > SHORTFALL * self.first();
+        for run in self.runs.iter().filter(is_short) {
+            let excess = significant(run.fun - self.optimum, 2);
+            sentence += &format!("; {} stopped {excess} above the lowest value", run.label);
         }
         (solved > 0, sentence + ".")
     }

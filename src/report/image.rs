@@ -1,7 +1,5 @@
 //! Intensities as grey pictures inside a page.
 
-use base64::Engine;
-
 use super::thin::quantile;
 use crate::output::text::number;
 
@@ -31,8 +29,8 @@ impl Plane {
         Self { pixels, width }
     }
 
-    /// A PNG file in base 64. Grey grows as the square root of the intensity, which shows faint detail.
-    pub fn png(&self, (black, white): (f64, f64)) -> Result<String, png::EncodingError> {
+    /// A PNG file. Grey grows as the square root of the intensity, which shows faint detail.
+    pub fn png(&self, (black, white): (f64, f64)) -> Result<Vec<u8>, png::EncodingError> {
         let grey = |value: &f64| (255.0 * ((value - black) / (white - black)).sqrt()).round() as u8;
         let mut file = Vec::new();
         let mut encoder = png::Encoder::new(&mut file, self.width as u32, (self.pixels.len() / self.width) as u32);
@@ -40,7 +38,7 @@ impl Plane {
         let mut writer = encoder.write_header()?;
         writer.write_image_data(&self.pixels.iter().map(grey).collect::<Vec<_>>())?;
         writer.finish()?;
-        Ok(base64::engine::general_purpose::STANDARD.encode(file))
+        Ok(file)
     }
 }
 

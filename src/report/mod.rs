@@ -4,18 +4,23 @@
 //! text, and any numbers may be plotted: long series are thinned, and what an axis cannot show is left out and counted.
 
 mod axis;
+mod chains;
 mod compare;
 mod data;
 mod draw;
+mod explorer;
 mod figure;
 mod image;
 mod landscape;
+mod models;
 mod page;
 mod rate;
 mod run;
 mod thin;
 
+pub use chains::Chains;
 pub use compare::{Comparison, Cost, Curve};
+pub use explorer::Motion;
 pub use figure::Figure;
 pub use landscape::Path;
 pub use page::{Page, Table};

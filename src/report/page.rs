@@ -1,11 +1,15 @@
 //! The page: one file that needs no network.
 
 use askama::Template;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 
 use super::axis::extent;
 use super::draw::draw;
 use super::figure::Figure;
 use super::image::{Plane, common_scale};
+use crate::error::Error;
+use crate::output::OutputFile;
 
 /// Longer tables belong in a data file.
 const MOST_ROWS: usize = 200;
@@ -45,7 +49,16 @@ struct Panel {
 
 enum Picture {
     Svg(String),
-    Png(String),
+    Png(Vec<u8>),
+}
+
+impl Picture {
+    fn address(&self) -> String {
+        match self {
+            Self::Svg(svg) => format!("data:image/svg+xml;base64,{}", STANDARD.encode(svg)),
+            Self::Png(png) => format!("data:image/png;base64,{}", STANDARD.encode(png)),
+        }
+    }
 }
 
 enum Block {
@@ -68,6 +81,12 @@ pub struct Page {
     blocks: Vec<Block>,
     /// The first and last time of the timed series, which get a slider.
     times: Option<(f64, f64)>,
+}
+
+#[derive(Template)]
+#[template(path = "fragment.html")]
+struct Fragment<'p> {
+    blocks: &'p [Block],
 }
 
 impl Page {
@@ -177,6 +196,16 @@ impl Page {
     /// The text of the HTML file.
     pub fn render(&self) -> String {
         self.to_string()
+    }
+
+    /// Writes the HTML file. If that fails, a file that was there before is left as it was.
+    pub fn save(&self, path: &std::path::Path) -> Result<(), Error> {
+        OutputFile::check(path)?.write_bytes(self.render())
+    }
+
+    /// HTML for a notebook's cell, which brings no script and no style sheet into the page around it.
+    pub fn fragment(&self) -> String {
+        Fragment { blocks: &self.blocks }.to_string()
     }
 
     fn block(&mut self, block: Block) -> &mut Self {

@@ -81,6 +81,10 @@ impl Formula {
         self.eval(x, None).unwrap_or(f64::NAN)
     }
 
+    pub(crate) fn is_quadratic(&self) -> bool {
+        self.tape.degree() <= 2.0
+    }
+
     fn check_length(&self, x: &[f64]) -> Result<(), UserError> {
         let (n, given) = (self.variables.len(), x.len());
         if n == given {

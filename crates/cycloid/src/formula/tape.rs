@@ -133,6 +133,22 @@ impl Tape {
         arguments.chain([&self.result]).filter(|&&i| i < self.variables).for_each(|&i| used[i] = true);
         used
     }
+
+    /// The degree of the polynomial as it is written, with no terms cancelled; infinite if it is not one.
+    pub fn degree(&self) -> f64 {
+        let mut degrees = vec![1.0_f64; self.variables];
+        for (operation, arguments) in &self.steps {
+            let [a, b] = arguments.map(|argument| argument.map_or(0.0, |i| degrees[i]));
+            degrees.push(match *operation {
+                Operation::Constant(_) | Operation::Add | Operation::Subtract | Operation::Negate => a.max(b),
+                Operation::Multiply => a + b,
+                Operation::Divide if b == 0.0 => a,
+                Operation::PowerOf(p) if p > 0.0 && p.fract() == 0.0 => a * p,
+                _ => f64::INFINITY,
+            });
+        }
+        degrees[self.result]
+    }
 }
 
 /// The scratch of an evaluation, which grows on first use.

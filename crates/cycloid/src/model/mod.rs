@@ -36,6 +36,17 @@ pub trait Model: Sync {
         crate::solver::DEFAULT_TOL
     }
 
+    /// Σsᵢ if the objective is a mean over rows, so that this many times the objective is the posterior's potential.
+    fn total_weight(&self) -> f64 {
+        1.0
+    }
+
+    /// Groups of variables that can be shifted together with no change in the objective. Sampling holds the last of
+    /// each at zero, since the posterior would otherwise be improper.
+    fn redundant(&self) -> Vec<Vec<usize>> {
+        Vec::new()
+    }
+
     /// What the user should know about the data, such as constant columns or bad pixels.
     fn warnings(&self) -> Vec<String> {
         Vec::new()

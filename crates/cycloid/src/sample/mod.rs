@@ -1,1 +1,210 @@
-//! Langevin diffusions that sample e^(−f).
+//! Draws from the density ∝ e^(−f) by Langevin diffusions, and the exact law of those diffusions on Gaussians.
+//!
+//! ```
+//! use cycloid::{Domain, formula::Formula, sample};
+//!
+//! let gamma = Formula::new("2*x - 5*log(x)", &["x"])?;
+//! let samples = sample::parallel(gamma, &[1.0]).domain(Domain::Orthant).run()?;
+//! assert!(samples.warnings.is_empty() && (samples.summary[0].mean - 3.0).abs() < 0.15);
+//! # Ok::<(), cycloid::Error>(())
+//! ```
+
+mod chain;
+mod chart;
+mod diagnostics;
+mod ensemble;
+mod fokker_planck;
+mod metric;
+mod samples;
+mod scheme;
+mod warm_up;
+
+pub use diagnostics::{Summary, effective_size, summarise};
+pub use fokker_planck::{Diffusion, FokkerPlanck, Law};
+pub use samples::Samples;
+pub use scheme::names;
+
+use crate::error::require;
+use crate::{Domain, Error, Model, Objective, Reason, Threads};
+use chart::Chart;
+use ensemble::{Ensemble, Objectives};
+use scheme::Scheme;
+
+/// The draws are kept in memory, and this many numbers take 2.4 GB.
+const MOST_NUMBERS: usize = 300_000_000;
+const MOST_CHAINS: usize = 100_000;
+/// The iterations spent on moving a model's start towards its mode.
+const APPROACH: usize = 200;
+
+enum Source<'a> {
+    Shared(Box<dyn Objective + 'a>),
+    Copied(Box<dyn Fn() -> Box<dyn Objective + Send + 'a> + 'a>),
+    Model(&'a dyn Model),
+}
+
+/// A run of chains that is being set up, from [`function`], [`parallel`] or [`model`].
+#[must_use = "nothing happens until `run` is called"]
+pub struct Sampler<'a> {
+    source: Source<'a>,
+    x0: Option<Vec<f64>>,
+    domain: Option<Domain>,
+    scheme: Result<Scheme, Error>,
+    chains: usize,
+    draws: usize,
+    warmup: Option<usize>,
+    temperature: f64,
+    seed: u64,
+    threads: Option<usize>,
+    names: Vec<String>,
+    interrupt: Box<dyn FnMut(f64) -> bool + 'a>,
+}
+
+/// Samples e^(−f) for your own f. The chains take turns with it on the calling thread.
+pub fn function<'a>(potential: impl Objective + 'a, x0: &[f64]) -> Sampler<'a> {
+    Sampler::new(Source::Shared(Box::new(potential))).start(x0)
+}
+
+/// As [`function`], but each chain has a copy of f and they run side by side. The draws are the same.
+pub fn parallel<'a>(potential: impl Objective + Clone + Send + 'a, x0: &[f64]) -> Sampler<'a> {
+    Sampler::new(Source::Copied(Box::new(move || Box::new(potential.clone())))).start(x0)
+}
+
+/// Samples a model's posterior, whose potential is [`Model::total_weight`] times its objective.
+pub fn model(model: &dyn Model) -> Sampler<'_> {
+    Sampler::new(Source::Model(model))
+}
+
+impl<'a> Sampler<'a> {
+    fn new(source: Source<'a>) -> Self {
+        Self {
+            source,
+            x0: None,
+            domain: None,
+            scheme: Scheme::parse("auto"),
+            chains: 4,
+            draws: 1000,
+            warmup: None,
+            temperature: 1.0,
+            seed: 0,
+            threads: None,
+            names: Vec::new(),
+            interrupt: Box::new(|_| false),
+        }
+    }
+
+    /// Starts the chains around `x0`. A model's start is otherwise its mode.
+    pub fn start(self, x0: &[f64]) -> Self {
+        Self { x0: Some(x0.to_vec()), ..self }
+    }
+
+    /// Where x lives: the reals, a box, the orthant, the simplex or a product of them.
+    pub fn domain(self, domain: Domain) -> Self {
+        Self { domain: Some(domain), ..self }
+    }
+
+    /// A sampler in its text form, such as `underdamped:step=0.1,friction=2`. The default is `auto`.
+    pub fn method(self, text: &str) -> Self {
+        Self { scheme: Scheme::parse(text), ..self }
+    }
+
+    /// The number of chains, by default 4.
+    pub fn chains(self, chains: usize) -> Self {
+        Self { chains, ..self }
+    }
+
+    /// The draws kept from each chain, by default 1000.
+    pub fn draws(self, draws: usize) -> Self {
+        Self { draws, ..self }
+    }
+
+    /// The iterations that tune each chain and are then discarded. The default is 600 for `auto`; the other samplers
+    /// take single steps, and get at least a quarter as many as they keep.
+    pub fn warmup(self, iterations: usize) -> Self {
+        Self { warmup: Some(iterations), ..self }
+    }
+
+    /// Samples e^(−f/temperature). For a linear model this is the variance of the noise.
+    pub fn temperature(self, temperature: f64) -> Self {
+        Self { temperature, ..self }
+    }
+
+    /// The seed of all random choices, by default 0.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
+    }
+
+    /// How many chains may run at once, which never changes the draws.
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads: Some(threads), ..self }
+    }
+
+    /// The names by which warnings refer to the variables, in place of their numbers.
+    pub fn names(self, names: Vec<String>) -> Self {
+        Self { names, ..self }
+    }
+
+    /// Asked often, on the calling thread, with the share of the work that is done. True ends the run, which keeps
+    /// the draws that every chain has made.
+    pub fn interrupt(self, interrupted: impl FnMut(f64) -> bool + 'a) -> Self {
+        Self { interrupt: Box::new(interrupted), ..self }
+    }
+
+    /// Samples. Chains that have not mixed are still `Ok`: see [`Samples::success`].
+    pub fn run(self) -> Result<Samples, Error> {
+        let Self { source, mut x0, mut domain, chains, draws, temperature, mut interrupt, .. } = self;
+        let scheme = self.scheme?;
+        require!((1..=MOST_CHAINS).contains(&chains), "chains must be from 1 to {MOST_CHAINS}, not {chains}");
+        require!(draws > 0, "draws must be at least 1");
+        require!(self.threads != Some(0), "threads must be at least 1");
+        require!(temperature > 0.0 && temperature.is_finite(), "temperature must be positive, not {temperature}");
+        let n = if let Source::Model(model) = source { model.start().len() } else { x0.as_ref().map_or(0, Vec::len) };
+        require!(x0.as_ref().is_none_or(|x0| x0.len() == n), "the start must have the model's {n} entries");
+        // Each draw also has its potential, and needs room while it is ranked.
+        let numbers = chains.saturating_mul(draws).saturating_mul(n + 4);
+        require!(
+            numbers <= MOST_NUMBERS,
+            "chains × draws × (variables + 4) must not pass {MOST_NUMBERS}; keep fewer draws"
+        );
+        let threads = Threads::new(self.threads);
+
+        let (mut weight, mut l1, mut redundant) = (temperature.recip(), Vec::new(), Vec::new());
+        let (mut approach, mut warnings) = (crate::Counts::default(), Vec::new());
+        if let Source::Model(model) = source {
+            require!(domain.is_none(), "a model has its own domain");
+            Chart::check(&model.domain())?;
+            (weight, l1, redundant) = (weight * model.total_weight(), model.l1(), model.redundant());
+            (domain, warnings) = (Some(model.domain()), model.warnings());
+            if x0.is_none() {
+                let options = crate::Options { threads: self.threads, ..Default::default() };
+                let solver = crate::solve(model).options(options).max_iterations(APPROACH);
+                let mode = solver.interrupt(|| interrupt(0.0)).run()?;
+                require!(
+                    !matches!(mode.reason, Reason::NoMinimiser | Reason::Unbounded),
+                    "the posterior is improper, since it has no mode: {}",
+                    mode.message
+                );
+                (x0, approach) = (Some(mode.x), mode.counts);
+            }
+        }
+        let x0 = x0.unwrap_or_default();
+        let (chart, w0) = Chart::new(&domain.unwrap_or_default(), x0, &redundant, (weight, l1))?;
+
+        // The chains are what runs in parallel, so each evaluates a model on one thread.
+        let within = if chains == 1 { threads.clone() } else { Threads::new(Some(1)) };
+        let objectives = match source {
+            Source::Shared(objective) => Objectives::Shared(objective),
+            Source::Copied(copy) => Objectives::Own((0..chains).map(|_| copy()).collect()),
+            Source::Model(model) => Objectives::Own((0..chains).map(|_| model.objective(&within)).collect()),
+        };
+        let warmup = self.warmup.unwrap_or_else(|| scheme.usual_warmup(draws));
+        require!(warmup > 0 || scheme.step.is_some(), "with no warm-up the step cannot be tuned; give the sampler one");
+        let mut ensemble = Ensemble::new(&chart, scheme, objectives, (&threads, &mut *interrupt), chains, self.seed);
+        let growth = ensemble.run(&w0, warmup, draws)?;
+        let mut samples = Samples::gather(ensemble, &growth, &self.names, &threads);
+        samples.nfev += approach.nfev;
+        samples.njev += approach.njev;
+        samples.warmup_njev += approach.njev;
+        samples.warnings.splice(..0, warnings);
+        Ok(samples)
+    }
+}

@@ -204,6 +204,18 @@ impl Model for Regression<'_> {
         if self.penalty.l1 > 0.0 { self.for_each_variable(self.penalty.l1, 0.0) } else { Vec::new() }
     }
 
+    fn total_weight(&self) -> f64 {
+        self.profile.weight
+    }
+
+    fn redundant(&self) -> Vec<Vec<usize>> {
+        let (classes, columns) = (self.outputs(), self.columns());
+        let free_columns = if self.penalty.is_zero() && !self.profile.positive { columns } else { 0 };
+        let coefficients = (0..free_columns).map(|j| (0..classes).map(|k| k * columns + j).collect());
+        let intercepts = self.profile.intercept.then(|| (classes * columns..self.profile.dimension()).collect());
+        coefficients.chain(intercepts).filter(|_| self.loss() == Loss::Softmax).collect()
+    }
+
     fn warnings(&self) -> Vec<String> {
         let constant: Vec<usize> = (0..self.columns()).filter(|&j| self.profile.spread[j] == 0.0).collect();
         // Empty columns are the rule in sparse data, and harmless under a penalty.

@@ -1,7 +1,0 @@
-//! Sampling and reports.
-
-use pyo3::prelude::*;
-
-pub fn register(_module: &Bound<PyModule>) -> PyResult<()> {
-    Ok(())
-}
