@@ -87,6 +87,11 @@ def is_plane(points: Array) -> bool:
     return bool(points.min() >= 0 and np.allclose(points.reshape(-1, 3).sum(axis=1), 1))
 
 
+def scalar(returned: Any) -> float:
+    """The value that an objective returned, with or without its gradient."""
+    return float(np.asarray(returned[0] if isinstance(returned, (tuple, list)) else returned).item())
+
+
 def quick(fun: Callable[[Array], Any] | None, x: Array) -> Callable[[Array], Any] | None:
     """`fun` on flat points and without NumPy's warnings, unless it is too slow for contours."""
     if fun is None:
@@ -94,8 +99,7 @@ def quick(fun: Callable[[Array], Any] | None, x: Array) -> Callable[[Array], Any
 
     def value(flat: Array) -> Any:
         with np.errstate(all="ignore"):
-            returned = fun(flat.reshape(x.shape))
-        return returned[0] if isinstance(returned, tuple) else returned
+            return scalar(fun(flat.reshape(x.shape)))
 
     for _ in range(3):
         began = time.perf_counter()

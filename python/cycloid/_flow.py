@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.optimize import OptimizeWarning
 
 from ._arrays import Array, numbers, vector
+from ._explore import Explorable
 from ._function import BoundsLike, Call, Function, Jac, box, function
 from ._geometry import Geometry
 from ._native import theory as native
@@ -99,7 +100,7 @@ class Mechanics:
 
 
 @dataclass(eq=False, repr=False)
-class Trajectory:
+class Trajectory(Explorable):
     """A flow at the times that it reached.
 
     Attributes

@@ -75,12 +75,13 @@ class Task:
             self.constraints.append(scipy.optimize.LinearConstraint(np.ones((1, n)), 1, 1))
 
     def method(self, name: str) -> str | None:
-        """SciPy's spelling of a method that can solve this problem; None if the name is not one of SciPy's."""
+        """SciPy's spelling of a method that can solve this problem; None for one of cycloid's."""
         plain = name.strip().lower().removeprefix("scipy:")
         method = next((known for known in ABILITIES if known.lower() == plain), None)
         if method is None:
             if plain != name.strip().lower():
                 raise ValueError(f"unknown SciPy method {plain!r}; choose from: {', '.join(ABILITIES)}")
+            reports.check_method(name)
             return None
         if self.domain in ("spectraplex", "psd") or self.target.x0.dtype.kind == "c":
             raise ValueError(f"SciPy's {method} cannot handle complex variables or the domain of matrices")

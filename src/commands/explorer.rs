@@ -5,22 +5,24 @@ use cycloid::formula::Formula;
 use super::flow::Followed;
 use super::minimize::landscape;
 use super::space::Space;
-use crate::report::{Figure, Page, Path};
+use crate::report::{Motion, Page, Path};
 
 pub(super) fn illustrate(page: &mut Page, formula: &Formula, space: &Space, flows: &[Followed]) {
+    let motions: Vec<Motion> = flows.iter().map(motion).collect();
+    let paths: Vec<Path> = motions.iter().map(Motion::path).collect();
+    let mut objective = formula.clone();
+    let lowest = flows.iter().filter_map(|flow| Some(objective.value(flow.x_star.as_ref()?))).reduce(f64::min);
     page.subject(formula.text());
-    match flows.iter().find(|flow| !flow.path.success()) {
-        Some(flow) => page.verdict(false, &format!("Ended early: {}.", flow.path.message)),
-        None => page.verdict(true, "Every flow reached its last time."),
-    };
-    let paths: Vec<Path> =
-        flows.iter().map(|flow| Path { name: &flow.label, x: &flow.path.x, times: &flow.path.t }).collect();
-    page.figures(landscape("The paths", formula, space, &paths));
-    let (mut values, mut energies) =
-        (Figure::new("The objective", "t", "f"), Figure::new("The Lyapunov function", "t", "E"));
-    for Followed { label, path, lyapunov, .. } in flows {
-        values = values.line(label, &path.t, &path.fun).timed(&path.t);
-        energies = energies.line(label, &path.t, lyapunov.as_deref().unwrap_or_default()).timed(&path.t);
+    page.explorer(&motions, &space.names, lowest, landscape("The paths", formula, space, &paths));
+}
+
+fn motion(Followed { label, path, lyapunov, .. }: &Followed) -> Motion<'_> {
+    Motion {
+        name: label,
+        failure: (!path.success()).then_some(&path.message),
+        t: &path.t,
+        x: &path.x,
+        fun: &path.fun,
+        energy: lyapunov.as_deref().unwrap_or_default(),
     }
-    page.figure(&values).figure(&energies.log_y());
 }

@@ -13,7 +13,7 @@ pub(crate) struct JobFlags {
     /// Print the result as one JSON object
     #[arg(long)]
     pub json: bool,
-    /// Write a self-contained page with the verdict and pictures
+    /// Write a self-contained page with the verdict and pictures, or to FILE.svg the pictures alone
     #[arg(long, value_name = "FILE.html")]
     pub report: Option<PathBuf>,
     /// Show no progress and no warnings; the result and errors still appear

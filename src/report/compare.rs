@@ -1,9 +1,9 @@
 //! Several methods on one problem, from one start.
 
+use cycloid::Rate;
 use serde_json::{Value, json};
 
 use super::axis::extent;
-use super::rate::{Rate, guaranteed_power};
 use super::{Figure, Page, Run, Table};
 use crate::output::text::{self, significant};
 
@@ -113,8 +113,8 @@ impl<'r> Comparison<'r> {
                 ("Hessians", has_hessians.then(|| run.nhev.to_string())),
                 ("to 1e-6", or_dash(self.cost(run).map(|cost| cost.to_string()))),
                 ("seconds", or_dash(run.times.last().map(|&seconds| significant(seconds, 2)))),
-                ("theory", or_dash(guaranteed_power(&run.label).map(|power| Rate::Power(power).to_string()))),
-                ("observed", or_dash(self.observed(run).map(|rate| rate.to_string()))),
+                ("theory", or_dash(Rate::theoretical(&run.label).and_then(formula))),
+                ("observed", or_dash(self.observed(run).and_then(formula))),
             ]
         };
         let header = row(&Run::default()).into_iter().filter_map(|(name, cell)| cell.map(|_| name)).collect();
@@ -133,7 +133,7 @@ impl<'r> Comparison<'r> {
             let (slope, factor) = match self.observed(run) {
                 Some(Rate::Power(power)) => (Some(-power), None),
                 Some(Rate::Geometric(factor)) => (None, Some(factor)),
-                None => (None, None),
+                _ => (None, None),
             };
             json!({
                 "label": run.label,
@@ -150,7 +150,7 @@ impl<'r> Comparison<'r> {
                 "nhev": run.nhev,
                 "time": run.times.last(),
                 "evaluations_to_target": self.cost(run),
-                "theoretical_slope": guaranteed_power(&run.label).map(|power| -power),
+                "theoretical_slope": theoretical_power(run).map(|power| -power),
                 "observed_slope": slope,
                 "observed_factor": factor,
             })
@@ -172,13 +172,12 @@ impl<'r> Comparison<'r> {
             Curve { name, x, y, is_guide: false }
         };
         let mut curves: Vec<Curve> = self.runs.iter().map(curve).collect();
-        let mut powers: Vec<f64> = self.runs.iter().filter_map(|run| guaranteed_power(&run.label)).collect();
+        let mut powers: Vec<f64> = self.runs.iter().filter_map(theoretical_power).collect();
         powers.sort_by(f64::total_cmp);
         powers.dedup();
         let last = self.runs.iter().map(|run| run.funs.len()).max().unwrap_or(0) as f64;
         for power in powers.into_iter().filter(|_| cost == Cost::Iterations) {
-            let (name, y) =
-                (format!("slope {}", Rate::Power(power)), [1.0, last.powf(-power)].map(|y| y * self.first()));
+            let (name, y) = (format!("slope −{power}"), [1.0, last.powf(-power)].map(|y| y * self.first()));
             curves.push(Curve { name, x: vec![1.0, last], y: y.into(), is_guide: true });
         }
         curves
@@ -211,6 +210,21 @@ impl<'r> Comparison<'r> {
             figure = if is_guide { figure.guide(&name, &x, &y) } else { figure.line(&name, &x, &y) };
         }
         figure
+    }
+}
+
+fn theoretical_power(run: &Run) -> Option<f64> {
+    if let Some(Rate::Power(power)) = Rate::theoretical(&run.label) { Some(power) } else { None }
+}
+
+fn formula(rate: Rate) -> Option<String> {
+    match rate {
+        Rate::Power(power) => Some(format!("k^{}", significant(-power, 3))),
+        // Two digits of the distance from 1, which is what tells slow rates apart.
+        Rate::Geometric(factor) => {
+            Some(format!("{}^k", significant(factor, 2 + (-(1.0 - factor).log10()).clamp(0.0, 12.0) as usize)))
+        }
+        _ => None,
     }
 }
 

@@ -16,8 +16,8 @@ use super::landscape::{CORNERS, Field};
 use super::thin::{self, Point};
 
 /// Narrow enough that the text can still be read when a phone shrinks it.
-const WIDTH: f64 = 460.0;
-const HEIGHT: f64 = 320.0;
+pub const WIDTH: f64 = 460.0;
+pub const HEIGHT: f64 = 320.0;
 const FONT_SIZE: u32 = 13;
 /// A generous mean width of a character at that size.
 const CHARACTER: f64 = 7.2;
@@ -32,6 +32,7 @@ const DASHES: &str = "6 4";
 
 pub struct Drawing {
     pub svg: String,
+    pub height: f64,
     /// Points that an axis cannot show.
     pub omitted: usize,
 }
@@ -80,7 +81,7 @@ pub fn draw(figure: &Figure, with_title: bool) -> Drawing {
 
     let view = format!(r#"<svg viewBox="0 0 {} {}" role="img""#, scene.width, scene.height);
     let svg = SvgBackend::new().render_scene(&scene).replacen("<svg", &view, 1);
-    Drawing { svg, omitted: points().filter(|&&point| axes.place(point).is_none()).count() }
+    Drawing { svg, height: scene.height, omitted: points().filter(|&&point| axes.place(point).is_none()).count() }
 }
 
 fn layout(figure: &Figure, Axes { x, y }: &Axes, with_title: bool) -> Layout {
@@ -230,7 +231,12 @@ fn text((x, y): Point, content: &str, anchor: TextAnchor) -> Primitive {
     Primitive::Text { x, y, content: literal(content), size: FONT_SIZE, anchor, rotate: None, bold: false, color: None }
 }
 
-/// The library escapes markup, but reads `$…$` as mathematics and passes on characters that XML forbids.
+/// The library escapes markup, but reads `$…$` as mathematics.
 fn literal(text: &str) -> String {
-    text.replace('$', r"\$").replace(|c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'), " ")
+    plain(text).replace('$', r"\$")
+}
+
+/// The text without the characters that XML forbids.
+pub fn plain(text: &str) -> String {
+    text.replace(|c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'), " ")
 }

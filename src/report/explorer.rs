@@ -2,6 +2,7 @@
 
 use super::axis::extent;
 use super::{Figure, Page, Path};
+use crate::output::text::number;
 
 /// The most variables that get a plot against time, where there is no landscape.
 const MOST_COORDINATES: usize = 4;
@@ -13,6 +14,8 @@ const DEPTH: f64 = 1e-14;
 pub struct Motion<'a> {
     /// Its name in the legend.
     pub name: &'a str,
+    /// Why it ended before its last time, if it did.
+    pub failure: Option<&'a str>,
     /// The times.
     pub t: &'a [f64],
     /// The points, one after another.
@@ -31,7 +34,7 @@ impl<'a> Motion<'a> {
 }
 
 impl Page {
-    /// The `landscape`, or else the first variables against time; the height above `lowest`; and the energies.
+    /// The verdict; the `landscape`, or else the first variables against time; the height above `lowest`; and the energies.
     pub fn explorer(
         &mut self,
         motions: &[Motion],
@@ -39,6 +42,7 @@ impl Page {
         lowest: Option<f64>,
         landscape: Option<Figure>,
     ) -> &mut Self {
+        self.flows_verdict(motions);
         let against_time = |title: &str, label: &str, values: &dyn Fn(&Motion) -> Vec<f64>| {
             let add =
                 |figure: Figure, motion: &Motion| figure.line(motion.name, motion.t, &values(motion)).timed(motion.t);
@@ -64,5 +68,20 @@ impl Page {
             height = height.y_range(DEPTH * high, 3.0 * high);
         }
         self.figure(&height.log_y())
+    }
+
+    fn flows_verdict(&mut self, motions: &[Motion]) {
+        let last = |motion: &Motion| motion.t.last().copied().unwrap_or(f64::NAN);
+        if motions.iter().all(|motion| motion.failure.is_none()) {
+            let (which, end) = (if motions.len() == 1 { "The" } else { "Every" }, motions.iter().map(last));
+            self.verdict(
+                true,
+                &format!("{which} flow reached its last time, {}.", number(end.fold(f64::NAN, f64::max))),
+            );
+        }
+        for (motion, cause) in motions.iter().filter_map(|motion| Some((motion, motion.failure?))) {
+            let which = if motions.len() == 1 { String::new() } else { format!(" “{}”", motion.name) };
+            self.verdict(false, &format!("The flow{which} ended early: {}.", cause.trim_end_matches('.')));
+        }
     }
 }

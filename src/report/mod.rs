@@ -14,8 +14,8 @@ mod image;
 mod landscape;
 mod models;
 mod page;
-mod rate;
 mod run;
+mod sheet;
 mod thin;
 
 pub use chains::Chains;

@@ -8,6 +8,7 @@ use super::axis::extent;
 use super::draw::draw;
 use super::figure::Figure;
 use super::image::{Plane, common_scale};
+use super::sheet::Sheet;
 use crate::error::Error;
 use crate::output::OutputFile;
 
@@ -41,21 +42,21 @@ impl Table {
     }
 }
 
-struct Panel {
-    title: String,
+pub(super) struct Panel {
+    pub title: String,
     caption: String,
-    picture: Picture,
+    pub picture: Picture,
 }
 
-enum Picture {
-    Svg(String),
+pub(super) enum Picture {
+    Svg { svg: String, height: f64 },
     Png(Vec<u8>),
 }
 
 impl Picture {
-    fn address(&self) -> String {
+    pub fn address(&self) -> String {
         match self {
-            Self::Svg(svg) => format!("data:image/svg+xml;base64,{}", STANDARD.encode(svg)),
+            Self::Svg { svg, .. } => format!("data:image/svg+xml;base64,{}", STANDARD.encode(svg)),
             Self::Png(png) => format!("data:image/png;base64,{}", STANDARD.encode(png)),
         }
     }
@@ -156,7 +157,11 @@ impl Page {
             1 => format!("{} One point that the axes cannot show is left out.", figure.caption),
             count => format!("{} {count} points that the axes cannot show are left out.", figure.caption),
         };
-        let panel = Panel { title: figure.title.clone(), caption, picture: Picture::Svg(drawing.svg) };
+        let panel = Panel {
+            title: figure.title.clone(),
+            caption,
+            picture: Picture::Svg { svg: drawing.svg, height: drawing.height },
+        };
         match self.blocks.last_mut() {
             Some(Block::Panels(panels)) => panels.push(panel),
             _ => self.blocks.push(Block::Panels(vec![panel])),
@@ -198,9 +203,19 @@ impl Page {
         self.to_string()
     }
 
-    /// Writes the HTML file. If that fails, a file that was there before is left as it was.
+    /// Writes the HTML file, or the pictures alone if the name ends in `.svg`. If that fails, a file that was there
+    /// before is left as it was.
     pub fn save(&self, path: &std::path::Path) -> Result<(), Error> {
-        OutputFile::check(path)?.write_bytes(self.render())
+        self.write(&OutputFile::check(path)?)
+    }
+
+    pub(crate) fn write(&self, file: &OutputFile) -> Result<(), Error> {
+        if !file.path().extension().is_some_and(|extension| extension.eq_ignore_ascii_case("svg")) {
+            return file.write_bytes(self.render());
+        }
+        let panels =
+            self.blocks.iter().flat_map(|block| if let Block::Panels(panels) = block { &panels[..] } else { &[] });
+        file.write_bytes(Sheet::new(&self.title, &panels.collect::<Vec<_>>()).to_string())
     }
 
     /// HTML for a notebook's cell, which brings no script and no style sheet into the page around it.

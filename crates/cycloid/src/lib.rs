@@ -18,6 +18,7 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+mod compare;
 mod constraints;
 mod domain;
 mod driver;
@@ -41,6 +42,7 @@ pub mod spec;
 mod threads;
 mod vector;
 
+pub use compare::{Comparison, Rate, compare};
 pub use constraints::Constraints;
 pub use domain::{Domain, Field};
 pub use driver::Progress;

@@ -5,11 +5,21 @@ from typing import Any, TypeAlias, final
 from numpy.typing import ArrayLike
 
 from .._arrays import Array
+from .._explore import Motion
 from .._function import Call, Function
 from .._sample import Plan
 from . import Model, _Outcome
 
-__all__ = ["Comparison", "FokkerPlanck", "Page", "outline", "sample_function", "sample_model", "summary_text"]
+__all__ = [
+    "Comparison",
+    "FokkerPlanck",
+    "Page",
+    "check_method",
+    "outline",
+    "sample_function",
+    "sample_model",
+    "summary_text",
+]
 
 _Series: TypeAlias = Sequence[tuple[str, ArrayLike]]
 
@@ -50,7 +60,7 @@ class Page:
     def explorer(
         self,
         names: list[str],
-        flows: Sequence[tuple[str, ArrayLike, ArrayLike, ArrayLike, ArrayLike]],
+        flows: Sequence[Motion],
         lowest: float | None,
         is_plane: bool,
         fun: Call | None,
@@ -58,6 +68,7 @@ class Page:
     def save(self, path: str | os.PathLike[str]) -> None: ...
     def fragment(self) -> str: ...
 
+def check_method(text: str) -> None: ...
 def outline(model: Model) -> tuple[Array, str, tuple[list[float], list[float]] | None, list[float]]: ...
 def sample_function(
     function: Function, plan: Plan, domain: str | None, bounds: tuple[Array, Array] | None

@@ -7,6 +7,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::Numbers;
+use crate::error::OrRaise;
 use crate::model::NativeModel;
 
 /// The record of a `cycloid.Result`.
@@ -87,6 +88,11 @@ impl NativeComparison {
             |Curve { name, x, y, is_guide }| (name, PyArray1::from_vec(py, x), PyArray1::from_vec(py, y), is_guide);
         Ok(self.view().curves(cost).into_iter().map(line).collect())
     }
+}
+
+#[pyfunction]
+pub fn check_method(text: &str) -> PyResult<()> {
+    cycloid::method::check(text).or_raise()
 }
 
 /// A model as another solver needs it: its start, the name of its domain, the bounds of a box, and its l1 weights.

@@ -10,6 +10,7 @@ pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<page::NativePage>()?;
     module.add_class::<compare::NativeComparison>()?;
     module.add_class::<sample::NativeFokkerPlanck>()?;
+    module.add_function(wrap_pyfunction!(compare::check_method, module)?)?;
     module.add_function(wrap_pyfunction!(compare::outline, module)?)?;
     module.add_function(wrap_pyfunction!(sample::sample_function, module)?)?;
     module.add_function(wrap_pyfunction!(sample::sample_model, module)?)?;

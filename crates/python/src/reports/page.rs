@@ -13,6 +13,24 @@ use crate::array::{Layout, scalar};
 #[pyclass(name = "Page", module = "cycloid._native.reports")]
 pub struct NativePage(Page);
 
+/// `cycloid._explore.Motion`.
+#[derive(FromPyObject)]
+struct Flow {
+    name: String,
+    failure: Option<String>,
+    t: Numbers,
+    x: Numbers,
+    fun: Numbers,
+    energy: Numbers,
+}
+
+impl Flow {
+    fn motion(&self) -> Motion<'_> {
+        let Self { name, failure, t, x, fun, energy } = self;
+        Motion { name, failure: failure.as_deref(), t: &t.0, x: &x.0, fun: &fun.0, energy: &energy.0 }
+    }
+}
+
 /// Paths of two variables, or of three weights, over the contours of `fun` if there is one.
 fn landscape(names: &[String], paths: &[Path], fun: Option<&Bound<PyAny>>) -> PyResult<Option<Figure>> {
     let mut escaped = None;
@@ -105,23 +123,15 @@ impl NativePage {
         Ok(())
     }
 
-    /// Each flow is its name, times, points, values and energies.
     fn explorer(
         &mut self,
         names: Vec<String>,
-        flows: Vec<(String, Numbers, Numbers, Numbers, Numbers)>,
+        flows: Vec<Flow>,
         lowest: Option<f64>,
         is_plane: bool,
         fun: Option<&Bound<PyAny>>,
     ) -> PyResult<()> {
-        let motions = flows.iter().map(|(name, t, x, fun, energy)| Motion {
-            name,
-            t: &t.0,
-            x: &x.0,
-            fun: &fun.0,
-            energy: &energy.0,
-        });
-        let motions: Vec<Motion> = motions.collect();
+        let motions: Vec<Motion> = flows.iter().map(Flow::motion).collect();
         let paths: Vec<Path> = motions.iter().map(Motion::path).collect();
         self.0.explorer(&motions, &names, lowest, if is_plane { landscape(&names, &paths, fun)? } else { None });
         Ok(())

@@ -1,9 +1,5 @@
 //! The rate at which an error falls: what theory promises, and what a run shows.
 
-use std::fmt;
-
-use crate::output::text::significant;
-
 /// Fewer iterations than this show no rate.
 const FEWEST_POINTS: usize = 5;
 /// The points fitted, spaced evenly.
@@ -11,7 +7,9 @@ const SAMPLES: usize = 64;
 /// Errors within this many roundings of the optimal value are noise.
 const ROUNDINGS: f64 = 1e3;
 
+/// How an error falls with the iteration k.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Rate {
     /// The error falls as k to minus this power.
     Power(f64),
@@ -38,6 +36,12 @@ impl Rate {
         let (decay, geometric_fit) = line(&samples().collect::<Vec<_>>());
         Some(if power_fit > geometric_fit { Self::Power(-slope) } else { Self::Geometric(decay.exp()) })
     }
+
+    /// For a convex function and a stable step, the bound of the method with this text form, or of the flow that it
+    /// follows.
+    pub fn theoretical(method: &str) -> Option<Self> {
+        power_of_bound(method).map(Self::Power)
+    }
 }
 
 /// The slope of the least-squares line, and the sum of squares that it explains.
@@ -48,21 +52,7 @@ fn line(points: &[(f64, f64)]) -> (f64, f64) {
     (slope, slope * slope * spread)
 }
 
-impl fmt::Display for Rate {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match *self {
-            Self::Power(power) => write!(f, "k^{}", significant(-power, 3)),
-            // Two digits of the distance from 1, which is what tells slow rates apart.
-            Self::Geometric(factor) => {
-                let digits = 2 + (-(1.0 - factor).log10()).clamp(0.0, 12.0) as usize;
-                write!(f, "{}^k", significant(factor, digits))
-            }
-        }
-    }
-}
-
-/// The power of k in the bound of the method with this text form, or of the flow that it follows.
-pub fn guaranteed_power(method: &str) -> Option<f64> {
+fn power_of_bound(method: &str) -> Option<f64> {
     let method = method.to_ascii_lowercase().replace(' ', "");
     let mut words = method.split([':', ',', '[', ']']);
     let name = words.next()?;
