@@ -2,15 +2,13 @@
 
 use std::ops::Range;
 
-use faer::linalg::matmul::triangular::{BlockStructure, matmul};
-use faer::{Accum, MatMut, MatRef, Par};
+use faer::MatRef;
 
+use super::gram::{PACKED_ROWS, add_square, mirror};
 use super::{Matrix, Order, blocks, widen, with_lines, with_values};
 use crate::Threads;
 use crate::vector::add_scaled;
 
-/// The rows that are picked out and multiplied at once.
-const PICKED_ROWS: usize = 256;
 /// A smaller factor is dropped: its products would be subnormal, which is slow.
 const LEAST_FACTOR: f64 = 1e-150;
 
@@ -50,16 +48,14 @@ impl Matrix<'_> {
         });
         out.fill(0.0);
         tasks.iter().for_each(|(_, lower)| add_scaled(out, 1.0, lower));
-        for (a, b) in (0..size).flat_map(|a| (0..a).map(move |b| (a, b))) {
-            out[a * size + b] = out[b * size + a];
-        }
+        mirror(out, size);
     }
 
     fn add_dense_products(&self, rows: Range<usize>, columns: &[usize], factors: &[f64], lower: &mut [f64]) {
         let (size, stride) = (columns.len(), self.line_shape().1);
         let flushed = |entry: f64| if entry < LEAST_FACTOR { 0.0 } else { entry };
-        let mut picked = vec![0.0; size * PICKED_ROWS];
-        for rows in blocks(rows, PICKED_ROWS).filter(|_| size > 0) {
+        let mut picked = vec![0.0; size * PACKED_ROWS];
+        for rows in blocks(rows, PACKED_ROWS).filter(|_| size > 0) {
             let (picked, factors) = (&mut picked[..size * rows.len()], &factors[rows.clone()]);
             let block = with_values!(&self.values, values => if self.order == Order::RowMajor {
                 for ((picked, factor), i) in picked.chunks_exact_mut(size).zip(factors).zip(rows.clone()) {
@@ -74,8 +70,7 @@ impl Matrix<'_> {
                 }
                 MatRef::from_column_major_slice(picked, rows.len(), size)
             });
-            let (lower, whole) = (MatMut::from_column_major_slice_mut(lower, size, size), BlockStructure::Rectangular);
-            matmul(lower, BlockStructure::TriangularLower, Accum::Add, block.transpose(), whole, block, whole, 1.0, Par::Seq);
+            add_square(block, lower);
         }
     }
 

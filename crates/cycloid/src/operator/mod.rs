@@ -10,7 +10,9 @@
 //! # Ok::<(), cycloid::Error>(())
 //! ```
 
+mod columns;
 mod entries;
+mod gram;
 mod pass;
 mod statistics;
 #[cfg(test)]
@@ -18,6 +20,7 @@ mod tests;
 
 use std::borrow::Cow;
 
+pub(crate) use columns::Columns;
 pub(crate) use pass::{MOST_BLOCK_ROWS, Pass, blocks, scaled};
 pub(crate) use statistics::Weights;
 
