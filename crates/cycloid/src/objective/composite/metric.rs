@@ -1,0 +1,241 @@
+//! The Hessian of a regression, or a stand-in for it, ready to be solved with.
+//!
+//! It is held for the columns less their shift, so that a column far from zero loses no digits to the intercept. The
+//! variables are then ordered class by class, each with its intercept last; without intercepts that place stays idle.
+
+use std::sync::Arc;
+
+use super::request::Shape;
+use super::{Loss, Penalty, Profile};
+use crate::Halt;
+use crate::linalg::{Cholesky, multiply};
+use crate::method::parts::active_set::{ActiveSet, Quadratic};
+use crate::vector::{add_scaled, dot, scale};
+
+/// The share of its diagonal that is first added to a Gram matrix, which gives collinear columns a factor.
+const LEAST_RIDGE: f64 = 1e-13;
+
+pub struct Metric {
+    profile: Arc<Profile>,
+    penalty: Penalty,
+    pub shape: Shape,
+    /// The point at which it was built.
+    pub origin: Vec<f64>,
+    /// One whole matrix if the shape is coupled, and otherwise a block for each class.
+    entries: Vec<f64>,
+    /// Made when they are first needed.
+    factors: Vec<Cholesky>,
+    /// Σ s·ℓ″ over the rows and the classes.
+    total_curvature: f64,
+    work: Vec<f64>,
+}
+
+impl Profile {
+    /// The order of a class's block.
+    pub fn block_size(&self) -> usize {
+        self.columns + 1
+    }
+
+    /// The place in x of each place in a metric; `None` for an idle intercept.
+    pub fn places(&self) -> impl Iterator<Item = Option<usize>> {
+        let class = move |k| {
+            let intercept = self.intercept.then_some(self.coefficients() + k);
+            (k * self.columns..(k + 1) * self.columns).map(Some).chain([intercept])
+        };
+        (0..self.outputs).flat_map(class)
+    }
+
+    /// A gradient in a metric's variables.
+    fn shift_gradient(&self, grad: &[f64], shifted: &mut [f64]) {
+        for (k, shifted) in shifted.chunks_exact_mut(self.block_size()).enumerate() {
+            let intercept = grad.get(self.coefficients() + k).copied().unwrap_or(0.0);
+            for (j, (to, g)) in shifted.iter_mut().zip(&grad[k * self.columns..][..self.columns]).enumerate() {
+                *to = if self.spread[j] == 0.0 { 0.0 } else { g - self.shift[j] * intercept };
+            }
+            shifted[self.columns] = intercept;
+        }
+    }
+
+    /// A point or a step in a metric's variables.
+    pub fn shift_point(&self, x: &[f64], shifted: &mut [f64]) {
+        for (k, shifted) in shifted.chunks_exact_mut(self.block_size()).enumerate() {
+            let w = &x[k * self.columns..][..self.columns];
+            shifted[..self.columns].copy_from_slice(w);
+            shifted[self.columns] = x.get(self.coefficients() + k).map_or(0.0, |b| b + dot(w, &self.shift));
+        }
+    }
+
+    /// The inverse of [`shift_point`](Self::shift_point).
+    pub fn unshift_point(&self, shifted: &[f64], x: &mut [f64]) {
+        for (k, shifted) in shifted.chunks_exact(self.block_size()).enumerate() {
+            let (w, b) = (&shifted[..self.columns], shifted[self.columns]);
+            x[k * self.columns..][..self.columns].copy_from_slice(w);
+            x.get_mut(self.coefficients() + k).into_iter().for_each(|to| *to = b - dot(w, &self.shift));
+        }
+    }
+
+    /// Takes from a softmax vector what all classes have in common, which changes no probability.
+    pub fn remove_common_part(&self, v: &mut [f64], with_coefficients: bool) {
+        if self.loss != Loss::Softmax {
+            return;
+        }
+        let (coef, intercepts) = v.split_at_mut(self.coefficients());
+        for (part, width) in [(intercepts, 1), (coef, self.columns)].into_iter().take(1 + usize::from(with_coefficients)) {
+            let mut total = vec![0.0; width];
+            part.chunks_exact(width.max(1)).for_each(|class| add_scaled(&mut total, 1.0, class));
+            part.chunks_exact_mut(width.max(1)).for_each(|class| add_scaled(class, -1.0 / self.outputs as f64, &total));
+        }
+    }
+}
+
+impl Metric {
+    /// From the blocks of the mean loss. Each diagonal entry gains l2, and `floor` times its usual size.
+    pub(super) fn new(
+        (profile, penalty): (Arc<Profile>, Penalty),
+        (shape, mut blocks): (Shape, Vec<f64>),
+        origin: &[f64],
+        floor: f64,
+    ) -> Self {
+        let (size, outputs, mut total_curvature) = (profile.block_size(), profile.outputs, 0.0);
+        let diagonal = |j: usize| if shape == Shape::Diagonal { j } else { j * size + j };
+        for ((k, l), block) in shape.pairs(outputs).zip(blocks.chunks_exact_mut(shape.block_len(size))) {
+            let curvature = block[diagonal(size - 1)];
+            if !profile.intercept && shape == Shape::Diagonal {
+                block[size - 1..].fill(0.0);
+            } else if !profile.intercept {
+                (0..size).for_each(|j| (block[j * size + size - 1], block[(size - 1) * size + j]) = (0.0, 0.0));
+            }
+            if k != l {
+                scale(block, -1.0);
+                continue;
+            }
+            total_curvature += curvature;
+            for j in 0..size {
+                let added = profile.spread.get(j).map_or(floor * curvature, |s| floor * curvature * s + penalty.l2);
+                let entry = &mut block[diagonal(j)];
+                *entry = Some(*entry + added).filter(|entry| entry.is_normal()).unwrap_or(1.0);
+            }
+        }
+        let entries = if shape == Shape::Coupled && outputs > 1 { assemble(&blocks, outputs, size) } else { blocks };
+        let (origin, factors, work) = (origin.to_vec(), Vec::new(), vec![0.0; outputs * size]);
+        Self { profile, penalty, shape, origin, entries, factors, total_curvature, work }
+    }
+
+    /// The order of each matrix in `entries`.
+    fn order(&self) -> usize {
+        if self.shape == Shape::Coupled { self.work.len() } else { self.profile.block_size() }
+    }
+
+    /// The whole matrix of a coupled metric.
+    pub fn matrix(&self) -> &[f64] {
+        &self.entries
+    }
+
+    /// v ← H⁻¹v.
+    pub fn solve(&mut self, v: &mut [f64]) {
+        let order = self.order();
+        if self.shape != Shape::Diagonal && self.factors.is_empty() {
+            self.factors = self.entries.chunks_exact(order * order).map(|block| factor(block, order)).collect();
+        }
+        self.profile.remove_common_part(v, true);
+        self.profile.shift_gradient(v, &mut self.work);
+        for (k, part) in self.work.chunks_exact_mut(order).enumerate() {
+            match self.factors.get(k) {
+                Some(factor) => factor.solve(part),
+                None => solve_centred(&self.entries[k * self.shape.block_len(order)..], part),
+            }
+        }
+        self.profile.unshift_point(&self.work, v);
+        self.profile.remove_common_part(v, true);
+    }
+
+    /// The step from x to the minimiser of a coupled model with the l1 term and the signs.
+    pub fn constrained_step(
+        &mut self,
+        (x, grad): (&[f64], &[f64]),
+        step: &mut [f64],
+        poll: &mut dyn FnMut() -> Result<(), Halt>,
+    ) -> Result<(), Halt> {
+        let (profile, size) = (&self.profile, self.profile.block_size());
+        let is_coefficient = || (0..self.work.len()).map(|at| at % size < size - 1);
+        let l1: Vec<f64> = is_coefficient().map(|is| if is { self.penalty.l1 } else { 0.0 }).collect();
+        let nonnegative: Vec<bool> = is_coefficient().map(|is| is && profile.positive).collect();
+        let (mut point, mut slope) = (self.work.clone(), self.work.clone());
+        profile.shift_point(x, &mut point);
+        profile.shift_gradient(grad, &mut slope);
+        let model =
+            Quadratic { hessian: &self.entries, grad: &slope, x: &point, l1: &l1, nonnegative: &nonnegative, tolerance: 0.0 };
+        ActiveSet::default().solve(&model, &mut self.work, poll)?;
+        profile.unshift_point(&self.work, step);
+        profile.remove_common_part(step, false);
+        Ok(())
+    }
+
+    /// Makes a coupled metric map the step s to the change y of the gradient (BFGS).
+    pub fn learn(&mut self, s: &[f64], y: &[f64]) {
+        let (mut step, mut change) = (self.work.clone(), self.work.clone());
+        self.profile.shift_point(s, &mut step);
+        self.profile.shift_gradient(y, &mut change);
+        multiply(&self.entries, &step, &mut self.work);
+        let (measured, predicted) = (dot(&step, &change), dot(&step, &self.work));
+        if predicted > 0.0 && (0.1..10.0).contains(&(measured / predicted)) {
+            for (row, (y, hs)) in self.entries.chunks_exact_mut(step.len()).zip(change.iter().zip(&self.work)) {
+                add_scaled(row, y / measured, &change);
+                add_scaled(row, -hs / predicted, &self.work);
+            }
+            self.factors.clear();
+        }
+    }
+
+    /// The root mean square move of the margins since it was built, which is about the relative change of ℓ″.
+    pub fn drift(&mut self, x: &[f64]) -> f64 {
+        let (order, moved) = (self.order(), x.iter().zip(&self.origin).map(|(x, origin)| x - origin).collect::<Vec<_>>());
+        self.profile.shift_point(&moved, &mut self.work);
+        let blocks = self.entries.chunks_exact(self.shape.block_len(order));
+        let square = |(block, v): (&[f64], &[f64])| -> f64 {
+            if self.shape == Shape::Diagonal {
+                return v.iter().zip(block).map(|(v, h)| h * v * v).sum();
+            }
+            block.chunks_exact(order).zip(v).map(|(row, entry)| entry * dot(row, v)).sum()
+        };
+        (blocks.zip(self.work.chunks_exact(order)).map(square).sum::<f64>() / self.total_curvature).sqrt()
+    }
+}
+
+/// The whole matrix from the blocks of its lower triangle.
+fn assemble(blocks: &[f64], outputs: usize, size: usize) -> Vec<f64> {
+    let order = outputs * size;
+    let mut whole = vec![0.0; order * order];
+    for ((k, l), block) in Shape::Coupled.pairs(outputs).zip(blocks.chunks_exact(size * size)) {
+        for (j, row) in block.chunks_exact(size).enumerate() {
+            whole[(k * size + j) * order + l * size..][..size].copy_from_slice(row);
+            whole[(l * size + j) * order + k * size..][..size].copy_from_slice(row);
+        }
+    }
+    whole
+}
+
+/// The factor of a matrix with the least ridge that allows one, or else of the identity.
+fn factor(matrix: &[f64], order: usize) -> Cholesky {
+    let (mut cholesky, mut ridged) = (Cholesky::new(order), matrix.to_vec());
+    for ridge in std::iter::successors(Some(LEAST_RIDGE), |ridge| Some(ridge * 100.0)).take(9) {
+        (0..order * order).step_by(order + 1).for_each(|at| ridged[at] = matrix[at] * (1.0 + ridge));
+        if cholesky.factor(&ridged) {
+            return cholesky;
+        }
+    }
+    ridged.iter_mut().enumerate().for_each(|(at, entry)| *entry = f64::from(at % (order + 1) == 0));
+    cholesky.factor(&ridged);
+    cholesky
+}
+
+/// Solves with the diagonal of the columns less their weighted means, which makes them orthogonal to the intercept.
+fn solve_centred(block: &[f64], v: &mut [f64]) {
+    let (squares, (total, sums)) = (&block[..v.len() - 1], block[v.len() - 1..].split_at(1));
+    let Some((intercept, w)) = v.split_last_mut() else { return };
+    let inverse = total[0].recip();
+    for ((w, square), sum) in w.iter_mut().zip(squares).zip(sums) {
+        *w = (*w - sum * inverse * *intercept) / (square - sum * sum * inverse).max(LEAST_RIDGE * square);
+    }
+    *intercept = (*intercept - dot(w, &sums[..w.len()])) * inverse;
+}
