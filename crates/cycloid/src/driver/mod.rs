@@ -245,7 +245,10 @@ impl Run<'_, '_, '_> {
             self.save(false)?;
         }
         if verdict.choice.is_none() {
-            verdict = self.review(Some(verdict.reason))?.unwrap_or(verdict);
+            verdict = match self.review(Some(verdict.reason))? {
+                Some(own) if own.message.is_empty() => Verdict { warning: own.warning, ..verdict },
+                own => own.unwrap_or(verdict),
+            };
         }
         if let Some((x, fun)) = verdict.choice {
             (self.now.x, self.now.fun, self.now.has_grad) = (x, fun, false);

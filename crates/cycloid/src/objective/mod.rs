@@ -179,6 +179,7 @@ pub struct Review<'a> {
 #[doc(hidden)]
 pub struct Verdict {
     pub reason: Reason,
+    /// Empty to leave the driver's own, and only add the warning.
     pub message: String,
     /// An earlier iterate and its value, to be returned in place of the best one.
     pub choice: Option<(Vec<f64>, f64)>,

@@ -10,11 +10,12 @@ use super::{Loss, Penalty, Profile};
 use crate::Halt;
 use crate::linalg::{Cholesky, multiply};
 use crate::method::parts::active_set::{ActiveSet, Quadratic};
-use crate::vector::{add_scaled, dot, scale};
+use crate::vector::{add_scaled, dot};
 
 /// The share of its diagonal that is first added to a Gram matrix, which gives collinear columns a factor.
 const LEAST_RIDGE: f64 = 1e-13;
 
+#[derive(Clone)]
 pub struct Metric {
     profile: Arc<Profile>,
     penalty: Penalty,
@@ -106,7 +107,6 @@ impl Metric {
                 (0..size).for_each(|j| (block[j * size + size - 1], block[(size - 1) * size + j]) = (0.0, 0.0));
             }
             if k != l {
-                scale(block, -1.0);
                 continue;
             }
             total_curvature += curvature;
@@ -116,7 +116,7 @@ impl Metric {
                 *entry = Some(*entry + added).filter(|entry| entry.is_normal()).unwrap_or(1.0);
             }
         }
-        let entries = if shape == Shape::Coupled && outputs > 1 { assemble(&blocks, outputs, size) } else { blocks };
+        let entries = if shape == Shape::Coupled && outputs > 1 { assemble(&blocks, &profile) } else { blocks };
         let (origin, factors, work) = (origin.to_vec(), Vec::new(), vec![0.0; outputs * size]);
         Self { profile, penalty, shape, origin, entries, factors, total_curvature, work }
     }
@@ -202,14 +202,15 @@ impl Metric {
     }
 }
 
-/// The whole matrix from the blocks of its lower triangle.
-fn assemble(blocks: &[f64], outputs: usize, size: usize) -> Vec<f64> {
-    let order = outputs * size;
+/// The whole matrix from the blocks of its lower triangle, of which those off the diagonal lack their minus sign.
+pub(super) fn assemble(blocks: &[f64], profile: &Profile) -> Vec<f64> {
+    let (size, order) = (profile.block_size(), profile.outputs * profile.block_size());
     let mut whole = vec![0.0; order * order];
-    for ((k, l), block) in Shape::Coupled.pairs(outputs).zip(blocks.chunks_exact(size * size)) {
+    for ((k, l), block) in Shape::Coupled.pairs(profile.outputs).zip(blocks.chunks_exact(size * size)) {
         for (j, row) in block.chunks_exact(size).enumerate() {
-            whole[(k * size + j) * order + l * size..][..size].copy_from_slice(row);
-            whole[(l * size + j) * order + k * size..][..size].copy_from_slice(row);
+            for start in [(k * size + j) * order + l * size, (l * size + j) * order + k * size] {
+                whole[start..].iter_mut().zip(row).for_each(|(to, &h)| *to = if k == l { h } else { -h });
+            }
         }
     }
     whole

@@ -1,68 +1,176 @@
 //! f(x) = Σ sᵢ ℓᵢ(zᵢ) / Σ sᵢ + (l2/2)‖w‖² with the margins z = Aw + b, opened up as sums over the rows.
-//!
-//! No vector as long as the rows crosses [`Composite`], so the same methods run on rows that live elsewhere.
 
+mod certificate;
+mod costs;
 mod data;
+mod degeneracy;
+mod metric;
 mod profile;
+mod request;
 mod rows;
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
+pub(crate) use costs::Costs;
 pub use data::Loss;
 pub(crate) use data::{Data, require_rows};
+pub(crate) use degeneracy::NullSpace;
+pub(crate) use metric::Metric;
 pub use profile::Penalty;
 pub(crate) use profile::{Profile, Summary};
+use request::Selection;
+pub(crate) use request::{Reduce, Request, Shape};
 pub(crate) use rows::Rows;
-use serde::{Deserialize, Serialize};
 
+use super::{Bound, Certificate, Curvature, Review, Verdict};
 use crate::vector::{add_scaled, dot, scale};
-use crate::{Objective, UserError};
+use crate::{Counts, Objective, Threads, UserError};
 
-/// A sum over the rows at a point x. Its answer is a vector and two numbers.
-#[derive(Serialize, Deserialize)]
-pub(crate) enum Request<'a> {
-    /// The gradient if asked for; Σ s·ℓ and Σ s·ℓ′².
-    Value {
-        gradient: bool,
-    },
-    Product {
-        direction: Cow<'a, [f64]>,
-    },
-}
+/// A sampled Gram matrix may miss a rare column, so its diagonal gains this share of its usual size.
+const SAMPLE_FLOOR: f64 = 1e-8;
 
-/// Rows that answer requests, here or elsewhere.
-pub(crate) trait Reduce: Send {
-    fn reduce(&mut self, x: &[f64], request: &Request, out: &mut [f64]) -> Result<[f64; 2], UserError>;
+/// An objective that is a sum over rows.
+pub trait Composite {
+    fn profile(&self) -> &Arc<Profile>;
+
+    fn penalty(&self) -> Penalty;
+
+    fn costs(&self) -> Costs;
+
+    /// The rows, if they are in this process.
+    fn local(&self) -> Option<(&Data<'_>, &Threads)>;
+
+    /// The Hessian at x, from a sample of the rows if that saves much.
+    fn metric(&mut self, x: &[f64], shape: Shape) -> Result<Metric, UserError>;
+
+    /// A lower bound from the exact Newton step, which is far tighter than the usual one if the penalty is weak.
+    fn newton_bound(&mut self, x: &[f64], fun: f64, grad: &[f64]) -> Result<Option<Bound>, UserError>;
 }
 
 /// The smooth part of a regression.
 pub struct Evaluator<'a> {
-    pub(crate) profile: Arc<Profile>,
-    pub(crate) penalty: Penalty,
+    profile: Arc<Profile>,
+    penalty: Penalty,
+    costs: Costs,
     rows: Box<dyn Reduce + 'a>,
+    /// The mean of ℓ′² at the last point, which sets the rounding of the gradient.
+    mean_square_slope: f64,
+    /// The Hessian of the last Newton bound, and whether its step stayed where the quadratic model holds.
+    exact: Option<Metric>,
+    is_settled: Option<bool>,
+    work: Counts,
 }
-
-/// An objective that is a sum over rows.
-pub trait Composite {}
 
 impl<'a> Evaluator<'a> {
     pub(crate) fn new(profile: Arc<Profile>, penalty: Penalty, rows: Box<dyn Reduce + 'a>) -> Self {
-        Self { profile, penalty, rows }
+        let (costs, work) = (Costs::of(&profile, rows.local().is_some()), Counts::default());
+        Self { profile, penalty, costs, rows, mean_square_slope: 0.0, exact: None, is_settled: None, work }
+    }
+
+    /// The answer to a request as means over the rows, but for the two numbers, which stay sums.
+    fn ask(&mut self, x: &[f64], request: &Request) -> Result<(Vec<f64>, [f64; 2]), UserError> {
+        let mut answer = vec![0.0; request.answer_len(x, self.profile.outputs)];
+        let sums = self.rows.reduce(x, request, &mut answer)?;
+        scale(&mut answer, self.profile.weight.recip());
+        Ok((answer, sums))
+    }
+
+    fn build(&mut self, x: &[f64], shape: Shape, selection: Selection, floor: f64) -> Result<Metric, UserError> {
+        let profile = self.profile.clone();
+        let (blocks, _) = self.ask(x, &Request::Hessian { shape, shift: (&profile.shift).into(), selection })?;
+        self.work.nhev += 1;
+        Ok(Metric::new((profile, self.penalty), (shape, blocks), x, floor))
+    }
+
+    /// The whole Hessian, from all the rows.
+    pub(crate) fn exact_metric(&mut self, x: &[f64]) -> Result<Metric, UserError> {
+        match self.exact.take().filter(|exact| self.profile.loss == Loss::Linear || exact.origin == x) {
+            Some(exact) => Ok(exact),
+            None => self.build(x, Shape::Coupled, Selection::All, 0.0),
+        }
     }
 }
 
 impl Objective for Evaluator<'_> {
     fn eval(&mut self, x: &[f64], grad: Option<&mut [f64]>) -> Result<f64, UserError> {
         let (request, grad) = (Request::Value { gradient: grad.is_some() }, grad.unwrap_or_default());
-        let [loss, _] = self.rows.reduce(x, &request, grad)?;
+        let [loss, squares] = self.rows.reduce(x, &request, grad)?.map(|sum| sum / self.profile.weight);
         let w = &x[..self.profile.coefficients()];
+        self.mean_square_slope = squares;
         scale(grad, self.profile.weight.recip());
         add_scaled(grad, self.penalty.l2, w);
-        Ok(loss / self.profile.weight + 0.5 * self.penalty.l2 * dot(w, w))
+        Ok(loss + 0.5 * self.penalty.l2 * dot(w, w))
+    }
+
+    fn curvature(&mut self) -> Option<&mut dyn Curvature> {
+        Some(self)
     }
 
     fn is_convex(&self) -> bool {
         true
+    }
+
+    fn certificate(&self) -> Certificate {
+        if self.penalty.is_zero() && !self.costs.fits(Shape::Coupled) { Certificate::None } else { Certificate::Costly }
+    }
+
+    fn lower_bound(&mut self, x: &[f64], fun: f64, grad: &[f64]) -> Result<Option<Bound>, UserError> {
+        if self.penalty.is_zero() { self.newton_bound(x, fun, grad) } else { self.intercept_bound(x, fun, grad) }
+    }
+
+    fn review(&mut self, run: &Review) -> Result<Option<Verdict>, UserError> {
+        if self.penalty.is_zero() { self.diagnose(run) } else { Ok(None) }
+    }
+
+    fn extra_work(&self) -> Counts {
+        self.work
+    }
+
+    fn composite(&mut self) -> Option<&mut dyn Composite> {
+        Some(self)
+    }
+}
+
+impl Curvature for Evaluator<'_> {
+    fn product(&mut self, x: &[f64], v: &[f64], out: &mut [f64]) -> Result<bool, UserError> {
+        self.rows.reduce(x, &Request::Product { direction: v.into() }, out)?;
+        scale(out, self.profile.weight.recip());
+        add_scaled(out, self.penalty.l2, &v[..self.profile.coefficients()]);
+        Ok(true)
+    }
+}
+
+impl Composite for Evaluator<'_> {
+    fn profile(&self) -> &Arc<Profile> {
+        &self.profile
+    }
+
+    fn penalty(&self) -> Penalty {
+        self.penalty
+    }
+
+    fn costs(&self) -> Costs {
+        self.costs
+    }
+
+    fn local(&self) -> Option<(&Data<'_>, &Threads)> {
+        self.rows.local()
+    }
+
+    fn metric(&mut self, x: &[f64], shape: Shape) -> Result<Metric, UserError> {
+        let share = self.costs.sample_share(shape);
+        if share < 1.0 {
+            let scale = self.profile.spread.iter().map(|&spread| if spread > 0.0 { spread.recip() } else { 0.0 });
+            return self.build(x, shape, Selection::Sample { share, scale: scale.collect() }, SAMPLE_FLOOR);
+        }
+        let metric = self.build(x, shape, Selection::All, 0.0)?;
+        if self.profile.loss == Loss::Linear && shape == Shape::Coupled {
+            self.exact = Some(metric.clone());
+        }
+        Ok(metric)
+    }
+
+    fn newton_bound(&mut self, x: &[f64], fun: f64, grad: &[f64]) -> Result<Option<Bound>, UserError> {
+        if self.costs.fits(Shape::Coupled) { self.bound_from_step(x, fun, grad) } else { Ok(None) }
     }
 }

@@ -227,6 +227,11 @@ impl Profile {
         self.outputs * (self.columns + usize::from(self.intercept))
     }
 
+    /// The root mean square of a column.
+    pub fn size(&self, column: usize) -> f64 {
+        (self.spread[column] + self.centre[column] * self.centre[column]).sqrt()
+    }
+
     /// No coefficients, and the best intercepts; or nearly the best, for a classifier with offsets.
     pub fn start(&self) -> Vec<f64> {
         let Summary { target, offset, log_exposure, .. } = &self.summary;

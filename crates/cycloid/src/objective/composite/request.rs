@@ -39,8 +39,8 @@ pub enum Selection {
     All,
     /// This share of them, drawn in proportion to ℓ″·(1 + Σ scaleⱼãⱼ²) and weighted so that the mean is right.
     Sample { share: f64, scale: Vec<f64> },
-    /// Those that are not yet predicted with certainty, each with weight 1.
-    Unsaturated,
+    /// Those whose prediction is further than this from certainty, each with weight 1.
+    Unsaturated { threshold: f64 },
 }
 
 impl Shape {

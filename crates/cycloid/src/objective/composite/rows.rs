@@ -12,8 +12,6 @@ use crate::operator::{Matrix, Pass, Weights, scaled};
 use crate::vector::{add_scaled, dot, sum};
 use crate::{Threads, UserError};
 
-/// A row whose prediction is this close to a probability of 0 or 1, or to a rate of 0, is saturated.
-const SATURATED: f64 = 1e-5;
 /// A smaller weight in a Gram matrix is dropped: its products would be subnormal, which is slow.
 const LEAST_WEIGHT: f64 = 1e-200;
 /// Along a direction of recession, a margin may move the wrong way by this much through rounding.
@@ -95,16 +93,20 @@ impl<'a> Rows<'a> {
         let rows = weights.iter().copied().enumerate().filter(|&(_, h)| h > LEAST_WEIGHT);
         match selection {
             Selection::All => rows.collect(),
-            Selection::Unsaturated => {
-                let is_open = |i: usize| {
+            &Selection::Unsaturated { threshold } => {
+                let count = |i: usize| {
                     let (h, y) = (&self.curvature[i * self.data.outputs..], self.data.target[i]);
+                    let is_open = |class: usize| h[class] > threshold || class == y as usize;
                     match self.data.loss {
-                        Loss::Softmax => h[k].min(h[l]) > SATURATED,
-                        Loss::Poisson if y > 0.0 => true,
-                        _ => h[0] > SATURATED * self.data.weights().of(i),
+                        Loss::Softmax if !is_open(k) => 0,
+                        Loss::Softmax if k == l => (0..self.data.outputs).filter(|&class| is_open(class)).count() - 1,
+                        Loss::Softmax => usize::from(is_open(l)),
+                        Loss::Poisson if y > 0.0 => 1,
+                        _ => usize::from(h[0] > threshold * self.data.weights().of(i)),
                     }
                 };
-                rows.filter(|&(i, _)| is_open(i)).map(|(i, _)| (i, 1.0)).collect()
+                let present = (0..weights.len()).filter(|&i| self.data.weights().of(i) > 0.0);
+                present.map(|i| (i, count(i) as f64)).filter(|row| row.1 > 0.0).collect()
             }
             Selection::Sample { share, .. } => {
                 let importance = |i: usize, h: f64| h * (1.0 + self.norms[i]);
