@@ -2,7 +2,7 @@
 
 use super::{Matrix, Order, Pattern, widen, with_lines, with_values};
 use crate::kernel::sparse::Compressed;
-use crate::vector::{add_scaled, dot};
+use crate::vector::{add_scaled, dot, sum_pairs};
 
 #[derive(Default)]
 pub struct Columns {
@@ -26,24 +26,23 @@ impl Columns {
         self.rows.is_empty().then(|| &self.values[self.pointers[column]..self.pointers[column + 1]])
     }
 
-    /// Calls `visit(row, value)` on the stored entries of a column.
-    #[inline(always)]
-    pub fn for_each(&self, column: usize, mut visit: impl FnMut(usize, f64)) {
-        match self.dense(column) {
-            Some(values) => values.iter().enumerate().for_each(|(i, &a)| visit(i, a)),
-            None => self.lines().entries(column).for_each(|(i, a)| visit(i, a)),
-        }
-    }
-
     pub fn dot(&self, column: usize, v: &[f64]) -> f64 {
         self.dense(column).map_or_else(|| self.lines().dot(column, v), |values| dot(values, &v[..values.len()]))
+    }
+
+    /// Σ hᵢaᵢ and Σ hᵢaᵢ² over a column.
+    pub fn moments(&self, column: usize, h: &[f64]) -> [f64; 2] {
+        if let Some(values) = self.dense(column) {
+            return [dot(values, h), sum_pairs(values, h, |a, h| h * a * a)];
+        }
+        self.lines().entries(column).fold([0.0; 2], |[first, second], (i, a)| [first + h[i] * a, second + h[i] * a * a])
     }
 
     /// out += c · column.
     pub fn add_to(&self, column: usize, c: f64, out: &mut [f64]) {
         match self.dense(column) {
             Some(values) => add_scaled(out, c, values),
-            None => self.for_each(column, |i, a| out[i] += c * a),
+            None => self.lines().entries(column).for_each(|(i, a)| out[i] += c * a),
         }
     }
 
@@ -51,7 +50,7 @@ impl Columns {
     pub fn add_weighted_to(&self, column: usize, c: f64, weights: &[f64], out: &mut [f64]) {
         match self.dense(column) {
             Some(values) => out.iter_mut().zip(values).zip(weights).for_each(|((out, a), h)| *out += c * h * a),
-            None => self.for_each(column, |i, a| out[i] += c * weights[i] * a),
+            None => self.lines().entries(column).for_each(|(i, a)| out[i] += c * weights[i] * a),
         }
     }
 

@@ -1,9 +1,83 @@
 //! Schemes for f(x) = loss(Ax).
 
-use super::AnyMethod;
-use crate::Problem;
+mod coordinates;
+mod newton;
+mod restricted;
+mod working_set;
+
+use super::parts::line_search::ROUNDING;
+use super::{AnyMethod, erased};
+use crate::objective::composite::{Composite, Shape};
+use crate::{Halt, Iterate, Problem};
+
+/// A metric that costs this many passes over the data is built at once.
+const AFFORDABLE: f64 = 12.0;
+/// Steps that bring neither a lower value nor a much smaller residual, after which rounding has the last word.
+const MOST_IDLE: usize = 6;
 
 /// The scheme that `auto` runs, if the objective offers the structure for one.
-pub(super) fn choose(_problem: &mut Problem) -> Option<AnyMethod<'static>> {
-    None
+pub(super) fn choose(problem: &mut Problem) -> Option<AnyMethod<'static>> {
+    let composite = problem.objective().composite()?;
+    let (is_local, cost) = (composite.local().is_some(), composite.costs().metric(Shape::Coupled));
+    if composite.penalty().l1 == 0.0 && !composite.profile().positive {
+        Some(erased(newton::Newton { is_smooth: true }))
+    } else if cost <= AFFORDABLE || (!is_local && cost.is_finite()) {
+        Some(erased(newton::Newton { is_smooth: false }))
+    } else {
+        is_local.then(|| erased(working_set::WorkingSet))
+    }
+}
+
+fn composite<'p>(problem: &'p mut Problem) -> &'p mut dyn Composite {
+    problem.objective().composite().expect("these schemes are chosen for regressions alone")
+}
+
+/// Removes from a start what changes no prediction, and what the schemes therefore never move.
+fn simplify(problem: &mut Problem, now: &mut Iterate) -> Result<(), Halt> {
+    let (profile, penalty, mut x) = (composite(problem).profile().clone(), composite(problem).penalty(), now.x.clone());
+    for at in (0..profile.coefficients()).filter(|at| now.x[*at] != 0.0 && profile.spread[at % profile.columns] == 0.0) {
+        let absorbed = std::mem::take(&mut x[at]) * profile.centre[at % profile.columns];
+        x.get_mut(profile.coefficients() + at / profile.columns).into_iter().for_each(|b| *b += absorbed);
+    }
+    profile.remove_common_part(&mut x, penalty.l1 == 0.0 && !profile.positive);
+    if x.iter().zip(&now.x).any(|(new, old)| (new - old).abs() > 1e-12 * (new.abs() + old.abs())) {
+        now.x = x;
+        now.differentiate(problem)?;
+    }
+    Ok(())
+}
+
+/// Takes the bound from the exact Newton step, and says whether it has closed the gap.
+fn closes_gap(problem: &mut Problem, now: &Iterate) -> Result<bool, Halt> {
+    let bound = composite(problem).newton_bound(&now.x, now.fun, &now.grad)?;
+    bound.into_iter().for_each(|bound| problem.raise_bound(bound));
+    Ok(problem.bound.is_some_and(|bound| now.fun - bound.value <= problem.accuracy + bound.rounding))
+}
+
+/// Ends a scheme that can do no more, after a last attempt to prove that it need not.
+fn give_up(problem: &mut Problem, now: &Iterate) -> Result<(), Halt> {
+    if !composite(problem).penalty().is_zero() {
+        closes_gap(problem, now)?;
+    }
+    Err(Halt::stalled("rounding hides any further decrease"))
+}
+
+/// Watches the value and a measure of the distance from optimality, which goes on falling after the value is flat.
+struct Progress {
+    fun: f64,
+    residual: f64,
+    idle: usize,
+}
+
+impl Progress {
+    const NONE: Self = Self { fun: f64::INFINITY, residual: f64::INFINITY, idle: 0 };
+
+    fn has_ceased(&mut self, fun: f64, residual: f64) -> bool {
+        if fun < self.fun - ROUNDING * fun.abs() || residual < 0.7 * self.residual {
+            *self = Self { fun, residual, idle: 0 };
+        } else {
+            self.idle += 1;
+        }
+        self.idle > MOST_IDLE
+    }
 }

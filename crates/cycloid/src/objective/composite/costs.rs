@@ -33,14 +33,24 @@ pub struct Costs {
 
 impl Costs {
     pub(super) fn of(profile: &Profile, is_local: bool) -> Self {
-        let (summary, outputs, size) = (&profile.summary, profile.outputs, profile.block_size());
-        let (rows, entries, classes) = (summary.rows as f64, summary.entries, outputs as f64);
+        Self::new(profile, profile.block_size(), (profile.summary.entries, profile.summary.pairs), is_local)
+    }
+
+    /// For a copy of some of the columns.
+    pub fn of_copy(profile: &Profile, columns: usize, entries: usize) -> Self {
+        let entries = entries as f64;
+        Self::new(profile, columns + 1, (entries, entries * (1.0 + entries / profile.summary.rows as f64)), true)
+    }
+
+    fn new(profile: &Profile, size: usize, (entries, pairs): (f64, f64), is_local: bool) -> Self {
+        let (summary, outputs) = (&profile.summary, profile.outputs);
+        let (rows, classes) = (summary.rows as f64, outputs as f64);
         let (products, moments, gram) = if summary.is_sparse {
             let moments = 2.0 * INDEXED * entries;
-            (moments * outputs.div_ceil(4) as f64, moments, moments + 0.5 * INDEXED * summary.pairs)
+            (moments * outputs.div_ceil(4) as f64, moments, moments + 0.5 * INDEXED * pairs)
         } else {
             let moments = DENSE_ENTRY * entries;
-            (0.5 * moments * (1.0 + classes), moments, 2.0 * moments + 0.5 * BLOCKED * summary.pairs)
+            (0.5 * moments * (1.0 + classes), moments, 2.0 * moments + 0.5 * BLOCKED * pairs)
         };
         let pass = products + MARGIN * (rows + size as f64) * classes + if is_local { 0.0 } else { ROUND };
         // With an exact Gram matrix, least squares takes one step; with a sampled one, about six.

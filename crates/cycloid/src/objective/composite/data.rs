@@ -123,6 +123,12 @@ impl<'a> Data<'a> {
         Ok(Self { loss, outputs, matrix, target, weights, offset })
     }
 
+    /// The same observations with other features.
+    pub fn with_matrix<'s>(&'s self, matrix: Matrix<'s>) -> Data<'s> {
+        let (weights, offset) = (self.weights.as_deref().map(Cow::from), self.offset.as_deref().map(Cow::from));
+        Data { loss: self.loss, outputs: self.outputs, matrix, target: Cow::from(&*self.target), weights, offset }
+    }
+
     pub fn weights(&self) -> Weights<'_> {
         Weights(self.weights.as_deref())
     }

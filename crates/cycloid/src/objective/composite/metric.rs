@@ -15,7 +15,6 @@ use crate::vector::{add_scaled, dot};
 /// The share of its diagonal that is first added to a Gram matrix, which gives collinear columns a factor.
 const LEAST_RIDGE: f64 = 1e-13;
 
-#[derive(Clone)]
 pub struct Metric {
     profile: Arc<Profile>,
     penalty: Penalty,
@@ -119,6 +118,12 @@ impl Metric {
         let entries = if shape == Shape::Coupled && outputs > 1 { assemble(&blocks, &profile) } else { blocks };
         let (origin, factors, work) = (origin.to_vec(), Vec::new(), vec![0.0; outputs * size]);
         Self { profile, penalty, shape, origin, entries, factors, total_curvature, work }
+    }
+
+    /// A copy that is yet to be factored.
+    pub(super) fn duplicate(&self) -> Self {
+        let (profile, origin, entries) = (self.profile.clone(), self.origin.clone(), self.entries.clone());
+        Self { profile, origin, entries, factors: Vec::new(), work: self.work.clone(), ..*self }
     }
 
     /// The order of each matrix in `entries`.

@@ -165,7 +165,7 @@ impl Composite for Evaluator<'_> {
         }
         let metric = self.build(x, shape, Selection::All, 0.0)?;
         if self.profile.loss == Loss::Linear && shape == Shape::Coupled {
-            self.exact = Some(metric.clone());
+            self.exact = Some(metric.duplicate());
         }
         Ok(metric)
     }

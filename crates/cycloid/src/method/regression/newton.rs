@@ -1,0 +1,201 @@
+//! Steps in the geometry of the data: h is the quadratic form of a Gram matrix, corrected by the last few steps.
+//!
+//! The metric is as rich as has been paid for: a shape is used once the run has spent as many passes as it costs, so
+//! neither the passes nor the matrices can take much more than half of the time.
+
+use super::{AFFORDABLE, Progress, closes_gap, composite, give_up, simplify};
+use crate::method::parts::line_search::{LineSearch, ROUNDING, Sample};
+use crate::method::parts::memory::Memory;
+use crate::objective::composite::{Costs, Loss, Metric, Shape};
+use crate::vector::{combine, dot};
+use crate::{Halt, Iterate, Method, Outlook, Problem};
+
+const PAIRS: usize = 10;
+/// The metric is stale once the margins have moved this far, or after this many steps and thrice its cost.
+const MOST_DRIFT: f64 = 0.25;
+const LONGEST_USE: f64 = 8.0;
+const MOST_HALVINGS: i32 = 60;
+
+pub(super) struct Newton {
+    /// Without an l1 term or signs. With them, each step solves a quadratic programme.
+    pub is_smooth: bool,
+}
+
+pub(super) struct State {
+    costs: Costs,
+    is_quadratic: bool,
+    is_single: bool,
+    metric: Metric,
+    memory: Memory,
+    /// The next step, and the objective's first-order change over it.
+    direction: Vec<f64>,
+    slope: f64,
+    trial: Iterate,
+    s: Vec<f64>,
+    y: Vec<f64>,
+    /// Passes in all, with this metric, and since the model first saw nothing left to gain.
+    spent: f64,
+    age: f64,
+    overdue: f64,
+    progress: Progress,
+}
+
+impl Newton {
+    fn affordable_shape(&self, costs: Costs, spent: f64) -> Shape {
+        let is_paid = |shape: &Shape| !self.is_smooth || costs.metric(*shape) <= spent.max(AFFORDABLE);
+        [Shape::Coupled, Shape::Blocks].into_iter().find(is_paid).unwrap_or(Shape::Diagonal)
+    }
+
+    fn rebuild(&self, problem: &mut Problem, state: &mut State, x: &[f64]) -> Result<(), Halt> {
+        problem.poll()?;
+        let shape = self.affordable_shape(state.costs, state.spent);
+        // Under a partial metric the pairs hold what it lacks, which is worth more than their age costs.
+        if shape != state.metric.shape || shape == Shape::Coupled {
+            state.memory.clear();
+        }
+        (state.metric, state.age) = (composite(problem).metric(x, shape)?, 0.0);
+        Ok(())
+    }
+
+    fn is_stale(&self, state: &mut State, x: &[f64]) -> bool {
+        let cost = state.costs.metric(state.metric.shape);
+        self.affordable_shape(state.costs, state.spent) > state.metric.shape
+            || !state.is_quadratic
+                && state.age >= 0.3 * cost
+                && (state.age >= LONGEST_USE + 3.0 * cost || state.metric.drift(x) > MOST_DRIFT)
+    }
+
+    /// Finds the next step, and tells the driver what it should gain.
+    fn plan(&self, problem: &mut Problem, state: &mut State, now: &mut Iterate) -> Result<(), Halt> {
+        let State { metric, memory, direction, s: scratch, .. } = state;
+        if self.is_smooth {
+            // A partial metric is scaled to the curvature along the last step.
+            let is_partial = metric.shape == Shape::Diagonal || (metric.shape == Shape::Blocks && !state.is_single);
+            let gain = memory.newest().filter(|_| is_partial).map_or(1.0, |pair| {
+                scratch.copy_from_slice(&pair.y);
+                metric.solve(scratch);
+                pair.curvature / dot(scratch, &pair.y)
+            });
+            combine(direction, &now.grad, &now.grad, |g, _| -g);
+            memory.solve(direction, None, |v| {
+                metric.solve(v);
+                crate::vector::scale(v, gain);
+            });
+        } else {
+            metric.constrained_step((&now.x, &now.grad), direction, &mut || problem.poll())?;
+        }
+        let corners = problem.l1().iter().zip(&now.x).zip(&*direction);
+        let growth = |x: f64, d: f64| if x * (x + d) > 0.0 { d * x.signum() } else { (x + d).abs() - x.abs() };
+        state.slope = dot(&now.grad, direction) + corners.map(|((l1, &x), &d)| l1 * growth(x, d)).sum::<f64>();
+        now.outlook = Outlook::Expects(0.5 * state.slope.abs());
+        Ok(())
+    }
+
+    /// Leaves the accepted point in `trial`.
+    fn search(&self, problem: &mut Problem, state: &mut State, now: &Iterate) -> Result<bool, Halt> {
+        let State { direction, trial, slope, .. } = state;
+        let mut passes = 0.0;
+        let mut sample = |t: f64| {
+            combine(&mut trial.x, &now.x, direction, |x, d| x + t * d);
+            if trial.x == now.x {
+                return Ok(None);
+            }
+            trial.differentiate(problem)?;
+            passes += 1.0;
+            Ok::<_, Halt>(Some(Sample { fun: trial.fun, slope: dot(&trial.grad, direction), linear: t * *slope }))
+        };
+        let mut is_found = false;
+        if self.is_smooth {
+            is_found = *slope < 0.0 && LineSearch::new(now.fun, *slope).run(sample)?.is_some();
+        } else {
+            for t in (0..MOST_HALVINGS).map(|halvings| 0.5_f64.powi(halvings)) {
+                let Some(Sample { fun, linear, .. }) = sample(t)? else { break };
+                is_found = fun <= now.fun + 1e-4 * linear + ROUNDING * now.fun.abs();
+                if is_found || -linear < f64::EPSILON * now.fun.abs() {
+                    break;
+                }
+            }
+        }
+        (state.spent, state.age) = (state.spent + passes, state.age + passes);
+        Ok(is_found)
+    }
+}
+
+impl Method for Newton {
+    type State = State;
+
+    fn name(&self) -> String {
+        "auto".into()
+    }
+
+    fn start(&self, problem: &mut Problem, now: &mut Iterate) -> Result<State, Halt> {
+        simplify(problem, now)?;
+        let (model, n) = (composite(problem), now.x.len());
+        let (costs, profile) = (model.costs(), model.profile().clone());
+        let mut state = State {
+            costs,
+            is_quadratic: profile.loss == Loss::Linear,
+            is_single: profile.outputs == 1,
+            metric: model.metric(&now.x, self.affordable_shape(costs, 0.0))?,
+            memory: Memory::new(n, if self.is_smooth { PAIRS } else { 0 }),
+            direction: vec![0.0; n],
+            slope: 0.0,
+            trial: now.clone(),
+            s: vec![0.0; n],
+            y: vec![0.0; n],
+            spent: 0.0,
+            age: 0.0,
+            overdue: 0.0,
+            progress: Progress::NONE,
+        };
+        self.plan(problem, &mut state, now)?;
+        Ok(state)
+    }
+
+    fn step(&self, problem: &mut Problem, state: &mut State, now: &mut Iterate) -> Result<(), Halt> {
+        // The driver's bound has just failed on a point that is as good as optimal, so a weak penalty is in its way.
+        if 0.5 * state.slope.abs() <= problem.accuracy && !composite(problem).penalty().is_zero() {
+            state.overdue += 1.0;
+            if state.overdue >= state.costs.newton_bound() {
+                state.overdue = -state.overdue;
+                if closes_gap(problem, now)? {
+                    return Ok(());
+                }
+            }
+        }
+        if state.progress.has_ceased(now.fun, state.slope.abs()) {
+            return give_up(problem, now);
+        }
+        while !self.search(problem, state, now)? {
+            if state.metric.origin == now.x && state.memory.is_empty() {
+                return give_up(problem, now);
+            }
+            state.memory.clear();
+            self.rebuild(problem, state, &now.x)?;
+            self.plan(problem, state, now)?;
+        }
+        combine(&mut state.s, &state.trial.x, &now.x, |new, old| new - old);
+        combine(&mut state.y, &state.trial.grad, &now.grad, |new, old| new - old);
+        now.take_point(&mut state.trial);
+        let curvature = dot(&state.s, &state.y);
+        if self.is_stale(state, &now.x) {
+            self.rebuild(problem, state, &now.x)?;
+        } else if !self.is_smooth {
+            state.metric.learn(&state.s, &state.y);
+        }
+        if self.is_smooth && curvature.is_normal() && curvature > 0.0 && (state.age > 0.0 || !state.memory.is_empty()) {
+            state.memory.push(&mut state.s, &mut state.y, curvature);
+        }
+        self.plan(problem, state, now)
+    }
+
+    fn describe(&self, state: &State) -> Option<String> {
+        let scheme = if self.is_smooth { "quasi-Newton" } else { "proximal quasi-Newton" };
+        let geometry = match state.metric.shape {
+            Shape::Diagonal => "the centred and scaled columns",
+            Shape::Blocks if !state.is_single => "a Gram matrix for each class",
+            _ => "the Gram matrix",
+        };
+        Some(format!("auto: {scheme} steps in the geometry of {geometry}"))
+    }
+}
