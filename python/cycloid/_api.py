@@ -1,6 +1,7 @@
 """The names of the package: each module offers what its `__all__` lists."""
 
 from ._minimize import *
+from ._path import *
 from ._reports import *
 from ._result import *
 from ._solve import *

@@ -3,10 +3,13 @@
 Features need no scaling. Parameters that only steer scikit-learn's own solvers are accepted and have no effect.
 `tol` is cycloid's relative duality gap, and its default is tight enough to settle the coefficients too.
 `dual_gap_` is a proven bound on the distance from the optimum, in the objective whose loss is a mean; it is NaN where
-there is none. `n_jobs` is the number of threads, by default one for each core.
+there is none. `n_jobs` is the number of threads, by default one for each core. X and y may be Dask collections, and
+predictions from those are Dask arrays.
 """
 
+import functools
 import warnings
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -26,9 +29,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from . import models
 from ._arrays import Array, vector
+from ._blocks import Blocks, aligned, compute, is_dask
 from ._result import Result
 from ._settings import non_negative, settings
 from ._solve import run
+from .models._partitions import tally
 
 __all__ = ["ElasticNet", "Lasso", "LogisticRegression", "PoissonRegressor", "Ridge"]
 
@@ -46,6 +51,25 @@ def _fraction(value: Any, name: str) -> float:
     return float(value)
 
 
+def _row_by_row(method: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """Let a method that treats each row alone take a Dask collection, block by block."""
+
+    @functools.wraps(method)
+    def on_any(self: Any, X: Any) -> Any:
+        if not is_dask(X):
+            return method(self, X)
+        blocks = Blocks.of(X, "X")
+        return blocks.map(getattr(self, method.__name__), meta=method(self, _one_row(blocks))).to_array()
+
+    return on_any
+
+
+def _one_row(blocks: Blocks) -> Any:
+    """A row of zeros with the same columns, from which scikit-learn learns their number and names."""
+    meta = blocks.meta
+    return meta.reindex([0], fill_value=0) if hasattr(meta, "reindex") else np.zeros((1, *meta.shape[1:]))
+
+
 class _Estimator(BaseEstimator):
     """Input, the solve and the margins, for any linear model."""
 
@@ -55,6 +79,10 @@ class _Estimator(BaseEstimator):
         return tags
 
     def _training_data(self, X: Any, y: Any, sample_weight: Any, **checks: Any) -> tuple[Any, Any, Any]:
+        if is_dask(X):
+            X, y, weights = aligned(X=X, y=y, sample_weight=sample_weight)
+            validate_data(self, _one_row(X), **ARRAYS)
+            return X, y, weights
         X, y = validate_data(self, X, y, **ARRAYS, **checks)
         if sample_weight is None:
             return X, y, None
@@ -100,7 +128,24 @@ def _gap(result: Result) -> float:
 
 
 def _total(weights: Any, y: Any) -> float:
-    return float(len(y) if weights is None else weights.sum())
+    if isinstance(weights, Blocks):
+        return float(sum(compute(weights.each(np.sum))))
+    return float(y.shape[0] if weights is None else weights.sum())
+
+
+def _class_weights(classes: Array, factors: Array, y: Any, weights: Any) -> Any:
+    """The weight of each row, times the factor of its class."""
+    if isinstance(y, Blocks):
+        return y.map(functools.partial(_class_weights, classes, factors), weights, meta=factors)
+    order = np.argsort(classes)
+    of_class = factors[order[np.searchsorted(classes, np.ravel(y), sorter=order)]]
+    return of_class if weights is None else of_class * np.ravel(weights)
+
+
+def _column(y: Any, column: int) -> Any:
+    if isinstance(y, Blocks):
+        return y.map(functools.partial(_column, column=column), meta=np.empty(0))
+    return np.asarray(y)[:, column]
 
 
 class LogisticRegression(ClassifierMixin, _Estimator):
@@ -155,16 +200,20 @@ class LogisticRegression(ClassifierMixin, _Estimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "LogisticRegression":
         """Fit to the labels `y`. A class whose rows all have weight 0 is absent."""
         X, y, weights = self._training_data(X, y, sample_weight)
-        check_classification_targets(y)
-        classes, y = np.unique(y, return_inverse=True)
-        totals: Array = np.bincount(y, weights)
+        if is_dask(X):
+            classes, totals = tally(y, weights)
+            known = classes
+        else:
+            check_classification_targets(y)
+            classes, y = np.unique(y, return_inverse=True)
+            known, totals = np.arange(len(classes)), np.bincount(y, weights)
         present = totals != 0
         if self.class_weight is not None:
             factors = np.zeros(len(classes))
             factors[present] = compute_class_weight(
                 self.class_weight, classes=classes[present], y=classes[present], sample_weight=totals[present]
             )
-            weights = factors[y] if weights is None else factors[y] * weights
+            weights = _class_weights(known, factors, y, weights)
             totals = totals * factors
         classes = classes[totals != 0]
         if len(classes) < 2:
@@ -180,6 +229,7 @@ class LogisticRegression(ClassifierMixin, _Estimator):
         self.n_iter_, self.dual_gap_ = np.array([max(result.nit, 1)]), _gap(result)
         return self
 
+    @_row_by_row
     def decision_function(self, X: Any) -> Any:
         """The log-odds of the second class, or a score for each of more than two."""
         margins = self._margins(X)
@@ -189,15 +239,18 @@ class LogisticRegression(ClassifierMixin, _Estimator):
         margins = self._margins(X)
         return margins * np.array([0.0, 1.0]) if len(self.classes_) == 2 else margins
 
+    @_row_by_row
     def predict(self, X: Any) -> Any:
         """The most probable class of each row."""
         places = self._class_scores(X).argmax(axis=1)
         return self.classes_[places]
 
+    @_row_by_row
     def predict_proba(self, X: Any) -> Any:
         """The probability of each class, in the order of `classes_`."""
         return softmax(self._class_scores(X), axis=1)
 
+    @_row_by_row
     def predict_log_proba(self, X: Any) -> Any:
         """The logarithm of `predict_proba`, without its underflow."""
         return log_softmax(self._class_scores(X), axis=1)
@@ -213,7 +266,8 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, _Estimator):
         """Fit to `y`, which may have a column for each of several targets."""
         X, y, weights = self._training_data(X, y, sample_weight, multi_output=True, y_numeric=True)
         y = y.toarray() if scipy.sparse.issparse(y) else y
-        targets = [y] if y.ndim == 1 else [y[:, column] for column in range(y.shape[1])]
+        is_flat = len(y.shape) == 1
+        targets = [y] if is_flat else [_column(y, column) for column in range(y.shape[1])]
         starts, total, results = self._warm_start(len(targets)), _total(weights, y), []
         for index, target in enumerate(targets):
             terms = self._penalties(index, len(targets), total)
@@ -226,11 +280,12 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, _Estimator):
             return values[0] if len(targets) == 1 else np.array(values)
 
         self.coef_ = each([result.coef for result in results])
-        self.intercept_ = results[0].intercept if y.ndim == 1 else np.array([result.intercept for result in results])
+        self.intercept_ = results[0].intercept if is_flat else np.array([result.intercept for result in results])
         self.n_iter_ = each([max(result.nit, 1) for result in results])
         self.dual_gap_ = each([_gap(result) for result in results])
         return self
 
+    @_row_by_row
     def predict(self, X: Any) -> Any:
         """The fitted value of each row."""
         return self._margins(X)
@@ -385,6 +440,7 @@ class PoissonRegressor(RegressorMixin, _Estimator):
         self.n_iter_, self.dual_gap_ = max(result.nit, 1), _gap(result)
         return self
 
+    @_row_by_row
     def predict(self, X: Any) -> Any:
         """The mean of each row."""
         return np.exp(self._margins(X))

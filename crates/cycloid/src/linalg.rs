@@ -218,6 +218,11 @@ impl Cholesky {
         self.backward(b);
     }
 
+    /// The squares of the diagonal of L: what the earlier columns leave of each diagonal entry.
+    pub fn pivots(&self) -> impl Iterator<Item = f64> {
+        (0..self.order).map(|j| self.column(j)[0].powi(2))
+    }
+
     pub fn log_determinant(&self) -> f64 {
         (0..self.order).map(|j| 2.0 * self.column(j)[0].ln()).sum()
     }

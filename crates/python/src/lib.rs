@@ -7,6 +7,7 @@ mod function;
 mod loan;
 mod model;
 mod nonnegative;
+mod partition;
 mod regression;
 mod reports;
 mod solve;
@@ -29,6 +30,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(solve::minimize, module)?)?;
     module.add_function(wrap_pyfunction!(run_command, module)?)?;
     add_part(module, "nonnegative", nonnegative::register)?;
+    add_part(module, "partition", partition::register)?;
     add_part(module, "regression", regression::register)?;
     add_part(module, "reports", reports::register)?;
     add_part(module, "theory", theory::register)

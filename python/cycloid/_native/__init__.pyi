@@ -7,11 +7,22 @@ from .._constraints import Stack
 from .._function import Function
 from .._settings import Settings
 from . import nonnegative as nonnegative
+from . import partition as partition
 from . import regression as regression
 from . import reports as reports
 from . import theory as theory
 
-__all__ = ["Model", "__version__", "minimize", "nonnegative", "regression", "reports", "run_command", "theory"]
+__all__ = [
+    "Model",
+    "__version__",
+    "minimize",
+    "nonnegative",
+    "partition",
+    "regression",
+    "reports",
+    "run_command",
+    "theory",
+]
 __version__: str
 
 # The fields of a result, and the exception that interrupted the run.

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from .. import _native
 from .._arrays import Array
 from .._result import Result
+from ._partitions import Partitions
 
 __all__ = ["Model"]
 
@@ -19,6 +20,9 @@ class Model(ABC):
 
     A model borrows its arrays where their layout allows, so do not change them while it is in use.
     """
+
+    # Present if the rows are on Dask's workers.
+    _partitions: Partitions | None = None
 
     def __init__(self) -> None:
         # Building checks the data, so that a fault is reported where it was made.

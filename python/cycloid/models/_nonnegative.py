@@ -1,5 +1,6 @@
 """Models over weights, intensities and states."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,10 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _native
-from .._arrays import Array, floats, matrix, point, vector
+from .._arrays import Array, Matrix, floats, matrix, point, vector
+from .._blocks import aligned, is_dask
 from .._result import Result
 from .._settings import count, non_negative
 from ._model import Model
+from ._partitions import Partition, Partitions
 from ._table import is_frame
 
 __all__ = ["Deconvolution", "Design", "Mixture", "NormalMeans", "PoissonInverse", "Portfolio", "Runs", "Tomography"]
@@ -34,7 +37,7 @@ class Mixture(Model):
     Parameters
     ----------
     likelihoods
-        Aᵢⱼ, the likelihood of observation i under component j. Dense or sparse.
+        Aᵢⱼ, the likelihood of observation i under component j. Dense, sparse, or a Dask array or frame.
     weights
         The sᵢ. A row of weight 0 is absent.
     log
@@ -42,13 +45,25 @@ class Mixture(Model):
     """
 
     def __init__(self, likelihoods: Any, *, weights: ArrayLike | None = None, log: bool = False) -> None:
-        self._matrix = matrix(likelihoods, "likelihoods")
-        self._weights = None if weights is None else vector(weights, "weights")
-        self._log = bool(log)
+        if is_dask(likelihoods):
+            make = functools.partial(_mixture_partition, bool(log))
+            self._partitions = Partitions(make, *aligned(likelihoods=likelihoods, weights=weights))
+        else:
+            self._rows = _mixture_rows(bool(log), likelihoods, weights)
         super().__init__()
 
     def _build(self) -> _native.Model:
-        return _native.nonnegative.mixture(self._matrix, self._weights, self._log)
+        if self._partitions is not None:
+            return _native.partition.mixture(self._partitions.summaries, self._partitions.round)
+        return _native.nonnegative.mixture(*self._rows)
+
+
+def _mixture_rows(log: bool, likelihoods: Any, weights: Any) -> tuple[Matrix, Array | None, bool]:
+    return matrix(likelihoods, "likelihoods"), None if weights is None else vector(weights, "weights"), log
+
+
+def _mixture_partition(log: bool, likelihoods: Any, weights: Any) -> Partition:
+    return Partition(_native.partition.mixture_rows, *_mixture_rows(log, likelihoods, weights))
 
 
 class NormalMeans(Model):

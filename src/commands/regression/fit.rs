@@ -8,7 +8,7 @@ use cycloid::model::{Loss, Regression};
 use super::model_file::Fitted;
 use super::observations::{ModelFlags, Observations, losses};
 use super::path::{PathFlags, PenaltyPath};
-use super::pending::{Inference, Pending};
+use cycloid::model::Inference;
 use super::{pictures, summary};
 use crate::data::ReadFlags;
 use crate::error::Result;
@@ -72,7 +72,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
 
     let (best, threads) = (solved.best(), job.threads());
     let has_inference = best.success() && !is_penalised && !terms.positive;
-    let inference = has_inference.then(|| model.inference_(&best.x, &threads)).transpose();
+    let inference = has_inference.then(|| model.inference(&best.x, &threads)).transpose();
     let inference = inference.inspect_err(|cause| job.warn(format!("no standard errors: {cause}"))).unwrap_or(None);
     let fitted = fitted(terms, &observations, &model, best)?;
     if let Some(out) = out {

@@ -6,7 +6,6 @@ mod input;
 mod model_file;
 pub(super) mod observations;
 mod path;
-mod pending;
 mod pictures;
 pub(super) mod predict;
 mod summary;

@@ -3,9 +3,8 @@
 use std::cell::Cell;
 
 use cycloid::Solution;
-use cycloid::model::{Penalty, Regression};
+use cycloid::model::{CrossValidation, Penalty, Regression};
 
-use super::pending::{CrossValidation, Pending};
 use crate::error::Result;
 use crate::job::{Job, SolveFlags};
 use crate::output::text::counted;
@@ -53,16 +52,16 @@ impl PenaltyPath {
             return Ok(None);
         }
         let folds = flags.cv.map(usize::from);
-        let penalties = model.penalties_(flags.path_length.into(), &job.threads())?;
+        let penalties = model.penalties(flags.path_length.into(), &job.threads())?;
         let (meter, done, total) = (job.meter("path"), Cell::new(0), penalties.len() * (1 + folds.unwrap_or(0)));
         let fit = |model: &Regression, start: &[f64]| {
             meter.show(|| (done.get() as f64 / total as f64, format!("fit {} of {total}", done.get() + 1)));
             done.set(done.get() + 1);
             job.run_aside(solve, cycloid::solve(model).start(start))
         };
-        let solutions = model.path_(&penalties, fit)?;
+        let solutions = model.path(&penalties, fit)?;
         let validation = match folds {
-            Some(folds) if !signals::interrupted() => Some(model.cross_validate_(&penalties, folds, job.seed(), fit)),
+            Some(folds) if !signals::interrupted() => Some(model.cross_validate(&penalties, (folds, job.seed()), &job.threads(), fit)),
             _ => None,
         };
         drop(meter);

@@ -23,7 +23,7 @@ const NORMAL_DEGREES: f64 = 1e5;
 pub(super) fn answer(fit: &Fit) -> Answer {
     let path = fit.path.as_ref().map(|path| format!("{}\n", path_table(fit, path))).unwrap_or_default();
     let deviance = fit.inference.as_ref().map(|inference| {
-        let (deviance, degrees) = (text::significant(inference.deviance, 9), number(inference.residual_degrees as f64));
+        let (deviance, degrees) = (text::significant(inference.deviance, 9), number(inference.residual_degrees));
         format!("\ndeviance {deviance} on {degrees} degrees of freedom\n")
     });
     let text =
@@ -64,7 +64,7 @@ impl Fit {
     /// The degrees of freedom of a coefficient's test, where the dispersion is estimated and the test is thus Student's.
     fn degrees(&self) -> Option<f64> {
         let estimated = self.inference.as_ref().filter(|_| self.fitted.model == Loss::Linear.name());
-        estimated.map(|inference| inference.residual_degrees as f64)
+        estimated.map(|inference| inference.residual_degrees)
     }
 
     fn null_distribution(&self) -> Box<dyn ContinuousCDF<f64, f64>> {

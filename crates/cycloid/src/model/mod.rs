@@ -1,5 +1,6 @@
 //! Objectives built from data. A model is immutable and borrows its data; [`solve`](crate::solve) minimises it.
 
+mod messages;
 mod nonnegative;
 mod regression;
 

@@ -9,7 +9,7 @@ use super::composite;
 use super::coordinates::{Descent, Model};
 use super::working_set::{NEAR, violation};
 use crate::method::parts::line_search::ROUNDING;
-use crate::objective::composite::{Composite, Costs, Data, Evaluator, Penalty, Profile, Rows, Shape, Summary};
+use crate::objective::composite::{Composite, Costs, Data, Evaluator, Penalty, Profile, Rows, Shape};
 use crate::operator::{Columns, MOST_BLOCK_ROWS, blocks, scaled};
 use crate::vector::{add_scaled, combine, dot, sum};
 use crate::{Halt, Problem, Threads};
@@ -166,7 +166,8 @@ impl Restricted {
                 (passes, self.passes_per_digit) = (0.0, 0.97 * self.passes_per_digit);
             } else {
                 let mut rng = problem.rng.clone();
-                let Self { profile, columns, x, grad, curvature, .. } = &*self;
+                let (profile, columns, x, grad, curvature) =
+                    (&self.profile, &self.columns, &self.x, &self.grad, &self.curvature);
                 let model = Model { profile, penalty: self.penalty, columns, x, grad, curvature, goal };
                 self.descent.prepare(&model, local(problem).0, &moving);
                 passes = self.descent.minimise(&model, &mut self.step, &mut rng, &mut || problem.poll())?;
@@ -196,8 +197,7 @@ impl Restricted {
     fn exact_step(&mut self, problem: &mut Problem) -> Result<(), Halt> {
         let ((all, threads), whole) = (local(problem), &*self.profile);
         let data = all.with_matrix(self.columns.matrix(self.line.len()));
-        let summary = Summary::of(&data, whole.classes.len(), &[], threads)?;
-        let profile = Profile::new((whole.loss, whole.classes.clone()), summary, (whole.intercept, whole.positive), vec![])?;
+        let profile = whole.for_rows(&data, threads)?;
         let mut evaluator = Evaluator::new(Arc::new(profile), self.penalty, Box::new(Rows::new(&data, threads)));
         let mut metric = evaluator.metric(&self.x, Shape::Coupled)?;
         drop(evaluator);

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::likelihood::{Likelihoods, LocalRows, LogLikelihood, Rows, Words};
 use crate::error::require;
+use crate::model::messages::{Round, ask, decode};
 use crate::objective::nonnegative::Costs;
 use crate::operator::Matrix;
 use crate::vector::scale;
@@ -19,9 +20,6 @@ const LOGS: Words = Words {
     empty_row: "so no component explains it; add one that does, or leave the row out",
     ..LIKELIHOODS
 };
-
-/// Sends a request to every partition, and returns the sum of their answers.
-type Round<'a> = dyn Fn(&[u8]) -> Result<Vec<f64>, UserError> + Send + Sync + 'a;
 
 /// The weights x on the simplex that minimise −Σ sᵢ log (Ax)ᵢ / Σ sᵢ, where Aᵢⱼ is the likelihood of observation i
 /// under component j.
@@ -125,11 +123,6 @@ impl Request {
     }
 }
 
-fn decode<'b, T: Deserialize<'b>>(bytes: &'b [u8]) -> Result<T, Error> {
-    let advice = "every worker needs the same version of cycloid";
-    postcard::from_bytes(bytes).map_err(|error| Error::Input(format!("a message is damaged ({error}); {advice}")))
-}
-
 /// Some rows of a [`Mixture`], which keep nothing between requests.
 #[doc(hidden)]
 pub struct MixturePartition<'a>(Likelihoods<'a>);
@@ -177,10 +170,7 @@ struct RemoteRows<'m>(&'m Round<'m>, f64);
 
 impl RemoteRows<'_> {
     fn ask(&self, request: &Request, x: &[f64]) -> Result<Vec<f64>, UserError> {
-        let mut answer = self.0(&postcard::to_stdvec(&(request, x))?)?;
-        if answer.len() != request.answer_len(x.len()) {
-            return Err("the partitions gave an answer of the wrong length".into());
-        }
+        let mut answer = ask(self.0, request, x, request.answer_len(x.len()))?;
         scale(&mut answer, self.1.recip());
         Ok(answer)
     }

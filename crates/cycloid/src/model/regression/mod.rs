@@ -1,14 +1,22 @@
 //! Linear, logistic, softmax and Poisson regression.
 
 mod coefficients;
+mod inference;
+mod partition;
+mod path;
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
 pub use coefficients::Coefficients;
+pub use inference::Inference;
+pub use partition::RegressionPartition;
+use partition::RemoteRows;
+pub use path::CrossValidation;
 
+use super::messages::Round;
 use crate::error::require;
-use crate::objective::composite::{Data, Evaluator, Profile, Rows, Summary};
+use crate::objective::composite::{Data, Evaluator, Profile, Reduce, Rows, Summary};
 pub use crate::objective::composite::{Loss, Penalty};
 use crate::operator::Matrix;
 use crate::{Domain, Error, Model, Objective, Threads};
@@ -30,9 +38,15 @@ use crate::{Domain, Error, Model, Objective, Threads};
 /// ```
 #[derive(Clone)]
 pub struct Regression<'a> {
-    source: Arc<Data<'a>>,
+    source: Source<'a>,
     profile: Arc<Profile>,
     penalty: Penalty,
+}
+
+#[derive(Clone)]
+enum Source<'a> {
+    Local(Arc<Data<'a>>),
+    Partitioned(Arc<Round<'a>>),
 }
 
 /// A [`Regression`] that is being set up.
@@ -100,7 +114,7 @@ impl<'a> RegressionBuilder<'a> {
         let data = Data::new((loss, &classes), matrix, target, weights, offset)?;
         let summary = Summary::of(&data, classes.len(), &names, &self.threads)?;
         let profile = Profile::new((loss, classes), summary, (self.intercept, self.positive), names)?;
-        Ok(Regression { source: Arc::new(data), profile: Arc::new(profile), penalty })
+        Ok(Regression { source: Source::Local(Arc::new(data)), profile: Arc::new(profile), penalty })
     }
 }
 
@@ -168,6 +182,14 @@ impl<'a> Regression<'a> {
         Coefficients::new(self.loss(), coef.to_vec(), intercept)
     }
 
+    fn evaluator(&self, threads: &Threads) -> Evaluator<'_> {
+        let rows: Box<dyn Reduce> = match &self.source {
+            Source::Local(data) => Box::new(Rows::new(data, threads)),
+            Source::Partitioned(round) => Box::new(RemoteRows(&**round)),
+        };
+        Evaluator::new(self.profile.clone(), self.penalty, rows)
+    }
+
     fn require_point(&self, x: &[f64]) -> Result<(), Error> {
         let (given, needed) = (x.len(), self.profile.dimension());
         require!(given == needed, "x has {given} entries, but the model has {needed} variables");
@@ -184,7 +206,7 @@ impl<'a> Regression<'a> {
 
 impl Model for Regression<'_> {
     fn objective(&self, threads: &Threads) -> Box<dyn Objective + Send + '_> {
-        Box::new(Evaluator::new(self.profile.clone(), self.penalty, Box::new(Rows::new(&self.source, threads))))
+        Box::new(self.evaluator(threads))
     }
 
     fn start(&self) -> Vec<f64> {

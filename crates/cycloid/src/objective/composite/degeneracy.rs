@@ -4,7 +4,7 @@ use super::request::Selection;
 use super::{Evaluator, Loss, Profile, Request, Shape};
 use crate::linalg::Cholesky;
 use crate::objective::{Review, Verdict};
-use crate::vector::{add_scaled, max_abs};
+use crate::vector::{add_scaled, dot, max_abs};
 use crate::{Reason, UserError};
 
 /// Eigenvalues of a matrix with a unit diagonal count as zero below this.
@@ -19,7 +19,7 @@ const SMALL_LOSS: f64 = 0.05;
 /// The null space of a positive semidefinite matrix.
 pub struct NullSpace {
     /// The factor of the scaled matrix with a ridge, and the scale: the size of each variable's unit.
-    pub factor: Cholesky,
+    factor: Cholesky,
     pub units: Vec<f64>,
 }
 
@@ -46,6 +46,19 @@ impl NullSpace {
             self.factor.solve(v);
             v.iter_mut().for_each(|v| *v *= NULL);
         }
+    }
+
+    /// vᵀH⁻¹v for a vector in scaled units; NaN unless it is orthogonal to the null space.
+    pub fn inverse_square(&self, v: &[f64]) -> f64 {
+        let mut solved = v.to_vec();
+        self.factor.solve(&mut solved);
+        // The second term undoes the ridge to first order, and is as large as the first along a null vector.
+        let (ridged, correction) = (dot(v, &solved), NULL * dot(&solved, &solved));
+        if correction < 0.05 * ridged { ridged + correction } else { f64::NAN }
+    }
+
+    pub fn dimension(&self) -> usize {
+        self.factor.pivots().filter(|&pivot| pivot < 1e3 * NULL).count()
     }
 
     /// Whether each variable takes part in some null vector.

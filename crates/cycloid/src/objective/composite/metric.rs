@@ -46,7 +46,7 @@ impl Profile {
     }
 
     /// A gradient in a metric's variables.
-    fn shift_gradient(&self, grad: &[f64], shifted: &mut [f64]) {
+    pub fn shift_gradient(&self, grad: &[f64], shifted: &mut [f64]) {
         for (k, shifted) in shifted.chunks_exact_mut(self.block_size()).enumerate() {
             let intercept = grad.get(self.coefficients() + k).copied().unwrap_or(0.0);
             for (j, (to, g)) in shifted.iter_mut().zip(&grad[k * self.columns..][..self.columns]).enumerate() {

@@ -218,6 +218,12 @@ impl Profile {
         Ok(Self { loss, classes, outputs, columns, intercept, positive, names, weight, summary, centre, spread, shift })
     }
 
+    /// The profile of the same model on other rows or columns, without names.
+    pub fn for_rows(&self, data: &Data, threads: &Threads) -> Result<Self, Error> {
+        let summary = Summary::of(data, self.classes.len(), &[], threads)?;
+        Self::new((self.loss, self.classes.clone()), summary, (self.intercept, self.positive), Vec::new())
+    }
+
     /// The entries of x before the intercepts.
     pub fn coefficients(&self) -> usize {
         self.outputs * self.columns

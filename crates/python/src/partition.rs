@@ -1,0 +1,110 @@
+//! Models whose rows lie in partitions elsewhere, and those partitions. `cycloid.models._partitions` carries the
+//! requests and the answers between them.
+
+use cycloid::model::{Mixture, MixturePartition, Regression, RegressionPartition};
+use cycloid::{Error, Threads, UserError};
+use numpy::PyArray1;
+use numpy::prelude::*;
+use pyo3::prelude::*;
+use pyo3::types::PyBytes;
+
+use crate::error::{OrRaise, call_python};
+use crate::loan::Loan;
+use crate::model::NativeModel;
+use crate::regression::{Rows, Terms};
+
+pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add_class::<Partition>()?;
+    module.add_function(wrap_pyfunction!(regression_rows, module)?)?;
+    module.add_function(wrap_pyfunction!(regression, module)?)?;
+    module.add_function(wrap_pyfunction!(mixture_rows, module)?)?;
+    module.add_function(wrap_pyfunction!(mixture, module)?)
+}
+
+/// A worker runs a task on each of its threads, so a task keeps to one.
+fn one_thread() -> Threads {
+    Threads::new(Some(1))
+}
+
+enum View<'a> {
+    Regression(RegressionPartition<'a>, Vec<String>),
+    Mixture(MixturePartition<'a>),
+}
+
+/// The view borrows from the arrays, and is dropped before them.
+#[pyclass(module = "cycloid._native.partition", frozen)]
+struct Partition {
+    view: View<'static>,
+    _arrays: Vec<Py<PyAny>>,
+}
+
+impl Partition {
+    fn new(build: impl for<'a> FnOnce(&'a Loan) -> PyResult<View<'a>>) -> PyResult<Self> {
+        let loan = Loan::default();
+        // SAFETY: a view can only borrow the loan's arrays, which are kept until after it is dropped.
+        let view = unsafe { std::mem::transmute::<View<'_>, View<'static>>(build(&loan)?) };
+        Ok(Self { view, _arrays: loan.into_arrays() })
+    }
+}
+
+#[pymethods]
+impl Partition {
+    fn summary(&self, py: Python<'_>) -> PyResult<Vec<u8>> {
+        let summarise = || -> Result<_, Error> {
+            match &self.view {
+                View::Regression(rows, names) => rows.summary(names, &one_thread()),
+                View::Mixture(rows) => Ok(rows.summary()),
+            }
+        };
+        py.detach(summarise).or_raise()
+    }
+
+    fn reduce<'py>(&self, py: Python<'py>, request: &[u8]) -> PyResult<Bound<'py, PyArray1<f64>>> {
+        let reduce = || match &self.view {
+            View::Regression(rows, _) => rows.reduce(request, &one_thread()),
+            View::Mixture(rows) => rows.reduce(request, &one_thread()),
+        };
+        Ok(PyArray1::from_vec(py, py.detach(reduce).or_raise()?))
+    }
+}
+
+/// A Python function from a request to the sum of its answers, as the engine calls it.
+fn for_engine(round: Py<PyAny>) -> impl Fn(&[u8]) -> Result<Vec<f64>, UserError> + Send + Sync {
+    move |request| {
+        call_python(|py| Ok(round.bind(py).call1((PyBytes::new(py, request),))?.cast::<PyArray1<f64>>()?.to_vec()?))
+    }
+}
+
+#[pyfunction]
+fn regression_rows(py: Python<'_>, terms: Terms, classes: Vec<f64>, rows: Rows) -> PyResult<Partition> {
+    Partition::new(|loan| {
+        let (matrix, target) = (loan.matrix(&rows.matrix)?, loan.slice::<f64>(&rows.target)?);
+        let (weights, offset) = (loan.optional(rows.weights.as_ref())?, loan.optional(rows.offset.as_ref())?);
+        let loss = terms.loss.parse().or_raise()?;
+        let rows = py.detach(|| RegressionPartition::new(loss, &classes, matrix, target, weights, offset)).or_raise()?;
+        Ok(View::Regression(rows, terms.features.unwrap_or_default()))
+    })
+}
+
+#[pyfunction]
+fn regression(terms: Terms, classes: Vec<f64>, summaries: Vec<Vec<u8>>, round: Py<PyAny>) -> PyResult<NativeModel> {
+    NativeModel::new(|_| {
+        let (loss, form) = (terms.loss.parse().or_raise()?, (terms.intercept, terms.positive));
+        let names = terms.features.unwrap_or_default();
+        let model = Regression::partitioned(loss, classes, &summaries, form, names, for_engine(round)).or_raise()?;
+        Ok(Box::new(model.with_penalty(terms.l1, terms.l2).or_raise()?))
+    })
+}
+
+#[pyfunction]
+fn mixture_rows(matrix: &Bound<PyAny>, weights: Option<&Bound<PyAny>>, log: bool) -> PyResult<Partition> {
+    Partition::new(|loan| {
+        let (py, matrix, weights) = (matrix.py(), loan.matrix(matrix)?, loan.optional(weights)?);
+        Ok(View::Mixture(py.detach(|| MixturePartition::new(matrix, weights, log)).or_raise()?))
+    })
+}
+
+#[pyfunction]
+fn mixture(summaries: Vec<Vec<u8>>, round: Py<PyAny>) -> PyResult<NativeModel> {
+    NativeModel::new(|_| Ok(Box::new(Mixture::partitioned(&summaries, for_engine(round)).or_raise()?)))
+}
