@@ -104,7 +104,11 @@ def bfgs(*arguments, **keywords):
 
 
 def print_costs(sets, known):
-    print("| Problems | Peer, cost | Accuracy | Solved: `auto` / peer | Ratio | Wins / losses |", "|---" * 6 + "|", sep="\n")
+    print(
+        "| Problems | Peer, cost | Accuracy | Solved: `auto` / peer | Ratio | Wins / losses |",
+        "|---" * 6 + "|",
+        sep="\n",
+    )
     profiles = {}
     for label, problems in sets.items():
         free = [problem for problem in problems if problem.bounds is None]
@@ -128,7 +132,11 @@ def print_verdicts(sets):
 
 def print_nist():
     regressions = [Regression(path) for path in sorted((SHARED / "data" / "nist").glob("*.dat"))]
-    print("\n| NIST, 54 starts | Solved | Success claimed elsewhere | Median calls when solved |", "|---" * 4 + "|", sep="\n")
+    print(
+        "\n| NIST, 54 starts | Solved | Success claimed elsewhere | Median calls when solved |",
+        "|---" * 4 + "|",
+        sep="\n",
+    )
     for name, minimize in {"`auto`": cycloid.minimize, "BFGS": bfgs, "L-BFGS-B": lbfgsb}.items():
         runs = [(case, minimize(case.value_and_grad, x0, jac=True)) for case in regressions for x0 in case.starts]
         solved = [run.nfev for case, run in runs if case.is_solved(run.fun)]

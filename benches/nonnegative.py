@@ -135,8 +135,11 @@ def mixtures():
 
 def wide():
     header("Size", "Stored", "Support", "cycloid", "L-BFGS-B to 1e-6", "L-BFGS-B to 1e-8")
-    for shape, store in [((3000, 1000), np.asarray), ((3000, 1000), scipy.sparse.csr_array),
-                         ((30_000, 10_000), scipy.sparse.csr_array)]:
+    for shape, store in [
+        ((3000, 1000), np.asarray),
+        ((3000, 1000), scipy.sparse.csr_array),
+        ((30_000, 10_000), scipy.sparse.csr_array),
+    ]:
         matrix = cases.wide(*shape)
         matrix = matrix.toarray() if store is np.asarray else matrix
         own, result = ours(models.Mixture, matrix)

@@ -1,6 +1,6 @@
 """Runs the benchmarks, each in its own process, and prints their tables as Markdown.
 
-    python benches/run.py [NAME ...]
+python benches/run.py [NAME ...]
 """
 
 import subprocess

@@ -51,7 +51,8 @@ impl Folder {
 
 #[track_caller]
 fn assert_near(found: &Value, expected: &[f64], tolerance: f64) {
-    let found: Vec<f64> = serde_json::from_value(if found.is_array() { found.clone() } else { json!([found]) }).unwrap();
+    let found: Vec<f64> =
+        serde_json::from_value(if found.is_array() { found.clone() } else { json!([found]) }).unwrap();
     let is_near = found.len() == expected.len() && found.iter().zip(expected).all(|(a, b)| (a - b).abs() <= tolerance);
     assert!(is_near, "{found:?} is not {expected:?}");
 }
@@ -153,7 +154,10 @@ fn bad_data_is_named_by_its_place_and_leaves_the_output_alone() {
         ("linear --weights short.csv", PLANE, &["short.csv has 2 rows", "needs 5"]),
     ] {
         let folder = Folder::with(&[("d.csv", data), ("short.csv", "w\n1\n2\n"), ("m.json", "old"), ("r.html", "old")]);
-        folder.refuses(&format!("fit {model} d.csv --target y --out m.json --report r.html"), &[parts, &["d.csv"]].concat());
+        folder.refuses(
+            &format!("fit {model} d.csv --target y --out m.json --report r.html"),
+            &[parts, &["d.csv"]].concat(),
+        );
         assert_eq!([folder.read("m.json"), folder.read("r.html")], ["old", "old"]);
         assert_eq!(fs::read_dir(&folder.0).unwrap().count(), 4);
     }
@@ -260,7 +264,11 @@ fn svmlight_rows_are_the_rows_of_a_table() {
     ]);
     for name in ["d.svm", "hashed.svm"] {
         assert_near(&folder.json(&format!("fit linear {name} --out m.json"), 0)["x"], &[2.0, -1.0, 1.0], 1e-3);
-        assert_near(&folder.json(&format!("predict m.json {name}"), 0)["predictions"], &[1.0, 3.0, 0.0, 2.0, 2.0], 1e-3);
+        assert_near(
+            &folder.json(&format!("predict m.json {name}"), 0)["predictions"],
+            &[1.0, 3.0, 0.0, 2.0, 2.0],
+            1e-3,
+        );
     }
     folder.refuses("fit linear twice.svm", &["twice.svm, line 2", "feature 2"]);
 }

@@ -110,7 +110,10 @@ def _constrained(
         across = np.nan if grad is None or objective.jac is None else np.vdot(x, grad) + chosen.l1
         fields["multipliers"] = np.array([across / slope])
     # As trust-constr spells them, with its sign.
-    fields["constr_violation"], fields["v"] = fields["violation"], [-fields["multipliers"][part] for part in stack.parts]
+    fields["constr_violation"], fields["v"] = (
+        fields["violation"],
+        [-fields["multipliers"][part] for part in stack.parts],
+    )
     return fields, interruption
 
 

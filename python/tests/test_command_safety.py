@@ -96,7 +96,9 @@ def test_twenty_killed_runs_resume_and_reach_the_same_optimum(command, started):
         process.kill()
         if process.wait() != -signal.SIGKILL:
             continue
-        saved = json.loads(command(*line, "--checkpoint", shutil.copy(str(attempt), "copy"), "--max-iter", 0, status=None).stdout)
+        saved = json.loads(
+            command(*line, "--checkpoint", shutil.copy(str(attempt), "copy"), "--max-iter", 0, status=None).stdout
+        )
         resumed = json.loads(command(*line, "--checkpoint", attempt).stdout)
         # A run that had started over would have clock readings of its own.
         assert saved["nit"] > 0
@@ -166,9 +168,11 @@ OVERSIZED = {
     "huge index": ("linear", lambda: b"1 " + b"9" * 30 + b":1\n", "limit of 2147483647"),
     "shape": (
         "linear",
-        lambda: b"\x93NUMPY\x01\x00\x76\x00"
-        + b"{'descr': '<f8', 'fortran_order': False, 'shape': (4294967296, 4294967296)}".ljust(117)
-        + b"\n",
+        lambda: (
+            b"\x93NUMPY\x01\x00\x76\x00"
+            + b"{'descr': '<f8', 'fortran_order': False, 'shape': (4294967296, 4294967296)}".ljust(117)
+            + b"\n"
+        ),
         "cut short",
     ),
 }

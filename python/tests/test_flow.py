@@ -82,7 +82,9 @@ def test_the_default_is_the_equation_of_su_boyd_and_candes():
 @pytest.mark.parametrize(("geometry", "domain"), [("euclidean", "reals"), ("entropy", "simplex"), ("burg", "orthant")])
 def test_every_order_is_one_path_at_its_own_speed(geometry, domain):
     def path(times, schedule):
-        return cycloid.flow(objective(BOWL), BOWL_START, times, jac=True, geometry=geometry, domain=domain, **schedule).x
+        return cycloid.flow(
+            objective(BOWL), BOWL_START, times, jac=True, geometry=geometry, domain=domain, **schedule
+        ).x
 
     for p, c in [(2, 1), (3, 0.1), (4, 0.05)]:
         times = TIMES / 4
@@ -98,7 +100,9 @@ def test_the_action_is_stationary_on_the_flow_and_on_no_other_path(settings):
     bump, slope = np.outer(np.sin(angle), direction), np.outer(np.cos(angle) * np.pi / 3, direction)
 
     def order(offset):
-        actions = [path.mechanics.action(t, path.x + e * bump, path.v + e * slope) for e in offset + np.r_[0, 1e-4, 1e-3]]
+        actions = [
+            path.mechanics.action(t, path.x + e * bump, path.v + e * slope) for e in offset + np.r_[0, 1e-4, 1e-3]
+        ]
         return math.log10((actions[2] - actions[0]) / (actions[1] - actions[0]))
 
     assert order(0) == pytest.approx(2, abs=0.02)
@@ -121,7 +125,9 @@ def test_a_flow_from_the_minimiser_stays_there():
 
 
 def test_flows_of_first_order_have_their_closed_forms():
-    close(cycloid.flow(valley, [1, 1], TIMES, jac=True, dynamics="gradient").x, np.exp(-np.outer(TIMES, CURVATURES)), 1e-8)
+    close(
+        cycloid.flow(valley, [1, 1], TIMES, jac=True, dynamics="gradient").x, np.exp(-np.outer(TIMES, CURVATURES)), 1e-8
+    )
     cost = np.array([0.3, 0.1, 0.2])
     path = cycloid.flow(lambda x: (cost @ x, cost), BOWL_START, TIMES, jac=True, domain="simplex", dynamics="mirror")
     weights = BOWL_START * np.exp(-np.outer(TIMES, cost))
@@ -274,8 +280,8 @@ def test_bad_input_is_refused_by_its_cause(settings, message):
 @pytest.mark.parametrize(
     ("fun", "settings", "reason", "message"),
     [
-        (lambda x: (-(x @ x) ** 2, -4 * (x @ x) * x), {}, "diverged", "blows up"),
-        (lambda x: (-(x @ x) ** 2, -4 * (x @ x) * x), {"mass": 1e-3}, "diverged", "blows up"),
+        (lambda x: (-((x @ x) ** 2), -4 * (x @ x) * x), {}, "diverged", "blows up"),
+        (lambda x: (-((x @ x) ** 2), -4 * (x @ x) * x), {"mass": 1e-3}, "diverged", "blows up"),
         (lambda x: (-x.sum(), -np.ones(2)), {"geometry": "burg"}, "diverged", "blows up|range of the geometry"),
         (lambda x: (x.sum() if x[0] > 0 else math.nan, np.ones(2)), {}, "diverged", "not finite"),
         (valley, {"schedule": "exponential:c=5"}, "max-evaluations", "would need about"),
@@ -320,10 +326,22 @@ def test_the_command_writes_the_flow(command, tmp_path):
 
 
 def test_the_command_follows_every_combination(command):
-    flags = ["--mass", "1,0", "--schedule", "polynomial:p=3", "--schedule", "alpha=log(2/t),beta=2*log(t/2),gamma=2*log(t)"]
+    flags = [
+        "--mass",
+        "1,0",
+        "--schedule",
+        "polynomial:p=3",
+        "--schedule",
+        "alpha=log(2/t),beta=2*log(t/2),gamma=2*log(t)",
+    ]
     flows = json.loads(command("flow", *VALLEY_FORMULA, "--until", 5, *flags, "--json").stdout)["flows"]
     t = np.array(flows[0]["t"])
-    expected = [bessel(t, 3), np.exp(-np.outer(t**3 / 4, CURVATURES)), bessel(t), np.exp(-np.outer(t**2 / 4, CURVATURES))]
+    expected = [
+        bessel(t, 3),
+        np.exp(-np.outer(t**3 / 4, CURVATURES)),
+        bessel(t),
+        np.exp(-np.outer(t**2 / 4, CURVATURES)),
+    ]
     close([flow["x"] for flow in flows], expected, 1e-8)
 
 
@@ -331,4 +349,6 @@ def test_the_command_keeps_a_flow_that_blows_up_and_refuses_bad_input(command, t
     done = command("flow", "-x^4", "--start", "x=1", "--until", 5, "--out", tmp_path / "flow.csv", status=1)
     assert "blows up" in done.stdout and len((tmp_path / "flow.csv").read_text().splitlines()) > 100
     assert "--until" in command("flow", *VALLEY_FORMULA, "--until", -1, status=2).stderr
-    assert "^" in command("flow", *VALLEY_FORMULA, "--until", 1, "--schedule", "alpha=t+,beta=0,gamma=0", status=2).stderr
+    assert (
+        "^" in command("flow", *VALLEY_FORMULA, "--until", 1, "--schedule", "alpha=t+,beta=0,gamma=0", status=2).stderr
+    )

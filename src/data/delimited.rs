@@ -111,7 +111,11 @@ impl Rows<'_> {
     fn push_simple(&mut self, text: &[u8], line: u64) -> bool {
         let start = self.table.cells.len();
         let is_simple = self.push_simple_cells(text, line).is_some();
-        if is_simple { self.table.end_row(Some(line)) } else { self.table.cells.truncate(start) }
+        if is_simple {
+            self.table.end_row(Some(line))
+        } else {
+            self.table.cells.truncate(start)
+        }
         is_simple
     }
 

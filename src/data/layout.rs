@@ -148,7 +148,9 @@ fn find_start(records: &[Record]) -> (usize, bool) {
     // A title may hold the delimiter, as "Sales, 2024" does, but a space follows it there and not in the next line.
     let is_title = |at: usize| {
         let (record, next) = (&records[at], records.get(at + 1));
-        record.is_spaced && !is_number(&record.fields[0]) && next.is_some_and(|next| !next.is_spaced && !next.has_number())
+        record.is_spaced
+            && !is_number(&record.fields[0])
+            && next.is_some_and(|next| !next.is_spaced && !next.has_number())
     };
     let is_row = |&at: &usize| {
         records[at].fields.len() >= width && records[at].has_number() && !is_comment(&records[at]) && !is_title(at)
@@ -158,7 +160,9 @@ fn find_start(records: &[Record]) -> (usize, bool) {
     };
     // A row of units lies below the header and a row of group names above it. Neither is fuller than the header.
     // Only `numpy.savetxt` puts the names in a comment.
-    let rank = |&at: &usize| (!is_comment(&records[at]), !is_title(at), names(&records[at]).min(width), !records[at].has_number());
+    let rank = |&at: &usize| {
+        (!is_comment(&records[at]), !is_title(at), names(&records[at]).min(width), !records[at].has_number())
+    };
     let may_name = |&at: &usize| {
         let record = &records[at];
         let is_last_comment = at + 1 == first_row && !record.has_number() && record.filled() >= width;

@@ -73,7 +73,10 @@ pub(crate) enum Reading {
 impl Reading {
     #[inline]
     fn keeps_as_text(self, field: &[u8]) -> bool {
-        let is_code = || (field.len() > f64::DIGITS as usize || matches!(field, [b'0', _, ..])) && field.iter().all(u8::is_ascii_digit);
+        let is_code = || {
+            (field.len() > f64::DIGITS as usize || matches!(field, [b'0', _, ..]))
+                && field.iter().all(u8::is_ascii_digit)
+        };
         self == Self::Verbatim || (self == Self::Label && is_code())
     }
 }

@@ -87,7 +87,11 @@ fn parse_row(line: &[u8], entries: &mut Vec<(i64, f64)>) -> Result<Option<f64>> 
     entries.clear();
     for token in tokens {
         let Some((index, value)) = entry(token) else { refuse!("{} is not of the form index:value", shown(token)) };
-        require!(index <= MOST_INDEX, "the index of {} is past the limit of {MOST_INDEX}; renumber the features", shown(token));
+        require!(
+            index <= MOST_INDEX,
+            "the index of {} is past the limit of {MOST_INDEX}; renumber the features",
+            shown(token)
+        );
         let Some(value) = number::plain(value) else {
             refuse!("feature {index}: {} is not a finite number", shown(value))
         };

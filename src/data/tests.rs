@@ -86,7 +86,8 @@ fn tables() -> impl Strategy<Value = Vec<Vec<String>>> {
     let rows = prop::collection::vec((prop::collection::vec(numbers, 4), texts), 2..12);
     (rows, 2..5_usize, any::<bool>()).prop_map(|(mut rows, width, has_text)| {
         rows[0].0[0] = 0.5;
-        let header = ["dose", "sales region", "größe (cm)", "x, y"][..width].iter().map(|name| name.to_string()).collect();
+        let header =
+            ["dose", "sales region", "größe (cm)", "x, y"][..width].iter().map(|name| name.to_string()).collect();
         let row = |(numbers, text): &(Vec<f64>, &str)| {
             let cell = |at: usize| if has_text && at == 1 { text.to_string() } else { number::exact(numbers[at]) };
             (0..width).map(cell).collect()
@@ -179,7 +180,9 @@ fn the_files_of_other_programs_give_the_same_table() {
 #[test]
 fn a_row_of_totals_is_told_from_a_category() {
     for last in ["Total,6.1", "Average,2.03"] {
-        assert!(table(format!("g,x\na,1\nb,2\nc,3.1\n{last}\n")).is_err_and(|error| error.0.contains("row 4 (line 5)")));
+        assert!(
+            table(format!("g,x\na,1\nb,2\nc,3.1\n{last}\n")).is_err_and(|error| error.0.contains("row 4 (line 5)"))
+        );
     }
     let ratings = table("rating,x\ngood,1\npoor,2\naverage,7\n").unwrap();
     assert_eq!((ratings.rows(), ratings.warnings().len()), (3, 1));

@@ -53,7 +53,16 @@ impl<'f> Job<'f> {
     /// `title` heads the report. No output may replace one of the `inputs`.
     pub(crate) fn new(title: impl Into<String>, flags: &'f JobFlags, inputs: &[&Path]) -> Result<Self> {
         let claimed = inputs.iter().filter_map(|path| Some((path.canonicalize().ok()?, "an input"))).collect();
-        let mut job = Self { flags, title: title.into(), report: None, claimed, is_piping: false, has_checkpoint: false, warnings: Vec::new(), failed_write: None };
+        let mut job = Self {
+            flags,
+            title: title.into(),
+            report: None,
+            claimed,
+            is_piping: false,
+            has_checkpoint: false,
+            warnings: Vec::new(),
+            failed_write: None,
+        };
         job.report = job.output(flags.report.as_deref())?;
         Ok(job)
     }

@@ -2,11 +2,11 @@
 
 mod csv;
 mod file;
-mod meter;
 mod image;
+mod meter;
 pub(crate) mod text;
 
 pub(crate) use csv::CsvWriter;
 pub(crate) use file::OutputFile;
-pub(crate) use meter::Meter;
 pub(crate) use image::ImageFile;
+pub(crate) use meter::Meter;

@@ -9,7 +9,8 @@ use cycloid::objective::{from_fn, from_values};
 use cycloid::{Constraints, Domain, Error, Objective, Options, Reason, Solution, UserError, minimize};
 use support::{Offer, Ridge, distance, dot, noise, rosenbrock, values_of};
 
-const METHODS: [&str; 7] = ["auto", "gradient", "nesterov", "symplectic", "high-resolution", "relativistic", "perturbed"];
+const METHODS: [&str; 7] =
+    ["auto", "gradient", "nesterov", "symplectic", "high-resolution", "relativistic", "perturbed"];
 
 fn options(set: impl FnOnce(&mut Options)) -> Options {
     let mut options = Options::default();
@@ -24,18 +25,27 @@ fn both_ways(f: impl Fn(&[f64], &mut [f64]) -> f64 + Copy + 'static) -> [Box<dyn
 
 #[track_caller]
 fn assert_solved(run: &Solution, best: &[f64], tolerance: f64) {
-    assert!(run.success() && distance(&run.x, best) <= tolerance, "{:?} after {:?}: {}", run.x, run.counts, run.message);
+    assert!(
+        run.success() && distance(&run.x, best) <= tolerance,
+        "{:?} after {:?}: {}",
+        run.x,
+        run.counts,
+        run.message
+    );
 }
 
 #[test]
 fn the_units_of_f_and_of_x_do_not_matter() {
-    for (scale, unit, offset) in [(1.0, 1.0, 0.0), (1e-8, 1.0, 0.0), (1e8, 1.0, 0.0), (1.0, 1e-6, 0.0), (1.0, 1e6, 0.0), (1.0, 1.0, 100.0)] {
+    for (scale, unit, offset) in
+        [(1.0, 1.0, 0.0), (1e-8, 1.0, 0.0), (1e8, 1.0, 0.0), (1.0, 1e-6, 0.0), (1.0, 1e6, 0.0), (1.0, 1.0, 100.0)]
+    {
         let f = move |x: &[f64], grad: &mut [f64]| {
             let fun = rosenbrock(&[x[0] / unit, x[1]], grad);
             (grad[0], grad[1]) = (scale * grad[0] / unit, scale * grad[1]);
             scale * fun + offset
         };
-        for (objective, x0) in [[-1.2 * unit, 1.0], [0.0, 0.0]].into_iter().flat_map(|x0| both_ways(f).map(|f| (f, x0))) {
+        for (objective, x0) in [[-1.2 * unit, 1.0], [0.0, 0.0]].into_iter().flat_map(|x0| both_ways(f).map(|f| (f, x0)))
+        {
             let mut run = minimize(objective, &x0).run().unwrap();
             eprintln!("{scale} {unit} {offset} {:?} {}", run.counts, run.nit);
             run.x[0] /= unit;
@@ -73,9 +83,15 @@ fn an_infinite_value_only_means_that_the_step_was_too_long() {
     };
     for method in METHODS {
         for domain in [Domain::Reals, Domain::Box { lower: vec![0.0], upper: vec![f64::INFINITY] }] {
-            for objective in both_ways(f).into_iter().filter(|_| domain == Domain::Reals || METHODS[..3].contains(&method)) {
+            for objective in
+                both_ways(f).into_iter().filter(|_| domain == Domain::Reals || METHODS[..3].contains(&method))
+            {
                 eprintln!("{method} {domain:?}");
-                assert_solved(&minimize(objective, &[0.5]).domain(domain.clone()).method(method).run().unwrap(), &[0.025], 1e-5);
+                assert_solved(
+                    &minimize(objective, &[0.5]).domain(domain.clone()).method(method).run().unwrap(),
+                    &[0.025],
+                    1e-5,
+                );
             }
         }
     }
@@ -90,7 +106,11 @@ fn no_method_takes_a_hidden_slow_direction_for_convergence() {
     };
     for method in METHODS {
         let run = minimize(from_fn(f), &[0.0, 0.0]).method(method).max_iterations(2000).run().unwrap();
-        assert!(run.success() == (run.fun < 1.0 + 1e-7) && (run.success() || method != "auto"), "{method}: {}", run.fun);
+        assert!(
+            run.success() == (run.fun < 1.0 + 1e-7) && (run.success() || method != "auto"),
+            "{method}: {}",
+            run.fun
+        );
     }
 }
 
@@ -105,9 +125,17 @@ fn however_a_run_ends_it_returns_the_best_point_within_budget() {
         for (method, budget) in METHODS.into_iter().flat_map(|method| [1, 2, 25, 60].map(|budget| (method, budget))) {
             let mut seen = Vec::new();
             let watched = |x: &[f64], grad: &mut [f64]| *seen.push_mut(f(x, grad));
-            let objective: Box<dyn Objective> = if exact { Box::new(from_fn(watched)) } else { Box::new(values_of(watched)) };
-            let run = minimize(objective, &x0).method(method).options(options(|o| o.max_evaluations = Some(budget))).run().unwrap();
-            assert!(run.counts.nfev == seen.len() && seen.len() <= budget && run.trace.fun.len() == run.nit + 1, "{method}");
+            let objective: Box<dyn Objective> =
+                if exact { Box::new(from_fn(watched)) } else { Box::new(values_of(watched)) };
+            let run = minimize(objective, &x0)
+                .method(method)
+                .options(options(|o| o.max_evaluations = Some(budget)))
+                .run()
+                .unwrap();
+            assert!(
+                run.counts.nfev == seen.len() && seen.len() <= budget && run.trace.fun.len() == run.nit + 1,
+                "{method}"
+            );
             assert_eq!(run.fun, seen.iter().copied().fold(f64::INFINITY, f64::min), "{method}");
             assert_eq!(run.fun, f(&run.x, &mut x0.clone()));
         }
@@ -123,7 +151,9 @@ fn each_ending_has_its_own_reason() {
     assert_eq!(reason(solver().interrupt(|| true)), Reason::Interrupted);
     assert_eq!(reason(solver().callback(|_| Ok(ControlFlow::Break(())))), Reason::Stopped);
     assert_eq!(reason(solver().tol(0.0)), Reason::Stalled);
-    assert!(matches!(solver().callback(|_| Err("mine".into())).run(), Err(Error::User(error)) if error.to_string() == "mine"));
+    assert!(
+        matches!(solver().callback(|_| Err("mine".into())).run(), Err(Error::User(error)) if error.to_string() == "mine")
+    );
     type Function = fn(&[f64], &mut [f64]) -> f64;
     let falling: [Function; 3] = [
         |x, grad| (grad[0] = -1e-6, -1e-6 * x[0]).1,
@@ -149,7 +179,8 @@ fn a_wrong_gradient_is_named_and_never_a_success() {
 fn random_boxes_and_penalties_end_where_the_optimality_conditions_hold() {
     for seed in 0..60 {
         let (mut draw, n) = (noise(seed), 2 + seed as usize % 13);
-        let mut f = Ridge::quadratic(n, 1e3, seed).offering(if seed % 2 == 0 { Offer::Hessian } else { Offer::Gradient });
+        let mut f =
+            Ridge::quadratic(n, 1e3, seed).offering(if seed % 2 == 0 { Offer::Hessian } else { Offer::Gradient });
         let lower: Vec<f64> = (0..n).map(|_| draw() - 0.7).collect();
         let upper: Vec<f64> = lower.iter().map(|lower| lower + (2.0 * draw() + 1.5).max(0.0)).collect();
         let (l1, domain) = (0.02 * draw().max(0.0), Domain::Box { lower: lower.clone(), upper: upper.clone() });
@@ -167,7 +198,14 @@ fn random_boxes_and_penalties_end_where_the_optimality_conditions_hold() {
 #[test]
 fn the_default_method_stays_frugal() {
     let calls = |objective: Box<dyn Objective>, x0: &[f64]| minimize(objective, x0).run().unwrap().counts;
-    eprintln!("{:?}", [calls(Box::new(from_fn(rosenbrock)), &[-1.2, 1.0]), calls(Box::new(values_of(rosenbrock)), &[-1.2, 1.0]), calls(Box::new(Ridge::log_cosh().offering(Offer::Hessian)), &[4.0, 3.0])]);
+    eprintln!(
+        "{:?}",
+        [
+            calls(Box::new(from_fn(rosenbrock)), &[-1.2, 1.0]),
+            calls(Box::new(values_of(rosenbrock)), &[-1.2, 1.0]),
+            calls(Box::new(Ridge::log_cosh().offering(Offer::Hessian)), &[4.0, 3.0])
+        ]
+    );
     assert!(calls(Box::new(from_fn(rosenbrock)), &[-1.2, 1.0]).nfev <= 60);
     assert!(calls(Box::new(values_of(rosenbrock)), &[-1.2, 1.0]).nfev <= 200);
     assert!(calls(Box::new(Ridge::log_cosh().offering(Offer::Hessian)), &[4.0, 3.0]).nhev <= 10);
@@ -186,18 +224,26 @@ fn checkpointed(objective: impl Objective, method: &str, steps: usize, path: Opt
 
 #[test]
 fn a_resumed_run_equals_an_unbroken_one() {
-    for method in ["gradient", "nesterov", "nesterov:step=0.001", "high-resolution", "relativistic", "perturbed", "stochastic"] {
+    for method in
+        ["gradient", "nesterov", "nesterov:step=0.001", "high-resolution", "relativistic", "perturbed", "stochastic"]
+    {
         let path = scratch("resumed");
         checkpointed(from_fn(rosenbrock), method, 15, Some(&path)).unwrap();
         let resumed = checkpointed(from_fn(rosenbrock), method, 40, Some(&path)).unwrap();
-        assert_eq!(resumed.trace.fun, checkpointed(from_fn(rosenbrock), method, 40, None).unwrap().trace.fun, "{method}");
+        assert_eq!(
+            resumed.trace.fun,
+            checkpointed(from_fn(rosenbrock), method, 40, None).unwrap().trace.fun,
+            "{method}"
+        );
     }
 }
 
 #[test]
 fn zz_make() {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored/checkpoint-v1");
-    if !path.exists() { checkpointed(from_fn(rosenbrock), "gradient:step=0.001", 15, Some(&path)).unwrap(); }
+    if !path.exists() {
+        checkpointed(from_fn(rosenbrock), "gradient:step=0.001", 15, Some(&path)).unwrap();
+    }
 }
 
 #[test]
@@ -206,15 +252,20 @@ fn a_checkpoint_of_version_1_resumes_and_no_unfit_file_is_touched() {
     let path = scratch("stored");
     let attempt = |bytes: &[u8], objective: Box<dyn Objective>| {
         std::fs::write(&path, bytes).unwrap();
-        checkpointed(objective, "auto", 1000, Some(&path)).inspect_err(|_| assert_eq!(std::fs::read(&path).unwrap(), bytes))
+        checkpointed(objective, "auto", 1000, Some(&path))
+            .inspect_err(|_| assert_eq!(std::fs::read(&path).unwrap(), bytes))
     };
     let run = attempt(&stored, Box::new(from_fn(rosenbrock))).unwrap();
     assert_solved(&run, &[1.0, 1.0], 1e-5);
     // The file holds 15 steps of gradient descent, which the default method would not have taken.
-    assert_eq!(run.trace.fun[..16], checkpointed(from_fn(rosenbrock), "gradient:step=0.001", 15, None).unwrap().trace.fun);
+    assert_eq!(
+        run.trace.fun[..16],
+        checkpointed(from_fn(rosenbrock), "gradient:step=0.001", 15, None).unwrap().trace.fun
+    );
 
     let refusal = |bytes: &[u8]| attempt(bytes, Box::new(from_fn(rosenbrock))).unwrap_err().to_string();
-    let changed = |at: usize| stored.iter().enumerate().map(|(i, byte)| byte ^ (2 * u8::from(i == at))).collect::<Vec<_>>();
+    let changed =
+        |at: usize| stored.iter().enumerate().map(|(i, byte)| byte ^ (2 * u8::from(i == at))).collect::<Vec<_>>();
     assert!(refusal(&changed(19)).contains("newer"));
     assert!((23..stored.len()).step_by(7).all(|at| refusal(&changed(at)).contains("damaged")));
     assert!((1..stored.len()).step_by(11).all(|cut| refusal(&stored[..cut]).contains("damaged")));
@@ -241,14 +292,17 @@ impl Constraints for DiscAndLine {
     }
 
     fn add_gradient(&mut self, x: &[f64], multipliers: &[f64], grad: &mut [f64]) -> Result<bool, UserError> {
-        (0..2).filter(|_| self.has_jacobian).for_each(|i| grad[i] += self.unit * (2.0 * multipliers[0] * x[i] + multipliers[1]));
+        (0..2)
+            .filter(|_| self.has_jacobian)
+            .for_each(|i| grad[i] += self.unit * (2.0 * multipliers[0] * x[i] + multipliers[1]));
         Ok(self.has_jacobian)
     }
 }
 
 #[test]
 fn constraints_give_the_kkt_point_or_are_called_infeasible() {
-    let (infinity, f) = (f64::INFINITY, |x: &[f64], grad: &mut [f64]| (grad.copy_from_slice(&[-3.0, -4.0]), dot(x, grad)).1);
+    let (infinity, f) =
+        (f64::INFINITY, |x: &[f64], grad: &mut [f64]| (grad.copy_from_slice(&[-3.0, -4.0]), dot(x, grad)).1);
     for (unit, has_jacobian) in [(1.0, true), (1.0, false), (1e-4, true), (1e4, false)] {
         for objective in [0, 1] {
             let run = |bounds| {

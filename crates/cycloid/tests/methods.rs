@@ -67,7 +67,8 @@ fn rate_matching_keeps_its_bound_for_every_order() {
                 continue;
             }
             let divergence = f64::from(1 << (p - 2)) * distance(&x0, &f.centre).powi(p as i32) / p as f64;
-            let run = trace(f.clone().offering(Offer::Hessian), &x0, &format!("rate-matching:p={p},step={epsilon}"), 200);
+            let run =
+                trace(f.clone().offering(Offer::Hessian), &x0, &format!("rate-matching:p={p},step={epsilon}"), 200);
             assert!(run.nit == 200 && run.warnings.is_empty(), "{}", run.message);
             for (k, fun) in run.trace.fun.iter().enumerate().skip(1) {
                 let rising: f64 = (k..k + p).map(|factor| factor as f64).product();
@@ -132,11 +133,27 @@ fn symmetric(is_logistic: bool, n: usize, scale: f64) -> impl Objective {
 
 #[test]
 fn without_keys_every_method_solves_at_every_scale() {
-    let methods = ["auto", "nesterov", "taylor:p=3", "taylor:p=4", "rate-matching:p=2", "rate-matching:p=3", "rate-matching:p=4", "high-resolution", "relativistic", "perturbed"];
-    for (method, scale, kind) in methods.iter().flat_map(|m| [1e-6, 1.0, 1e6].map(|s| (m, s))).flat_map(|(m, s)| [0, 1, 2].map(|kind| (m, s, kind))) {
+    let methods = [
+        "auto",
+        "nesterov",
+        "taylor:p=3",
+        "taylor:p=4",
+        "rate-matching:p=2",
+        "rate-matching:p=3",
+        "rate-matching:p=4",
+        "high-resolution",
+        "relativistic",
+        "perturbed",
+    ];
+    for (method, scale, kind) in methods
+        .iter()
+        .flat_map(|m| [1e-6, 1.0, 1e6].map(|s| (m, s)))
+        .flat_map(|(m, s)| [0, 1, 2].map(|kind| (m, s, kind)))
+    {
         let n = 20;
         let quadratic = Ridge { scale, centre: vec![0.0; n], ..Ridge::quadratic(n, 1e4, 2) };
-        let mut f: Box<dyn Objective> = if kind == 0 { Box::new(quadratic) } else { Box::new(symmetric(kind == 2, n, scale)) };
+        let mut f: Box<dyn Objective> =
+            if kind == 0 { Box::new(quadratic) } else { Box::new(symmetric(kind == 2, n, scale)) };
         let least = f.eval(&vec![0.0; n], None).unwrap();
         let run = minimize(f, &vec![3.0; n]).method(method).run().unwrap();
         let case = format!("{method}, scale {scale}, problem {kind}: {} after {:?}", run.message, run.counts);
@@ -147,7 +164,9 @@ fn without_keys_every_method_solves_at_every_scale() {
 
 #[test]
 fn without_keys_every_method_follows_a_curved_valley() {
-    for method in ["nesterov", "taylor:p=3", "taylor:p=4", "rate-matching:p=3", "high-resolution", "relativistic", "perturbed"] {
+    for method in
+        ["nesterov", "taylor:p=3", "taylor:p=4", "rate-matching:p=3", "high-resolution", "relativistic", "perturbed"]
+    {
         let run = minimize(from_fn(rosenbrock), &[-1.2, 1.0]).method(method).run().unwrap();
         eprintln!("{method} {:?} {}", run.counts, run.nit);
         assert!(run.success() && distance(&run.x, &[1.0, 1.0]) < 1e-5, "{method}: {}", run.message);
@@ -168,7 +187,9 @@ fn nesterov_needs_a_tenth_of_the_gradients_of_gradient_descent() {
 
 #[test]
 fn first_order_methods_certify_optima_inside_and_on_the_edge_of_the_simplex() {
-    for (method, geometry) in ["gradient", "nesterov"].into_iter().flat_map(|m| ["entropy", "euclidean"].map(|h| (m, h))) {
+    for (method, geometry) in
+        ["gradient", "nesterov"].into_iter().flat_map(|m| ["entropy", "euclidean"].map(|h| (m, h)))
+    {
         for (centre, best) in [([0.2, 0.3, 0.5], [0.2, 0.3, 0.5]), ([0.9, 0.5, -0.4], [0.7, 0.3, 0.0])] {
             for (scale, convex) in [(1e-6, true), (1.0, false), (1e6, true)] {
                 let rows = (0..3).map(|i| (0..3).map(|j| f64::from(i == j)).collect()).collect();
@@ -176,7 +197,11 @@ fn first_order_methods_certify_optima_inside_and_on_the_edge_of_the_simplex() {
                 let least = f.clone().eval(&best, None).unwrap();
                 let solver = minimize(f, &[0.0, 0.0, 1.0]).domain(Domain::Simplex).geometry(geometry).convex(convex);
                 let run = solver.method(method).run().unwrap();
-                assert!(run.success() && run.fun - least <= 1e-8 * (run.trace.fun[0] - least), "{method}, {geometry}, {centre:?}, {scale}: {}", run.message);
+                assert!(
+                    run.success() && run.fun - least <= 1e-8 * (run.trace.fun[0] - least),
+                    "{method}, {geometry}, {centre:?}, {scale}: {}",
+                    run.message
+                );
                 assert!(run.trace.fun.iter().zip(&run.trace.gap).all(|(fun, gap)| !convex || fun - least <= *gap));
                 assert_eq!(run.gap.is_some(), convex);
             }
@@ -192,7 +217,11 @@ fn finite_differences_find_the_gradient_on_every_domain() {
         (Domain::Orthant, vec![1.0, 1.0], vec![0.2, 3.0]),
         (Domain::Spectraplex(real), vec![0.5, 0.0, 0.0, 0.5], vec![0.7, 0.2, 0.2, 0.3]),
         (Domain::Psd(real), vec![1.0, 0.0, 0.0, 1.0], vec![2.0, -0.5, -0.5, 0.7]),
-        (Domain::Spectraplex(complex), vec![0.5, 0.0, 0.0, 0.0, 0.0, 0.0, 0.5, 0.0], vec![0.7, 0.0, 0.1, 0.2, 0.1, -0.2, 0.3, 0.0]),
+        (
+            Domain::Spectraplex(complex),
+            vec![0.5, 0.0, 0.0, 0.0, 0.0, 0.0, 0.5, 0.0],
+            vec![0.7, 0.0, 0.1, 0.2, 0.1, -0.2, 0.3, 0.0],
+        ),
     ];
     for ((domain, x0, best), method) in cases.iter().flat_map(|case| [(case, "auto"), (case, "nesterov")]) {
         let f = cycloid::objective::from_values(|x| {
@@ -229,7 +258,9 @@ fn saddles_are_left_by_the_methods_that_promise_it() {
     type Function = fn(&[f64], &mut [f64]) -> f64;
     for (f, n, least) in [(quartic_saddle as Function, 100, -2.5e-5), (factorisation, 20, 0.0)] {
         assert_eq!(minimize(from_fn(f), &vec![0.0; n]).method("gradient").run().unwrap().x, vec![0.0; n]);
-        for (method, seed) in ["auto", "perturbed", "taylor:p=3"].into_iter().flat_map(|m| (0..10).map(move |seed| (m, seed))) {
+        for (method, seed) in
+            ["auto", "perturbed", "taylor:p=3"].into_iter().flat_map(|m| (0..10).map(move |seed| (m, seed)))
+        {
             let run = minimize(from_fn(f), &vec![0.0; n]).method(method).seed(seed).run().unwrap();
             assert!(run.success() && run.fun - least < 1e-11, "{method}, {seed}: {} at {}", run.message, run.fun);
             assert!(run.curvature.unwrap() > -1e-5);
@@ -253,7 +284,11 @@ fn perturbed_needs_a_third_of_the_gradients_of_perturbed_gradient_descent() {
     for method in ["perturbed", "perturbed:step=0.125,rho=9,epsilon=1e-6"] {
         let run = minimize(from_fn(quartic_saddle), &x0).method(method).run().unwrap();
         eprintln!("{method} {:?} {slow} {:?}", run.counts, run.trace.fun.iter().position(|&f| f < -0.99 * 2.5e-5));
-        assert!(run.success() && run.fun < -0.99 * 2.5e-5 && 3 * run.counts.njev <= slow, "{method}: {:?} against {slow}", run.counts);
+        assert!(
+            run.success() && run.fun < -0.99 * 2.5e-5 && 3 * run.counts.njev <= slow,
+            "{method}: {:?} against {slow}",
+            run.counts
+        );
     }
 }
 
@@ -267,8 +302,15 @@ fn with_a_noisy_gradient_stochastic_improves_where_nesterov_gets_worse() {
                 grad.iter_mut().for_each(|grad| *grad += 0.04 * draw());
                 fun
             });
-            let x0: Vec<f64> = (1..=20).map(|i| if domain == Domain::Simplex { 0.5_f64.powi(i.min(19)) } else { 1.0 }).collect();
-            let run = minimize(noisy, &x0).domain(domain.clone()).method(method).tol(0.0).max_iterations(10_000).run().unwrap();
+            let x0: Vec<f64> =
+                (1..=20).map(|i| if domain == Domain::Simplex { 0.5_f64.powi(i.min(19)) } else { 1.0 }).collect();
+            let run = minimize(noisy, &x0)
+                .domain(domain.clone())
+                .method(method)
+                .tol(0.0)
+                .max_iterations(10_000)
+                .run()
+                .unwrap();
             [100, 1000, 10_000].map(|k| run.trace.fun[k] / 10.0)
         });
         runs.fold([0.0; 3], |mean, run| [0, 1, 2].map(|i| mean[i] + run[i]))
@@ -284,7 +326,9 @@ fn with_a_noisy_gradient_stochastic_improves_where_nesterov_gets_worse() {
 
 #[test]
 fn a_step_that_is_too_long_diverges_and_keeps_the_best_point() {
-    for method in ["gradient", "nesterov", "high-resolution", "perturbed", "stochastic", "taylor:p=2", "rate-matching:p=2"] {
+    for method in
+        ["gradient", "nesterov", "high-resolution", "perturbed", "stochastic", "taylor:p=2", "rate-matching:p=2"]
+    {
         let method = format!("{method}{}step=5", if method.contains(':') { ',' } else { ':' });
         let run = minimize(Ridge::quadratic(4, 10.0, 0), &[1.0; 4]).method(&method).run().unwrap();
         assert!(run.reason == Reason::Diverged && run.fun <= run.trace.fun[0], "{method}: {}", run.message);

@@ -81,7 +81,8 @@ fn regression_rows(py: Python<'_>, terms: Terms, classes: Vec<f64>, rows: Rows) 
         let (matrix, target) = (loan.matrix(&rows.matrix)?, loan.slice::<f64>(&rows.target)?);
         let (weights, offset) = (loan.optional(rows.weights.as_ref())?, loan.optional(rows.offset.as_ref())?);
         let loss = terms.loss.parse().or_raise()?;
-        let rows = py.detach(|| RegressionPartition::new(loss, &classes, matrix, target, weights, offset)).or_raise()?;
+        let rows =
+            py.detach(|| RegressionPartition::new(loss, &classes, matrix, target, weights, offset)).or_raise()?;
         Ok(View::Regression(rows, terms.features.unwrap_or_default()))
     })
 }

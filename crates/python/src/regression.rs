@@ -134,7 +134,8 @@ fn path<'py>(
     let outcome = py.detach(|| {
         let mut fit = |model: &Regression, start: &[f64]| run(model, Some(start), layout, &settings, &mut signals);
         let (seed, threads) = (settings.seed.unwrap_or(0), Threads::new(settings.threads));
-        let verdict = folds.map(|folds| model.cross_validate(&penalties, (folds, seed), &threads, &mut fit)).transpose()?;
+        let verdict =
+            folds.map(|folds| model.cross_validate(&penalties, (folds, seed), &threads, &mut fit)).transpose()?;
         Ok::<_, Error>((model.path(&penalties, fit)?, verdict))
     });
     if let Some(exception) = signals.exception(py, false) {

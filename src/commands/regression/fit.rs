@@ -8,11 +8,11 @@ use cycloid::model::{Loss, Regression};
 use super::model_file::Fitted;
 use super::observations::{ModelFlags, Observations, losses};
 use super::path::{PathFlags, PenaltyPath};
-use cycloid::model::Inference;
 use super::{pictures, summary};
 use crate::data::ReadFlags;
 use crate::error::Result;
 use crate::job::{Job, JobFlags, SolveFlags, Status};
+use cycloid::model::Inference;
 
 const EXAMPLES: &str = "Examples:
   cycloid fit logistic examples/wdbc.csv --target diagnosis --l2 0.01 --out model.json

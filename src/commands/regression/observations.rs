@@ -104,7 +104,8 @@ impl Observations {
         let vectors = roles.vectors().into_iter().filter_map(|(_, name)| name.as_ref());
         let named: Vec<&String> = vectors.chain(&roles.drop).chain(&roles.categorical).collect();
         let labels = roles.categorical.iter().flat_map(|list| list.split(',').chain([list.as_str()]));
-        let flags = &ReadFlags { readings: labels.map(|name| (name.into(), Reading::Label)).collect(), ..flags.clone() };
+        let flags =
+            &ReadFlags { readings: labels.map(|name| (name.into(), Reading::Label)).collect(), ..flags.clone() };
         let input = Input::read(path, flags, &named, job)?;
         let [target, weights, offset, exposure] =
             roles.vectors().map(|(flag, name)| name.as_ref().map(|name| input.vector(flag, name, flags)).transpose());
@@ -132,7 +133,9 @@ impl Observations {
         let labels = target.cells(&input, &rows);
         let is_declared = target.column().is_some_and(|column| declared.contains(&column));
         let target_name = match &target {
-            Vector::File(file) if !file.has_names() => file.path().file_stem().unwrap_or_default().display().to_string(),
+            Vector::File(file) if !file.has_names() => {
+                file.path().file_stem().unwrap_or_default().display().to_string()
+            }
             _ => labels.name().to_owned(),
         };
         let (mut target, classes) = responses(labels, loss, is_declared, job)?;

@@ -61,7 +61,9 @@ impl PenaltyPath {
         };
         let solutions = model.path(&penalties, fit)?;
         let validation = match folds {
-            Some(folds) if !signals::interrupted() => Some(model.cross_validate(&penalties, (folds, job.seed()), &job.threads(), fit)),
+            Some(folds) if !signals::interrupted() => {
+                Some(model.cross_validate(&penalties, (folds, job.seed()), &job.threads(), fit))
+            }
             _ => None,
         };
         drop(meter);

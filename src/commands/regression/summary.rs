@@ -68,7 +68,11 @@ impl Fit {
     }
 
     fn null_distribution(&self) -> Box<dyn ContinuousCDF<f64, f64>> {
-        match self.degrees().filter(|&degrees| degrees < NORMAL_DEGREES).map(|degrees| StudentsT::new(0.0, 1.0, degrees)) {
+        match self
+            .degrees()
+            .filter(|&degrees| degrees < NORMAL_DEGREES)
+            .map(|degrees| StudentsT::new(0.0, 1.0, degrees))
+        {
             Some(Ok(student)) => Box::new(student),
             _ => Box::new(Normal::standard()),
         }
@@ -112,7 +116,9 @@ pub(super) fn coefficient_cells(fit: &Fit) -> (Vec<&str>, impl Iterator<Item = V
     let mut header = vec!["feature"];
     match errors {
         _ if fitted.is_softmax() => header.extend(fitted.classes.iter().take(MOST_CLASSES_SHOWN).map(String::as_str)),
-        Some(_) => header.extend(["coefficient", "standard error", if fit.degrees().is_some() { "t" } else { "z" }, "p"]),
+        Some(_) => {
+            header.extend(["coefficient", "standard error", if fit.degrees().is_some() { "t" } else { "z" }, "p"])
+        }
         None => header.push("coefficient"),
     }
     let digits = if fitted.is_softmax() { 3 } else { 6 };

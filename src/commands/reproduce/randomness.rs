@@ -174,4 +174,3 @@ fn noise(evidence: &mut Evidence, seed: u64) -> Result<()> {
     evidence.plots = vec![plot.dashed("its bound", &budgets, &bounds).same_colour()];
     Ok(())
 }
-

@@ -38,7 +38,8 @@ pub(super) fn audit_gradient(problem: &mut Problem, now: &Iterate) -> Result<(),
         near.x.iter_mut().zip(&now.x).for_each(|(near, x)| *near = x + t * (*near - x));
         let is_inside = problem.region.project(&mut near.x);
         let gain = if is_inside { now.fun - problem.value(&near.x)? } else { 0.0 };
-        let explained = -dot_difference(&now.grad, &near.x, &now.x) + problem.penalty(&now.x) - problem.penalty(&near.x);
+        let explained =
+            -dot_difference(&now.grad, &near.x, &now.x) + problem.penalty(&now.x) - problem.penalty(&near.x);
         if gain - explained.max(0.0) > 0.5 * promised {
             return Err(Halt::stalled(format!(
                 "the gradient is probably wrong, or f has a kink here: it shows no way down, yet f is lower by \

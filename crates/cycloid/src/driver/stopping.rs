@@ -59,7 +59,12 @@ impl Stopping {
     }
 
     /// Ends a run that has blown up, fallen without bound or stopped making progress.
-    pub fn watch(&mut self, problem: &Problem, now: &Iterate, method: &dyn Method<State = AnyState>) -> Result<(), Halt> {
+    pub fn watch(
+        &mut self,
+        problem: &Problem,
+        now: &Iterate,
+        method: &dyn Method<State = AnyState>,
+    ) -> Result<(), Halt> {
         let is_textbook = method.is_textbook();
         let far = RUNAWAY * self.f0.abs().max(1.0);
         let size = max_abs(&now.x);

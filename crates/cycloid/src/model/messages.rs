@@ -13,7 +13,12 @@ pub(super) fn decode<'b, T: Deserialize<'b>>(bytes: &'b [u8]) -> Result<T, Error
 }
 
 /// The sum of the answers to a request at x, which must have `len` numbers.
-pub(super) fn ask(round: &Round, request: &impl serde::Serialize, x: &[f64], len: usize) -> Result<Vec<f64>, UserError> {
+pub(super) fn ask(
+    round: &Round,
+    request: &impl serde::Serialize,
+    x: &[f64],
+    len: usize,
+) -> Result<Vec<f64>, UserError> {
     let answer = round(&postcard::to_stdvec(&(request, x))?)?;
     if answer.len() == len { Ok(answer) } else { Err("the partitions gave an answer of the wrong length".into()) }
 }

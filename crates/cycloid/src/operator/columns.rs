@@ -73,7 +73,8 @@ impl Matrix<'_> {
         let Some(pattern) = &self.pattern else {
             pointers.extend((0..=chosen.len()).map(|place| place * self.rows));
             values.resize(chosen.len() * self.rows, 0.0);
-            let (row_step, column_step) = if self.order == Order::RowMajor { (self.columns, 1) } else { (1, self.rows) };
+            let (row_step, column_step) =
+                if self.order == Order::RowMajor { (self.columns, 1) } else { (1, self.rows) };
             // A few rows at a time, so that both the reads and the writes use whole cache lines.
             return with_values!(&self.values, all => for block in super::blocks(0..self.rows, 32) {
                 for (column, &j) in values.chunks_exact_mut(self.rows).zip(chosen) {

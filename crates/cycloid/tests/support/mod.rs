@@ -25,7 +25,14 @@ pub type Profile = fn(f64) -> [f64; 4];
 pub const SQUARE: Profile = |u| [0.5 * u * u, u, 1.0, 0.0];
 pub const QUARTIC: Profile = |u| [0.25 * u.powi(4), u.powi(3), 3.0 * u * u, 6.0 * u];
 pub const LOG_COSH: Profile = |u| {
-    let (tanh, value) = (u.tanh(), if u.abs() < 1.0 { (2.0 * (u / 2.0).sinh().powi(2)).ln_1p() } else { u.abs() + (-2.0 * u.abs()).exp().ln_1p() - 2_f64.ln() });
+    let (tanh, value) = (
+        u.tanh(),
+        if u.abs() < 1.0 {
+            (2.0 * (u / 2.0).sinh().powi(2)).ln_1p()
+        } else {
+            u.abs() + (-2.0 * u.abs()).exp().ln_1p() - 2_f64.ln()
+        },
+    );
     [value, tanh, 1.0 - tanh * tanh, -2.0 * tanh * (1.0 - tanh * tanh)]
 };
 
@@ -104,7 +111,10 @@ impl Curvature for Ridge {
         hessian.fill(0.0);
         for row in &self.rows {
             let weight = self.derivative(2, row, x);
-            hessian.iter_mut().enumerate().for_each(|(at, entry)| *entry += weight * row[at / x.len()] * row[at % x.len()]);
+            hessian
+                .iter_mut()
+                .enumerate()
+                .for_each(|(at, entry)| *entry += weight * row[at / x.len()] * row[at % x.len()]);
         }
         Ok(true)
     }

@@ -117,7 +117,8 @@ impl Descent {
     /// One visit to each coordinate of a class. Returns the worst violation that it met.
     fn sweep(&mut self, model: &Model, k: usize, step: &mut [f64]) -> f64 {
         let (profile, Penalty { l1, l2 }, class) = (model.profile, model.penalty, &mut self.classes[k]);
-        let (size, is_coupled) = (model.x.len() / profile.outputs - usize::from(profile.intercept), profile.outputs > 1);
+        let (size, is_coupled) =
+            (model.x.len() / profile.outputs - usize::from(profile.intercept), profile.outputs > 1);
         if is_coupled {
             let relative = class.moved.iter().zip(&self.mean_move).map(|(own, mean)| own - mean);
             let weights = self.shares.iter().zip(&class.probabilities).map(|(s, p)| s * p);
@@ -129,7 +130,8 @@ impl Descent {
         let mut worst = 0.0_f64;
         for &Coordinate { column, overlap, bend } in &class.coordinates {
             let at = k * size + column;
-            let slope = model.grad[at] + l2 * step[at] + model.columns.dot(column, &self.response) + overlap * intercept;
+            let slope =
+                model.grad[at] + l2 * step[at] + model.columns.dot(column, &self.response) + overlap * intercept;
             let w = model.x[at] + step[at];
             let free = soft_threshold(w - slope / bend, l1 / bend);
             let best = if profile.positive { free.max(0.0) } else { free };

@@ -35,7 +35,8 @@ fn composite<'p>(problem: &'p mut Problem) -> &'p mut dyn Composite {
 /// Removes from a start what changes no prediction, and what the schemes therefore never move.
 fn simplify(problem: &mut Problem, now: &mut Iterate) -> Result<(), Halt> {
     let (profile, penalty, mut x) = (composite(problem).profile().clone(), composite(problem).penalty(), now.x.clone());
-    for at in (0..profile.coefficients()).filter(|at| now.x[*at] != 0.0 && profile.spread[at % profile.columns] == 0.0) {
+    for at in (0..profile.coefficients()).filter(|at| now.x[*at] != 0.0 && profile.spread[at % profile.columns] == 0.0)
+    {
         let absorbed = std::mem::take(&mut x[at]) * profile.centre[at % profile.columns];
         x.get_mut(profile.coefficients() + at / profile.columns).into_iter().for_each(|b| *b += absorbed);
     }

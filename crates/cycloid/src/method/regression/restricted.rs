@@ -147,7 +147,8 @@ impl Restricted {
     pub fn solve(&mut self, problem: &mut Problem, goal: f64) -> Result<(), Halt> {
         let (mut fun, mut moving) = (self.evaluate(local(problem).0, 0.0), Vec::new());
         let (mut last, mut passes): (Option<f64>, f64) = (None, 0.0);
-        let exact_cost = Costs::of_copy(&self.profile, self.chosen.len(), self.columns.entries()).metric(Shape::Coupled);
+        let exact_cost =
+            Costs::of_copy(&self.profile, self.chosen.len(), self.columns.entries()).metric(Shape::Coupled);
         for _ in 0..MOST_NEWTON_STEPS {
             let worst = self.differentiate(&mut moving);
             if let Some(last) = last {
@@ -183,7 +184,8 @@ impl Restricted {
     fn search(&mut self, data: &Data, fun: f64) -> Option<f64> {
         self.multiply();
         let moves = self.x.iter().zip(&self.step).take(self.coefficients());
-        let slope = dot(&self.grad, &self.step) + self.penalty.l1 * moves.map(|(w, d)| (w + d).abs() - w.abs()).sum::<f64>();
+        let slope =
+            dot(&self.grad, &self.step) + self.penalty.l1 * moves.map(|(w, d)| (w + d).abs() - w.abs()).sum::<f64>();
         let (t, lower) = (0..MOST_HALVINGS).map(|halvings| 0.5_f64.powi(halvings)).find_map(|t| {
             let value = self.evaluate(data, t);
             (value <= fun + 1e-4 * t * slope + ROUNDING * fun.abs()).then_some((t, value))

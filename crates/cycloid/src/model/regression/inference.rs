@@ -30,7 +30,8 @@ impl Regression<'_> {
         require!(evaluator.costs().fits(Shape::Coupled), "{} variables are too many for standard errors", x.len());
         let deviance = (2.0 * profile.weight * (evaluator.eval(x, None)? - profile.summary.saturated)).max(0.0);
         let information = NullSpace::of(evaluator.exact_metric(x)?.matrix());
-        let information = information.ok_or_else(|| Error::Input("the curvature at this point is not finite".into()))?;
+        let information =
+            information.ok_or_else(|| Error::Input("the curvature at this point is not finite".into()))?;
 
         // Entry i of x is a linear function of the metric's variables, and its variance is that function's square.
         let mut function = vec![0.0; information.units.len()];
@@ -43,7 +44,8 @@ impl Regression<'_> {
             if dot(&function, &function) == 0.0 { f64::NAN } else { information.inverse_square(&function) }
         };
         let variances: Vec<f64> = (0..x.len()).map(variance).collect();
-        let idle = profile.outputs * (profile.spread.iter().filter(|&&s| s == 0.0).count() + usize::from(!profile.intercept));
+        let idle =
+            profile.outputs * (profile.spread.iter().filter(|&&s| s == 0.0).count() + usize::from(!profile.intercept));
         let rank = information.units.len().saturating_sub(idle + information.dimension());
         let equations = if profile.loss == Loss::Softmax { profile.outputs - 1 } else { 1 };
         let residual_degrees = (profile.weight - rank as f64 / equations as f64).max(0.0);
@@ -52,7 +54,8 @@ impl Regression<'_> {
             Loss::Linear => deviance / residual_degrees,
             _ => 1.0,
         };
-        let standard_errors = variances.iter().map(|variance| (dispersion * variance / profile.weight).sqrt()).collect();
+        let standard_errors =
+            variances.iter().map(|variance| (dispersion * variance / profile.weight).sqrt()).collect();
         Ok(Inference { standard_errors, deviance, dispersion, residual_degrees })
     }
 }

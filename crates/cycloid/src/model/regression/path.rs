@@ -126,7 +126,8 @@ impl Regression<'_> {
             require!(solutions.len() == penalties.len(), "the cross-validation was interrupted");
             unconverged += solutions.iter().filter(|solution| !solution.success()).count();
             let held = part(true);
-            let (summary, mut rows) = (Summary::of(&held, self.classes().len(), &[], threads)?, Rows::new(&held, threads));
+            let (summary, mut rows) =
+                (Summary::of(&held, self.classes().len(), &[], threads)?, Rows::new(&held, threads));
             let mut deviance = |solution: &Solution| {
                 let [loss, _] = rows.reduce(&solution.x, &Request::Value { gradient: false }, &mut [])?;
                 Ok(2.0 * (loss / summary.weight - summary.saturated))

@@ -56,7 +56,8 @@ impl Evaluator<'_> {
                 return Ok(None);
             }
             repair.chi_squared = dot(&step, &grad[self.profile.coefficients()..]).abs();
-            let mean_square = if is_softmax { repair.chi_squared } else { step[0] * step[0] * squares / self.profile.weight };
+            let mean_square =
+                if is_softmax { repair.chi_squared } else { step[0] * step[0] * squares / self.profile.weight };
             repair.slack = mean_square.sqrt();
         }
         Ok(Some(self.bound(x, fun, &repair)))

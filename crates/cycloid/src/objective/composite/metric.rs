@@ -80,7 +80,9 @@ impl Profile {
             return;
         }
         let (coef, intercepts) = v.split_at_mut(self.coefficients());
-        for (part, width) in [(intercepts, 1), (coef, self.columns)].into_iter().take(1 + usize::from(with_coefficients)) {
+        for (part, width) in
+            [(intercepts, 1), (coef, self.columns)].into_iter().take(1 + usize::from(with_coefficients))
+        {
             let mut total = vec![0.0; width];
             part.chunks_exact(width.max(1)).for_each(|class| add_scaled(&mut total, 1.0, class));
             part.chunks_exact_mut(width.max(1)).for_each(|class| add_scaled(class, -1.0 / self.outputs as f64, &total));
@@ -168,8 +170,14 @@ impl Metric {
         let (mut point, mut slope) = (self.work.clone(), self.work.clone());
         profile.shift_point(x, &mut point);
         profile.shift_gradient(grad, &mut slope);
-        let model =
-            Quadratic { hessian: &self.entries, grad: &slope, x: &point, l1: &l1, nonnegative: &nonnegative, tolerance: 0.0 };
+        let model = Quadratic {
+            hessian: &self.entries,
+            grad: &slope,
+            x: &point,
+            l1: &l1,
+            nonnegative: &nonnegative,
+            tolerance: 0.0,
+        };
         ActiveSet::default().solve(&model, &mut self.work, poll)?;
         profile.unshift_point(&self.work, step);
         profile.remove_common_part(step, false);
@@ -194,7 +202,8 @@ impl Metric {
 
     /// The root mean square move of the margins since it was built, which is about the relative change of ℓ″.
     pub fn drift(&mut self, x: &[f64]) -> f64 {
-        let (order, moved) = (self.order(), x.iter().zip(&self.origin).map(|(x, origin)| x - origin).collect::<Vec<_>>());
+        let (order, moved) =
+            (self.order(), x.iter().zip(&self.origin).map(|(x, origin)| x - origin).collect::<Vec<_>>());
         self.profile.shift_point(&moved, &mut self.work);
         let blocks = self.entries.chunks_exact(self.shape.block_len(order));
         let square = |(block, v): (&[f64], &[f64])| -> f64 {
@@ -231,7 +240,7 @@ fn factor(matrix: &[f64], order: usize) -> Cholesky {
         }
     }
     ridged.iter_mut().enumerate().for_each(|(at, entry)| *entry = f64::from(at % (order + 1) == 0));
-    cholesky.factor(&ridged);
+    let _always = cholesky.factor(&ridged);
     cholesky
 }
 

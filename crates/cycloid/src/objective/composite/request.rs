@@ -38,9 +38,14 @@ pub enum Shape {
 pub enum Selection {
     All,
     /// This share of them, drawn in proportion to ℓ″·(1 + Σ scaleⱼãⱼ²) and weighted so that the mean is right.
-    Sample { share: f64, scale: Vec<f64> },
+    Sample {
+        share: f64,
+        scale: Vec<f64>,
+    },
     /// Those whose prediction is further than this from certainty, each with weight 1.
-    Unsaturated { threshold: f64 },
+    Unsaturated {
+        threshold: f64,
+    },
 }
 
 impl Shape {

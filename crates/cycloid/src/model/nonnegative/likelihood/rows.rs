@@ -45,9 +45,8 @@ impl<'m> LocalRows<'m> {
 impl Rows for LocalRows<'_> {
     fn eval(&mut self, x: &[f64], mut grad: Option<&mut [f64]>) -> Result<[f64; 2], UserError> {
         let Likelihoods { matrix, weights, offset, .. } = &self.table;
-        let map = |rows, means: &mut [f64], roots: &mut [f64]| {
-            terms(Weights(weights.as_deref()).block(&rows), means, roots)
-        };
+        let map =
+            |rows, means: &mut [f64], roots: &mut [f64]| terms(Weights(weights.as_deref()).block(&rows), means, roots);
         let [logs, magnitude] = self.pass.run(matrix, Some(x), grad.as_deref_mut(), &mut self.roots, &map);
         self.evaluated.clear();
         self.evaluated.extend_from_slice(x);
