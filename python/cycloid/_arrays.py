@@ -64,6 +64,8 @@ class Matrix(NamedTuple):
 
 def matrix(value: Any, name: str) -> Matrix:
     """A dense or sparse matrix of singles or doubles, copied only where the kernels cannot read it as it lies."""
+    if isinstance(value, Matrix):
+        return value
     data = value if scipy.sparse.issparse(value) else numbers(value, name)
     if data.ndim != 2:
         raise ValueError(f"{name} must have two dimensions, rows and columns, but its shape is {data.shape}")

@@ -114,7 +114,7 @@ def photon_counts(rng, operator):
     return gain * counts, gain * background
 
 
-def poisson(model, operator, counts, background):
+def poisson(model, operator, counts, background, spread=1):
     operator, counts = operator[~np.isnan(counts)], counts[~np.isnan(counts)]
     sums = operator.sum(axis=0)
 
@@ -125,12 +125,13 @@ def poisson(model, operator, counts, background):
         steepest = max(0, (-slopes[sums > 0] / sums[sums > 0]).max())
         return (means - counts + xlogy(counts, ratios)).sum(), slopes @ x.ravel() + counts.sum() * steepest
 
-    return Case(model, assess, 1e-14 * (counts.sum() + background * len(counts)))
+    return Case(model, assess, 1e-14 * spread * (counts.sum() + background * len(counts)))
 
 
 def poisson_inverse(rng):
     operator = non_negative(rng, 60, 30)
     operator *= 10 ** rng.uniform(-8, 8) * 10 ** rng.uniform(0, rng.choice([0, 6]), operator.shape[1])
+    operator[operator < 1e-60 * operator.max()] = 0
     counts, background = photon_counts(rng, operator)
     model = models.PoissonInverse(stored(rng, operator), counts, background=background)
     return poisson(model, operator, counts, background)
@@ -147,7 +148,8 @@ def deconvolution(rng):
     )
     counts, background = photon_counts(rng, operator)
     model = models.Deconvolution(counts.reshape(shape), psf, background=background, boundary=boundary)
-    return poisson(model, operator, counts, background)
+    # A Fourier transform spreads the rounding of the brightest pixel over all of them.
+    return poisson(model, operator, counts, background, spread=len(counts))
 
 
 def tomography(rng):

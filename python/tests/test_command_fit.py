@@ -93,7 +93,7 @@ def test_leaving_one_out_gives_the_held_out_loss_of_ridge_regression(fit, trial,
 
     def held_out(l2):
         hat = x @ np.linalg.solve(x.T @ x + 19 * l2 * np.diag([1, 1, 1, 0]), x.T)
-        return np.mean(((y - hat @ y) / (1 - hat.diagonal())) ** 2) / 2
+        return np.mean(((y - hat @ y) / (1 - hat.diagonal())) ** 2)
 
     expected = [held_out(point["l2"]) for point in result["path"]]
     np.testing.assert_allclose(result["cv"]["mean"], expected, rtol=1e-5)

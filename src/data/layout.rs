@@ -126,7 +126,12 @@ fn steadiest_delimiter(sample: &[u8]) -> u8 {
         let width = usual_width(&records);
         // Spaces also occur inside the values of a single column, so they must separate numbers.
         let separates = width > 1 && (delimiter != b' ' || records.last().is_some_and(Record::has_number));
-        let is_steady = |record: &&Record| record.fields.len() > 1 && record.fields.len().abs_diff(width) <= 1;
+        // A quote that opens after another delimiter shows that this one has cut through quoted fields.
+        let is_torn =
+            |field: &String| field.as_bytes().windows(2).any(|pair| DELIMITERS.contains(&pair[0]) && pair[1] == b'"');
+        let is_steady = |record: &&Record| {
+            record.fields.len() > 1 && record.fields.len().abs_diff(width) <= 1 && !record.fields.iter().any(is_torn)
+        };
         if separates { records.iter().filter(is_steady).count() } else { 0 }
     };
     // Of equal maxima the last is returned.

@@ -255,8 +255,8 @@ impl Region {
     }
 
     /// The blocks, none of which is a product.
-    pub(crate) fn blocks(&self) -> Vec<(Range<usize>, Domain)> {
-        self.blocks.iter().map(|block| (block.range.clone(), block.domain.clone())).collect()
+    pub(crate) fn blocks(&self) -> impl Iterator<Item = (Range<usize>, &Domain)> {
+        self.blocks.iter().map(|block| (block.range.clone(), &block.domain))
     }
 
     pub(crate) fn contains(&mut self, x: &[f64]) -> bool {

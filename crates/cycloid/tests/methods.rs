@@ -157,7 +157,6 @@ fn without_keys_every_method_solves_at_every_scale() {
         let least = f.eval(&vec![0.0; n], None).unwrap();
         let run = minimize(f, &vec![3.0; n]).method(method).run().unwrap();
         let case = format!("{method}, scale {scale}, problem {kind}: {} after {:?}", run.message, run.counts);
-        eprintln!("{case} nit {}", run.nit);
         assert!(run.success() && run.fun - least <= 1e-8 * (run.trace.fun[0] - least), "{case}");
     }
 }
@@ -168,7 +167,6 @@ fn without_keys_every_method_follows_a_curved_valley() {
         ["nesterov", "taylor:p=3", "taylor:p=4", "rate-matching:p=3", "high-resolution", "relativistic", "perturbed"]
     {
         let run = minimize(from_fn(rosenbrock), &[-1.2, 1.0]).method(method).run().unwrap();
-        eprintln!("{method} {:?} {}", run.counts, run.nit);
         assert!(run.success() && distance(&run.x, &[1.0, 1.0]) < 1e-5, "{method}: {}", run.message);
     }
 }
@@ -283,7 +281,6 @@ fn perturbed_needs_a_third_of_the_gradients_of_perturbed_gradient_descent() {
     }
     for method in ["perturbed", "perturbed:step=0.125,rho=9,epsilon=1e-6"] {
         let run = minimize(from_fn(quartic_saddle), &x0).method(method).run().unwrap();
-        eprintln!("{method} {:?} {slow} {:?}", run.counts, run.trace.fun.iter().position(|&f| f < -0.99 * 2.5e-5));
         assert!(
             run.success() && run.fun < -0.99 * 2.5e-5 && 3 * run.counts.njev <= slow,
             "{method}: {:?} against {slow}",
@@ -319,7 +316,6 @@ fn with_a_noisy_gradient_stochastic_improves_where_nesterov_gets_worse() {
     assert!(early < middle && middle < late);
     for domain in [Domain::Reals, Domain::Simplex] {
         let [first, second, third] = mean_at("stochastic", domain);
-        eprintln!("{first} {second} {third} vs {early} {middle} {late}");
         assert!(third < 0.7 * second && second < 0.7 * first && third < 0.01 * late);
     }
 }

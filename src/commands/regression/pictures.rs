@@ -107,7 +107,7 @@ fn validation(path: &PenaltyPath) -> Option<Figure> {
     let edge = |sign: f64| -> Vec<f64> {
         verdict.mean.iter().zip(&verdict.standard_error).map(|(mean, error)| mean + sign * error).collect()
     };
-    let figure = Figure::new("Cross-validation", axis, "held-out loss")
+    let figure = Figure::new("Cross-validation", axis, "held-out deviance")
         .log_x()
         .band("", &penalties, &edge(-1.0), &edge(1.0))
         .line("", &penalties, &verdict.mean)

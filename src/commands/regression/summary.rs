@@ -159,7 +159,7 @@ fn coefficient_table(fit: &Fit) -> String {
 fn path_table(fit: &Fit, path: &PenaltyPath) -> String {
     let validation = path.validation.as_ref().map(|(_, verdict)| verdict);
     let mut header = vec!["l1", "l2", "non-zero", "objective"];
-    header.extend(validation.map(|_| ["held-out loss", "standard error", ""]).into_iter().flatten());
+    header.extend(validation.map(|_| ["held-out deviance", "standard error", ""]).into_iter().flatten());
     let (last, stride) = (path.points.len() - 1, path.points.len().div_ceil(PATH_ROWS));
     let is_shown = |&at: &usize| at % stride == 0 || at == last || validation.is_some_and(|verdict| verdict.best == at);
     let row = |at: usize| {

@@ -11,7 +11,7 @@ use atomic_write_file::AtomicWriteFile;
 use rand::rngs::Xoshiro256PlusPlus;
 use serde::{Deserialize, Serialize};
 
-use super::Run;
+use super::{Run, Stopping};
 use crate::vector::{norm, squared_distance};
 use crate::{Counts, Error, Halt, Iterate, Trace};
 
@@ -32,7 +32,7 @@ struct Stored {
     counts: Counts,
     rng: Xoshiro256PlusPlus,
     trace: StoredTrace,
-    /// The method's state under a tag. A state with another tag is rebuilt from the point.
+    /// The states of the stopping test and of the method, under a tag. A state with another tag is rebuilt from the point.
     state: Option<(String, Vec<u8>)>,
 }
 
@@ -149,8 +149,11 @@ impl Run<'_, '_, '_> {
         self.problem.rng = stored.rng;
         self.problem.counts = self.problem.counts + stored.counts;
         let tag = self.state_tag();
-        self.state =
-            stored.state.filter(|(stored, _)| *stored == tag).and_then(|(_, bytes)| self.method.restore(&bytes));
+        let bytes = stored.state.filter(|(stored, _)| *stored == tag).map(|(_, bytes)| bytes).unwrap_or_default();
+        if let Ok((stopping, state)) = postcard::from_bytes::<(Stopping, Vec<u8>)>(&bytes) {
+            self.stopping.resume(&stopping);
+            self.state = self.method.restore(&state);
+        }
         Ok(())
     }
 
@@ -163,6 +166,7 @@ impl Run<'_, '_, '_> {
     pub(super) fn save(&mut self, with_state: bool) -> Result<(), Error> {
         let Some(mut checkpoint) = self.checkpoint.take() else { return Ok(()) };
         let bytes = self.state.as_ref().filter(|_| with_state).and_then(|state| self.method.save(state));
+        let bytes = bytes.and_then(|state| postcard::to_stdvec(&(&self.stopping, state)).ok());
         let Trace { fun, gap, counts, time, x } = self.trace.clone();
         checkpoint.write(&Stored {
             start: checkpoint.start.clone(),

@@ -227,7 +227,10 @@ impl Run<'_, '_, '_> {
     /// Settles on the point to return, and gives the objective and the certificate their last word on it.
     fn conclude(mut self, mut verdict: Verdict) -> Result<Solution, Error> {
         if self.trace.fun.is_empty() {
-            // A budget ended the run inside its first gradient.
+            // A budget or Ctrl-C ended the run inside its first gradient.
+            if verdict.reason == Reason::Interrupted && !self.problem.best.fun.is_finite() {
+                return Err(Error::User(crate::Interrupted.into()));
+            }
             require!(self.problem.best.fun.is_finite(), "the objective is not finite at the start");
             self.now.fun = self.problem.best.fun;
             self.record();

@@ -9,6 +9,8 @@
 //!
 //! None of them depends on the units of f or of any variable.
 
+use serde::{Deserialize, Serialize};
+
 use super::AnyState;
 use crate::method::quasi_newton;
 use crate::objective::Certificate;
@@ -24,6 +26,7 @@ const SHORTEST_WINDOW: usize = 10;
 /// A method that finds its own step has stalled after this many idle iterations, if they are half of its run.
 const LONGEST_IDLE: usize = 300;
 
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Stopping {
     tol: f64,
     gtol: Option<f64>,
@@ -56,6 +59,17 @@ impl Stopping {
 
     pub fn begin(&mut self, f0: f64, fun: f64) {
         (self.f0, self.record.0, self.window.1) = (f0, fun, fun);
+    }
+
+    /// Takes up what the tests of an earlier run remembered. Its bound is not kept, and its tolerances may differ.
+    pub fn resume(&mut self, earlier: &Self) {
+        *self = Self {
+            tol: self.tol,
+            gtol: self.gtol,
+            record: (earlier.record.0, self.record.1),
+            nearly_passed: None,
+            ..*earlier
+        };
     }
 
     /// Ends a run that has blown up, fallen without bound or stopped making progress.
@@ -132,7 +146,7 @@ impl Stopping {
             let share = if can_probe(problem) { 10 } else { 2 };
             now.fun <= problem.best.fun + problem.accuracy
                 && self.close_window(now.k, share).is_some_and(|gain| gain <= problem.accuracy)
-                && self.survives_probe(problem, now)?
+                && self.survives_probe(problem, now, false)?
         };
         Ok(is_quiet.then(|| self.success(problem)))
     }
@@ -151,7 +165,7 @@ impl Stopping {
             && match now.outlook {
                 _ if self.nearly_passed.is_some_and(|fun| fun - now.fun <= problem.accuracy) => true,
                 Outlook::Expects(decrease) if decrease <= problem.accuracy => self.is_stationary(problem, now)?,
-                _ => self.survives_probe(problem, now)?,
+                _ => self.survives_probe(problem, now, now.outlook == Outlook::Unknown)?,
             };
         Ok(passes.then(|| self.success(problem)))
     }
@@ -211,11 +225,19 @@ impl Stopping {
     }
 
     /// Tests 1 and 2 for a method without a model of f.
-    fn survives_probe(&self, problem: &mut Problem, now: &mut Iterate) -> Result<bool, Halt> {
+    fn survives_probe(&self, problem: &mut Problem, now: &mut Iterate, is_last: bool) -> Result<bool, Halt> {
         while problem.sharpen_gradient(&now.x)? {
             now.has_grad = false;
         }
-        Ok(self.is_stationary(problem, now)? && !(can_probe(problem) && quasi_newton::probe_gains(problem, now)?))
+        let is_stationary = self.is_stationary(problem, now)?;
+        if !can_probe(problem) || !(is_stationary || (is_last && now.has_grad)) {
+            return Ok(is_stationary);
+        }
+        // A method that goes by values stops where they are flat, but the probe can go on by the gradient.
+        match quasi_newton::probe(problem, now)? {
+            Some(mut end) => Ok(is_stationary || self.is_stationary(problem, &mut end)?),
+            None => Ok(false),
+        }
     }
 
     fn success(&self, problem: &Problem) -> String {

@@ -77,7 +77,18 @@ pub trait Geometry {
 
     /// D(y, x), given `dual` = ∇h(x), which is still exact where x has underflowed.
     fn divergence(&mut self, y: &[f64], x: &[f64], dual: &[f64]) -> Result<f64, UserError> {
-        Ok(self.value(y)? - self.value(x)? - dot_difference(dual, y, x))
+        /// Below this share of h, the definition has lost half its digits.
+        const CANCELLED: f64 = 1e-8;
+        let (ahead, here) = (self.value(y)?, self.value(x)?);
+        let divergence = ahead - here - dot_difference(dual, y, x);
+        if divergence.abs() >= CANCELLED * here.abs() {
+            return Ok(divergence);
+        }
+        // So close together, D(y, x) and D(x, y) agree, and their sum needs no values.
+        let mut change = vec![0.0; y.len()];
+        self.to_dual(y, &mut change)?;
+        change.iter_mut().zip(dual).for_each(|(change, dual)| *change -= dual);
+        Ok(Some(0.5 * dot_difference(&change, y, x)).filter(|half| half.is_finite()).unwrap_or(divergence))
     }
 
     /// \[∇²h(x)\]⁻¹g, the derivative of the mirror map, which is tangent to a simplex or a spectraplex.

@@ -7,6 +7,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::parts::slowing::Slowing;
 use super::parts::step_size::{StepSize, Tangent, with_step};
 use super::{Spelling, named, resumable};
 use crate::spec::Entry;
@@ -45,6 +46,7 @@ pub(super) struct Momentum {
     /// The steps since the last restart, and the sum A of their kicks, for which f − f* ≤ D(x*, z₀)/A.
     k: usize,
     weight: f64,
+    slowing: Slowing,
 }
 
 impl Momentum {
@@ -61,6 +63,7 @@ impl Momentum {
             size,
             k: 0,
             weight: 0.0,
+            slowing: Slowing::from(now.fun),
         })
     }
 
@@ -86,7 +89,7 @@ impl Momentum {
                 problem.value_and_gradient(&self.y.primal, &mut self.grad)?
             };
             if !fun.is_finite() && !self.size.is_fixed() && self.k > 0 {
-                self.restart(problem, &now.x)?;
+                self.restart(problem, now)?;
                 continue;
             }
             let Some(allowed) = (if fun.is_finite() { self.propose(problem, &now.x, theta)? } else { None }) else {
@@ -141,9 +144,9 @@ impl Momentum {
         }
     }
 
-    fn restart(&mut self, problem: &mut Problem, x: &[f64]) -> Result<(), Halt> {
-        (self.k, self.weight) = (0, 0.0);
-        problem.reset_mirror(&mut self.z, x)
+    fn restart(&mut self, problem: &mut Problem, now: &Iterate) -> Result<(), Halt> {
+        (self.k, self.weight, self.slowing) = (0, 0.0, Slowing::from(now.fun));
+        problem.reset_mirror(&mut self.z, &now.x)
     }
 }
 
@@ -165,12 +168,14 @@ impl Method for Nesterov {
 
     fn step(&self, problem: &mut Problem, momentum: &mut Momentum, now: &mut Iterate) -> Result<(), Halt> {
         momentum.advance(problem, now)?;
-        let must_restart = self.restart && momentum.has_overshot(problem, &now.x);
+        // Unless h is quadratic, x is an average, which nears a face no faster than 1/k² until it is started afresh.
+        let has_slowed = !problem.geometry().is_quadratic() && momentum.slowing.has_slowed(momentum.next.fun);
+        let must_restart = self.restart && (has_slowed || momentum.has_overshot(problem, &now.x));
         if momentum.next.x == now.x && momentum.z.primal == momentum.next_z.primal {
             momentum.size.note_standstill()?;
         }
         now.take_point(&mut momentum.next);
-        if must_restart { momentum.restart(problem, &now.x) } else { Ok(()) }
+        if must_restart { momentum.restart(problem, now) } else { Ok(()) }
     }
 
     resumable!();

@@ -30,6 +30,18 @@ impl Matrix<'_> {
         }
     }
 
+    /// ⟨row i, v⟩. The matrix must have row blocks.
+    pub(crate) fn row_dot(&self, i: usize, v: &[f64]) -> f64 {
+        let mut product = [0.0];
+        self.block_product(&(i..i + 1), v, &mut product);
+        product[0]
+    }
+
+    /// out += c · row i. The matrix must have row blocks.
+    pub(crate) fn add_row(&self, i: usize, c: f64, out: &mut [f64]) {
+        self.add_block_transposed(&(i..i + 1), &[c], out);
+    }
+
     /// Whether blocks of rows are cheap to read, as they are in all forms but CSC.
     pub(crate) fn has_row_blocks(&self) -> bool {
         !self.is_csc()

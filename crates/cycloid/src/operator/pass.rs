@@ -317,7 +317,7 @@ impl Matrix<'_> {
         Lines { values, stride, count, len, ahead: rows.len() * row_step }
     }
 
-    fn block_product(&self, rows: &Range<usize>, x: &[f64], z: &mut [f64]) {
+    pub(super) fn block_product(&self, rows: &Range<usize>, x: &[f64], z: &mut [f64]) {
         z.fill(0.0);
         match (&self.pattern, self.order) {
             (Some(pattern), _) => with_lines!(self, pattern, lines => lines.dots(rows.clone(), x, z)),
@@ -328,7 +328,7 @@ impl Matrix<'_> {
         }
     }
 
-    fn add_block_transposed(&self, rows: &Range<usize>, r: &[f64], out: &mut [f64]) {
+    pub(super) fn add_block_transposed(&self, rows: &Range<usize>, r: &[f64], out: &mut [f64]) {
         match (&self.pattern, self.order) {
             (Some(pattern), _) => with_lines!(self, pattern, lines => lines.spread(rows.clone(), r, out)),
             (None, Order::RowMajor) => {

@@ -10,6 +10,7 @@ use rand::RngExt;
 
 use super::Problem;
 use super::derivatives::magnitude;
+use crate::domain::Region;
 use crate::{Domain, Field, Halt};
 
 /// A difference is resolved if it is this many times the noise.
@@ -61,7 +62,8 @@ struct Stencil {
 }
 
 impl Differences {
-    pub(super) fn new(x0: &[f64], blocks: Vec<(Range<usize>, Domain)>) -> Self {
+    pub(super) fn new(x0: &[f64], region: &Region) -> Self {
+        let blocks = region.blocks().map(|(range, domain)| (range, domain.clone())).collect();
         let steps = vec![f64::EPSILON.cbrt(); x0.len()];
         Self { blocks, stage: Stage::Unfitted, steps, noise: 0.0, first_size: 0.0, is_blind: false, probe: x0.to_vec() }
     }
@@ -84,7 +86,8 @@ impl Differences {
             self.first_size = fun.abs();
         }
         self.probe.copy_from_slice(x);
-        self.is_blind = true;
+        let is_free = |block: usize| self.blocks[block].0.clone().any(|at| self.is_needed(block, at));
+        self.is_blind = (0..self.blocks.len()).any(is_free);
         for block in 0..self.blocks.len() {
             let range = self.blocks[block].0.clone();
             for at in range.clone() {

@@ -72,4 +72,14 @@ impl Problem<'_> {
     pub fn divergence(&mut self, y: &[f64], z: &Mirrored) -> Result<f64, Halt> {
         Ok(self.geometry.divergence(y, &z.primal, &z.dual)?)
     }
+
+    /// √⟨g, [∇²h(x)]⁻¹g⟩, with that vector left in `solved`. The Euclidean norm where h gives none.
+    pub(crate) fn dual_norm(&mut self, x: &[f64], g: &[f64], solved: &mut [f64]) -> Result<f64, Halt> {
+        match self.geometry.hessian_solve(x, g, solved) {
+            Ok(()) => {}
+            Err(MirrorError::User(error)) => return Err(error.into()),
+            Err(MirrorError::NoMinimiser) => solved.copy_from_slice(g),
+        }
+        Ok(crate::vector::dot(g, solved).abs().sqrt())
+    }
 }

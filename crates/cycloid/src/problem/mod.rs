@@ -76,7 +76,7 @@ impl<'a> Problem<'a> {
         let mut region = Region::new(geometry.domain(), x0.len());
         region.admit(&mut x0)?;
         Ok(Self {
-            differences: (!objective.has_gradient()).then(|| Box::new(Differences::new(&x0, region.blocks()))),
+            differences: (!objective.has_gradient()).then(|| Box::new(Differences::new(&x0, &region))),
             objective,
             geometry,
             region,

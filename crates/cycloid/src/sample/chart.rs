@@ -92,14 +92,14 @@ impl Chart {
         let mut chart = Self { maps: Vec::new(), simplices: Vec::new(), weight, l1 };
         for (range, block) in region.blocks() {
             chart.maps.extend((0..range.len()).map(|i| match block.bounds(i) {
-                _ if block == Domain::Simplex => Map::Weight,
+                _ if *block == Domain::Simplex => Map::Weight,
                 (f64::NEG_INFINITY, f64::INFINITY) => Map::Free,
                 (wall, f64::INFINITY) => Map::Half { wall, sign: 1.0 },
                 (f64::NEG_INFINITY, wall) => Map::Half { wall, sign: -1.0 },
                 (lower, upper) if lower == upper => Map::Fixed(lower),
                 (lower, upper) => Map::Between { lower, upper },
             }));
-            chart.simplices.extend((block == Domain::Simplex).then_some(range));
+            chart.simplices.extend((*block == Domain::Simplex).then_some(range));
         }
         for (group, &last) in redundant.iter().filter_map(|group| Some((group, group.last()?))) {
             let shift = x[last];

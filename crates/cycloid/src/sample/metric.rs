@@ -13,6 +13,8 @@ pub const MOST_DENSE: usize = 400;
 const MOST_CHANGE: f64 = 1e3;
 /// Added to both covariances after scaling, so that a direction in which neither varies is left alone.
 const RIDGE: f64 = 1e-7;
+/// A gradient whose variance is below this share of its square is constant.
+const LINEAR: f64 = 1e-13;
 
 /// Running sums of squared deviations (Welford, 1962): of each coordinate, and if dense of each pair.
 #[derive(Clone, Default)]
@@ -101,15 +103,19 @@ impl Metric {
     /// conditioned. Returns the typical standard deviation in the new z.
     pub fn learn(&mut self, positions: &Scatter, gradients: &Scatter, may_be_dense: bool) -> f64 {
         let (n, count) = (positions.squares.len(), positions.count as f64);
+        // Where W is linear, what varies in its gradient is rounding.
+        let real = |(&squares, mean): (&f64, &f64)| if squares > LINEAR * count * mean * mean { squares } else { 0.0 };
+        let variations: Vec<f64> = gradients.squares.iter().zip(&gradients.mean).map(real).collect();
         let scale = |(&position, &gradient): (&f64, &f64)| match position / gradient {
             _ if position == 0.0 || !position.is_finite() => 1.0,
             // Where W is linear its gradient says nothing of the width.
             ratio if ratio.is_infinite() => (position / count).sqrt().clamp(1.0 / MOST_CHANGE, MOST_CHANGE),
             ratio => ratio.powf(0.25).clamp(1.0 / MOST_CHANGE, MOST_CHANGE),
         };
-        let scales: Vec<f64> = positions.squares.iter().zip(&gradients.squares).map(scale).collect();
+        let scales: Vec<f64> = positions.squares.iter().zip(&variations).map(scale).collect();
         let covariance = positions.scaled_covariance(|i| 1.0 / scales[i]);
-        let has_enough = may_be_dense && !covariance.is_empty() && positions.count >= 2 * n + 4;
+        let has_enough =
+            may_be_dense && !variations.contains(&0.0) && !covariance.is_empty() && positions.count >= 2 * n + 4;
         let roots = has_enough.then(|| mean_roots(&covariance, &gradients.scaled_covariance(|i| scales[i]))).flatten();
         let (Self::Diagonal(entries) | Self::Dense(entries)) = self;
         entries.iter_mut().zip(scales.iter().cycle()).for_each(|(entry, scale)| *entry *= scale);

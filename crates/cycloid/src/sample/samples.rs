@@ -13,6 +13,9 @@ const LEAST_ESS: f64 = 100.0;
 const ADVISED_ESS: f64 = 400.0;
 /// Chains that disagree, after widening this many times during warm-up, are drifting off.
 const DRIFT: f64 = 1e4;
+const FAR: f64 = 1e12;
+/// Divergences up to this share of the draws are warned of, and more of them fail the run.
+const RARE: f64 = 2e-3;
 
 /// The draws of all chains, with what is needed to judge them.
 #[derive(Clone, Debug)]
@@ -108,8 +111,11 @@ impl Samples {
         let name = |i: usize| names.get(i).cloned().unwrap_or_else(|| format!("variable {i}"));
         let free: Vec<usize> = (0..n).filter(|&i| dynamics.chart.is_free(i)).collect();
         let is_extreme = |&i: &usize| samples.variable(i).iter().any(|&x| dynamics.chart.is_extreme(i, x));
-        let is_drifting =
-            |&i: &usize| samples.rhat(i) > MOST_RHAT && growth.get(i).is_some_and(|&growth| growth > DRIFT);
+        // Chains that have run far enough freeze, each where its moves are lost in rounding.
+        let is_frozen = |i: usize| samples.rhat(i) > DRIFT && samples.summary[i].mean.abs() > FAR;
+        let is_drifting = |&i: &usize| {
+            is_frozen(i) || (samples.rhat(i) > MOST_RHAT && growth.get(i).is_some_and(|&growth| growth > DRIFT))
+        };
         let improper = |i: usize, sign: &str| {
             format!(
                 "the target seems to be improper: {} {sign}. Check that exp(-f) has a finite integral, or add a prior",
@@ -120,10 +126,11 @@ impl Samples {
             free.iter().copied().find(is_extreme).map(|i| improper(i, "reaches the limits of floating point"));
         let drifting = || free.iter().copied().find(is_drifting).map(|i| improper(i, "drifts ever further"));
         let improper = extreme.or_else(drifting).filter(|_| scheme.is_adjusted);
-        samples
-            .warnings
-            .extend(improper.or_else(|| samples.unmixed(&free, name)).into_iter().chain(samples.divergences()));
-        samples.success = samples.warnings.is_empty() && !is_interrupted;
+        samples.warnings.extend(improper.or_else(|| samples.unmixed(&free, name)));
+        let diverged = samples.diverging.iter().filter(|&&has_diverged| has_diverged).count();
+        let is_rare = diverged as f64 <= RARE * samples.diverging.len() as f64;
+        samples.success = samples.warnings.is_empty() && is_rare && !is_interrupted;
+        samples.warnings.extend(samples.divergences(diverged));
         let ess = |i: usize| samples.summary[i].ess.min(samples.summary[i].ess_tail);
         let scarcest = free.iter().map(|&i| (i, ess(i))).min_by(|a, b| a.1.total_cmp(&b.1));
         if let Some((i, ess)) = scarcest.filter(|&(_, ess)| samples.success && ess < ADVISED_ESS) {
@@ -154,12 +161,11 @@ impl Samples {
         })
     }
 
-    fn divergences(&self) -> Option<String> {
-        let count = self.diverging.iter().filter(|&&has_diverged| has_diverged).count();
+    fn divergences(&self, count: usize) -> Option<String> {
         (count > 0).then(|| {
             format!(
                 "the integrator diverged for {count} of {} draws, so a narrow part of the target may be missed; take \
-                 shorter steps, as with auto:accept=0.95, or change the variables",
+                 shorter steps, as with auto:accept=0.995, or change the variables",
                 self.diverging.len()
             )
         })

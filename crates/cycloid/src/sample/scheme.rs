@@ -33,6 +33,8 @@ pub struct Scheme {
     pub metric: Learning,
     /// The mean acceptance probability at which the step is aimed.
     pub acceptance: f64,
+    /// Whether the warm-up may raise that aim, because the user did not set it.
+    pub may_slow_down: bool,
     /// Iterations for each draw that is kept.
     pub thin: usize,
 }
@@ -81,7 +83,17 @@ impl Scheme {
         let (acceptance, thin) = (spec.positive("accept")?.unwrap_or(usual), spec.integer("thin")?.unwrap_or(1));
         require!(acceptance < 1.0, "accept must lie between 0 and 1, not {acceptance}");
         require!(thin > 0, "thin must be at least 1");
-        Ok(Self { kind, step, friction: spec.positive("friction")?, is_adjusted, metric, acceptance, thin })
+        let may_slow_down = kind == Kind::Auto && spec.text("accept").is_none();
+        Ok(Self {
+            kind,
+            step,
+            friction: spec.positive("friction")?,
+            is_adjusted,
+            metric,
+            acceptance,
+            may_slow_down,
+            thin,
+        })
     }
 
     pub fn usual_warmup(&self, draws: usize) -> usize {

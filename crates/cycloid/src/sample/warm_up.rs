@@ -44,6 +44,9 @@ pub const DAMPING: f64 = 0.3;
 const DECORRELATION: f64 = 0.6;
 /// The most that a window may lengthen them.
 const MOST_STRETCH: f64 = 3.0;
+/// A window with a divergence cuts the aimed-for rejections to this share, until the acceptance is the highest.
+const REJECTION_CUT: f64 = 0.35;
+const HIGHEST_ACCEPTANCE: f64 = 0.99;
 /// Robbins and Monro's gain for the logarithm of the step falls with this power of the iteration.
 const GAIN_DECAY: f64 = 0.6;
 
@@ -77,6 +80,7 @@ pub struct Notes {
     /// The sum of the squared moves of each coordinate of z.
     jumps: Vec<f64>,
     accepted: usize,
+    diverged: usize,
 }
 
 impl Notes {
@@ -97,6 +101,7 @@ impl Notes {
             spread: Scatter::new(n, false),
             jumps: vec![0.0; n],
             accepted: 0,
+            diverged: 0,
         };
         chain.reframe(dynamics);
         if scheme.step.is_none() && window.lesson != Lesson::Step {
@@ -106,7 +111,7 @@ impl Notes {
         // The step that is kept is the mean over all but the first quarter of the window.
         let settled = window.length / 4;
         for k in 0..window.length {
-            let Move { accuracy, is_accepted, .. } = chain.advance(dynamics, oracle)?;
+            let Move { accuracy, is_accepted, has_diverged } = chain.advance(dynamics, oracle)?;
             if scheme.step.is_none() {
                 let gain = ((k + 2) as f64).powf(-GAIN_DECAY) / (4.0 * (1.0 - scheme.acceptance)).sqrt();
                 chain.step = (chain.step * (gain * (accuracy - scheme.acceptance)).exp()).min(dynamics.duration);
@@ -118,6 +123,7 @@ impl Notes {
             for ((jump, last), &z) in notes.jumps.iter_mut().zip(&mut last).zip(&chain.now.z) {
                 (*jump, *last) = (*jump + (z - *last).powi(2), z);
             }
+            notes.diverged += usize::from(has_diverged && k >= settled);
             notes.accepted += usize::from(is_accepted);
             tick();
         }
@@ -132,6 +138,10 @@ impl Notes {
 pub fn learn(dynamics: &mut Dynamics, window: &Window, notes: &[&Notes]) {
     let scheme = dynamics.scheme;
     let positions = Scatter::pooled(notes.iter().map(|notes| &notes.positions));
+    // Once the metric is good, a divergence shows a stiff corner that the mean acceptance hides.
+    if window.most_steps == MOST_STEPS && scheme.may_slow_down && notes.iter().any(|notes| notes.diverged > 0) {
+        dynamics.scheme.acceptance = (1.0 - REJECTION_CUT * (1.0 - scheme.acceptance)).min(HIGHEST_ACCEPTANCE);
+    }
     let duration = match window.lesson {
         Lesson::Step => return,
         Lesson::Metric if scheme.metric != Learning::Identity => {

@@ -11,6 +11,7 @@ use super::{Dynamics, State};
 use crate::flow::equation::{Equation, Phase, refusal};
 use crate::flow::integrator::Scheme;
 use crate::geometry::MirrorError;
+use crate::method::parts::slowing::Slowing;
 use crate::vector::{combine, dot, dot_difference, max_abs, norm};
 use crate::{Halt, Problem, UserError};
 
@@ -22,8 +23,6 @@ const DECAY: (f64, f64) = (0.9, 0.1);
 const GROWTH: f64 = 4.0;
 /// The first step moves x by about this share of its size.
 const FIRST_MOVE: f64 = 1e-3;
-/// The flow has slowed when the second half of its run has gained less than this share of what the first half did.
-const SLOWED: f64 = 0.1;
 /// The rise in f, in units in the last place, that rounding explains.
 const ROUNDING: f64 = 8.0;
 
@@ -33,11 +32,7 @@ pub(super) struct Pacing {
     curvature: f64,
     is_confirmed: bool,
     step: f64,
-    /// The steps since the last restart, f at that restart, and f when that count was last a power of two.
-    age: usize,
-    values: (f64, f64),
-    /// No restart for slowness comes before this age, which then doubles.
-    patience: usize,
+    slowing: Slowing,
     change: Vec<f64>,
     solved: Vec<f64>,
 }
@@ -51,16 +46,14 @@ impl Pacing {
             curvature: if curvature.is_normal() { curvature } else { 1.0 },
             is_confirmed: false,
             step: 1.0,
-            age: 0,
-            values: (phase.fun, phase.fun),
-            patience: 8,
+            slowing: Slowing::from(phase.fun),
             change: vec![0.0; n],
             solved: vec![0.0; n],
         })
     }
 
     pub fn restart(&mut self, fun: f64) {
-        (self.age, self.values) = (0, (fun, fun));
+        self.slowing = Slowing::from(fun);
     }
 
     /// The length of the step from t, by the secant method on logarithms, in which the load is nearly linear.
@@ -98,17 +91,6 @@ impl Pacing {
         self.curvature = seen.max(least).min(GROWTH * self.curvature).max(f64::MIN_POSITIVE);
         Ok(())
     }
-
-    /// Whether the flow is only trailing off, as it does towards a face of the domain without ever turning uphill.
-    fn has_slowed(&mut self, fun: f64) -> bool {
-        self.age += 1;
-        if !self.age.is_power_of_two() {
-            return false;
-        }
-        let (start, half) = self.values;
-        self.values.1 = fun;
-        self.age >= self.patience && half - fun < SLOWED * (start - half)
-    }
 }
 
 /// Takes one step that does not raise f. True if a restart would now do better.
@@ -117,7 +99,7 @@ pub(super) fn step(method: &Dynamics, problem: &mut Problem, state: &mut State) 
     loop {
         let step = pacing.length(&equation, phase.t)?;
         let to = phase.t + step;
-        if to == phase.t && pacing.age == 0 || !pacing.curvature.is_finite() {
+        if to == phase.t && pacing.slowing.age == 0 || !pacing.curvature.is_finite() {
             return Err(Halt::stalled("no step lowers the objective"));
         }
         // Just after a singular time only the leapfrog is sound.
@@ -126,9 +108,9 @@ pub(super) fn step(method: &Dynamics, problem: &mut Problem, state: &mut State) 
         let is_taken = to > phase.t && refusal(scheme.advance(&equation, problem, phase, stages, to))?.is_none();
         if is_taken && phase.fun <= before.fun + ROUNDING * f64::EPSILON * before.fun.abs() {
             pacing.measure(problem, before, phase)?;
-            return Ok(pacing.has_slowed(phase.fun));
+            return Ok(pacing.slowing.has_slowed(phase.fun));
         }
-        if pacing.age == 0 {
+        if pacing.slowing.age == 0 {
             (pacing.curvature, pacing.is_confirmed) = (GROWTH * pacing.curvature, true);
         } else if is_taken {
             pacing.measure(problem, before, phase)?;

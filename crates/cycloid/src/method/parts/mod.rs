@@ -5,5 +5,6 @@ pub mod line_search;
 pub mod memory;
 pub mod regularised;
 pub mod saddle;
+pub mod slowing;
 pub mod step_size;
 pub mod subspace;

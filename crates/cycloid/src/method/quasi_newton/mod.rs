@@ -194,8 +194,8 @@ impl Method for QuasiNewton {
     }
 }
 
-/// Whether a few quasi-Newton steps from `from` lower the objective by more than the accuracy asked for.
-pub(crate) fn probe_gains(problem: &mut Problem, from: &Iterate) -> Result<bool, Halt> {
+/// Where a few quasi-Newton steps from `from` end; `None` if they gain more than the accuracy asked for.
+pub(crate) fn probe(problem: &mut Problem, from: &Iterate) -> Result<Option<Iterate>, Halt> {
     let steps = PROBE_STEPS.min(2 * problem.dimension() + 2);
     let (mut descent, mut now) = (Descent::new(problem, steps.min(pairs_for(problem.dimension()))), from.clone());
     for _ in 0..steps {
@@ -204,9 +204,9 @@ pub(crate) fn probe_gains(problem: &mut Problem, from: &Iterate) -> Result<bool,
             break;
         }
         if from.fun - now.fun > problem.accuracy {
-            return Ok(true);
+            return Ok(None);
         }
         descent.learn(&now);
     }
-    Ok(false)
+    Ok(Some(now))
 }

@@ -1,14 +1,15 @@
 //! Schemes for f(x) = loss(Ax).
 
 mod coordinates;
+mod katyusha;
 mod newton;
 mod restricted;
 mod working_set;
 
 use super::parts::line_search::ROUNDING;
 use super::{AnyMethod, erased};
-use crate::objective::composite::{Composite, Shape};
-use crate::{Halt, Iterate, Problem};
+use crate::objective::composite::{Composite, Data, Shape};
+use crate::{Halt, Iterate, Problem, Threads};
 
 /// A metric that costs this many passes over the data is built at once.
 const AFFORDABLE: f64 = 12.0;
@@ -26,6 +27,16 @@ pub(super) fn choose(problem: &mut Problem) -> Option<AnyMethod<'static>> {
     } else {
         is_local.then(|| erased(working_set::WorkingSet))
     }
+}
+
+/// Variance reduction over the rows, if they are at hand and the user has named no geometry.
+pub(super) fn over_rows(problem: &mut Problem, step: Option<f64>) -> Option<AnyMethod<'static>> {
+    let is_offered = !problem.geometry_is_chosen() && problem.objective().composite()?.local().is_some();
+    is_offered.then(|| erased(katyusha::Katyusha { step }))
+}
+
+fn local<'p>(problem: &'p mut Problem) -> (&'p Data<'p>, &'p Threads) {
+    composite(problem).local().expect("this scheme is chosen for local rows alone")
 }
 
 fn composite<'p>(problem: &'p mut Problem) -> &'p mut dyn Composite {

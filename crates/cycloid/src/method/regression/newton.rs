@@ -15,6 +15,9 @@ const PAIRS: usize = 10;
 const MOST_DRIFT: f64 = 0.25;
 const LONGEST_USE: f64 = 8.0;
 const MOST_HALVINGS: i32 = 60;
+/// The most steps after success, which end once they would gain less than this share of f.
+const MOST_POLISH: usize = 8;
+const NEGLIGIBLE: f64 = 1e-22;
 
 pub(super) struct Newton {
     /// Without an l1 term or signs. With them, each step solves a quadratic programme.
@@ -89,6 +92,29 @@ impl Newton {
         state.slope = dot(&now.grad, direction) + corners.map(|((l1, &x), &d)| l1 * growth(x, d)).sum::<f64>();
         now.outlook = Outlook::Expects(0.5 * state.slope.abs());
         Ok(())
+    }
+
+    /// Moves to the trial point, learns from the move, and plans the next.
+    fn advance(
+        &self,
+        problem: &mut Problem,
+        state: &mut State,
+        now: &mut Iterate,
+        may_rebuild: bool,
+    ) -> Result<(), Halt> {
+        combine(&mut state.s, &state.trial.x, &now.x, |new, old| new - old);
+        combine(&mut state.y, &state.trial.grad, &now.grad, |new, old| new - old);
+        now.take_point(&mut state.trial);
+        let curvature = dot(&state.s, &state.y);
+        if may_rebuild && self.is_stale(state, &now.x) {
+            self.rebuild(problem, state, &now.x)?;
+        } else if !self.is_smooth {
+            state.metric.learn(&state.s, &state.y);
+        }
+        if self.is_smooth && curvature.is_normal() && curvature > 0.0 && (state.age > 0.0 || !state.memory.is_empty()) {
+            state.memory.push(&mut state.s, &mut state.y, curvature);
+        }
+        self.plan(problem, state, now)
     }
 
     /// Leaves the accepted point in `trial`.
@@ -174,19 +200,35 @@ impl Method for Newton {
             self.rebuild(problem, state, &now.x)?;
             self.plan(problem, state, now)?;
         }
-        combine(&mut state.s, &state.trial.x, &now.x, |new, old| new - old);
-        combine(&mut state.y, &state.trial.grad, &now.grad, |new, old| new - old);
-        now.take_point(&mut state.trial);
-        let curvature = dot(&state.s, &state.y);
-        if self.is_stale(state, &now.x) {
-            self.rebuild(problem, state, &now.x)?;
-        } else if !self.is_smooth {
-            state.metric.learn(&state.s, &state.y);
+        self.advance(problem, state, now, true)
+    }
+
+    /// The gap bounds only the square of the error in x. So the exact Newton step is taken if the certificate has paid
+    /// for it, and if the gap was asked for to rounding, the steps go on while they still gain digits.
+    fn confirm(&self, problem: &mut Problem, state: &mut State, now: &mut Iterate) -> Result<bool, Halt> {
+        let mut steps = if problem.accuracy <= 10.0 * ROUNDING * now.fun.abs() { MOST_POLISH } else { 0 };
+        if let Some(exact) = composite(problem).exact_at(&now.x).filter(|_| self.is_smooth) {
+            combine(&mut state.direction, &now.grad, &now.grad, |g, _| -g);
+            exact.solve(&mut state.direction);
+            (state.slope, steps) = (dot(&now.grad, &state.direction), steps.max(1));
         }
-        if self.is_smooth && curvature.is_normal() && curvature > 0.0 && (state.age > 0.0 || !state.memory.is_empty()) {
-            state.memory.push(&mut state.s, &mut state.y, curvature);
+        for _ in 0..steps {
+            let slope = state.slope;
+            if -slope <= NEGLIGIBLE * now.fun.abs() {
+                break;
+            }
+            combine(&mut state.trial.x, &now.x, &state.direction, |x, d| x + d);
+            match state.trial.differentiate(problem) {
+                Ok(()) if state.trial.fun <= now.fun + 4.0 * f64::EPSILON * now.fun.abs() => {}
+                Err(Halt::Failed(error)) => return Err(error.into()),
+                _ => break,
+            }
+            self.advance(problem, state, now, false)?;
+            if state.slope < slope {
+                break;
+            }
         }
-        self.plan(problem, state, now)
+        Ok(true)
     }
 
     fn describe(&self, state: &State) -> Option<String> {

@@ -5,14 +5,14 @@
 
 use std::sync::Arc;
 
-use super::composite;
 use super::coordinates::{Descent, Model};
+use super::local;
 use super::working_set::{NEAR, violation};
 use crate::method::parts::line_search::ROUNDING;
 use crate::objective::composite::{Composite, Costs, Data, Evaluator, Penalty, Profile, Rows, Shape};
 use crate::operator::{Columns, MOST_BLOCK_ROWS, blocks, scaled};
 use crate::vector::{add_scaled, combine, dot, sum};
-use crate::{Halt, Problem, Threads};
+use crate::{Halt, Problem};
 
 const MOST_NEWTON_STEPS: usize = 30;
 const MOST_HALVINGS: i32 = 50;
@@ -35,10 +35,6 @@ pub(super) struct Restricted {
     descent: Descent,
     /// The passes over the chosen columns that coordinate descent has needed for a tenth of the violation.
     passes_per_digit: f64,
-}
-
-fn local<'p>(problem: &'p mut Problem) -> (&'p Data<'p>, &'p Threads) {
-    composite(problem).local().expect("a working set is chosen for local rows alone")
 }
 
 impl Restricted {

@@ -1,6 +1,7 @@
 //! Linear, logistic, softmax and Poisson regression.
 
 mod coefficients;
+mod geometry;
 mod inference;
 mod partition;
 mod path;
@@ -19,7 +20,7 @@ use crate::error::require;
 use crate::objective::composite::{Data, Evaluator, Profile, Reduce, Rows, Summary};
 pub use crate::objective::composite::{Loss, Penalty};
 use crate::operator::Matrix;
-use crate::{Domain, Error, Model, Objective, Threads};
+use crate::{Domain, Error, Geometry, Model, Objective, Threads};
 
 /// Minimises Σ sᵢ loss(aᵢ·w + b + offsetᵢ, yᵢ) / Σ sᵢ + l1·‖w‖₁ + (l2/2)·‖w‖², with the features aᵢ as they are given.
 ///
@@ -224,6 +225,10 @@ impl Model for Regression<'_> {
 
     fn l1(&self) -> Vec<f64> {
         if self.penalty.l1 > 0.0 { self.for_each_variable(self.penalty.l1, 0.0) } else { Vec::new() }
+    }
+
+    fn fitted_geometry(&self, threads: &Threads) -> Result<Option<Box<dyn Geometry + '_>>, Error> {
+        Ok(Some(self.geometry(threads)?))
     }
 
     fn total_weight(&self) -> f64 {

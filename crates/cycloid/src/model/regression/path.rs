@@ -39,11 +39,7 @@ impl Regression<'_> {
         require!(count >= 2, "a path needs at least 2 penalties, not {count}");
         let profile = &*self.profile;
         let (first, span) = if self.penalty.l1 == 0.0 && self.penalty.l2 > 0.0 {
-            let bend = match profile.loss {
-                Loss::Linear => 1.0,
-                Loss::Poisson => profile.summary.target[0],
-                _ => 0.25,
-            };
+            let bend = profile.usual_curvature();
             let spreads = || profile.spread.iter().copied().filter(|&spread| spread > 0.0);
             let (greatest, least) = (spreads().fold(0.0, f64::max), spreads().fold(f64::INFINITY, f64::min));
             let l2 = RIDGE_SPAN.0 * bend * greatest;

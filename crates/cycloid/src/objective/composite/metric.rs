@@ -138,6 +138,24 @@ impl Metric {
         &self.entries
     }
 
+    /// The whole matrix of a metric of blocks in the variables x, with enough of a ridge to be positive definite.
+    pub fn unshifted(&self) -> Vec<f64> {
+        const RIDGE: f64 = 1e-8;
+        let (size, n, last) = (self.profile.block_size(), self.origin.len(), self.profile.columns);
+        let (places, mut whole): (Vec<_>, _) = (self.profile.places().collect(), vec![0.0; n * n]);
+        let shift = |j: usize| self.profile.shift.get(j).copied().unwrap_or(0.0);
+        for (block, places) in self.entries.chunks_exact(size * size).zip(places.chunks_exact(size)) {
+            let h = |a: usize, b: usize| block[a * size + b] * if a == b { 1.0 + RIDGE } else { 1.0 };
+            for (a, b) in (0..size).flat_map(|a| (0..size).map(move |b| (a, b))) {
+                if let (Some(i), Some(j)) = (places[a], places[b]) {
+                    whole[i * n + j] =
+                        h(a, b) + shift(a) * h(last, b) + shift(b) * (h(a, last) + shift(a) * h(last, last));
+                }
+            }
+        }
+        whole
+    }
+
     /// v ← H⁻¹v.
     pub fn solve(&mut self, v: &mut [f64]) {
         let order = self.order();

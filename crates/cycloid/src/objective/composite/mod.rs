@@ -45,6 +45,9 @@ pub trait Composite {
 
     /// A lower bound from the exact Newton step, which is far tighter than the usual one if the penalty is weak.
     fn newton_bound(&mut self, x: &[f64], fun: f64, grad: &[f64]) -> Result<Option<Bound>, UserError>;
+
+    /// The Hessian of the last such bound, if it was taken at x.
+    fn exact_at(&mut self, x: &[f64]) -> Option<&mut Metric>;
 }
 
 /// The smooth part of a regression.
@@ -172,5 +175,9 @@ impl Composite for Evaluator<'_> {
 
     fn newton_bound(&mut self, x: &[f64], fun: f64, grad: &[f64]) -> Result<Option<Bound>, UserError> {
         if self.costs.fits(Shape::Coupled) { self.bound_from_step(x, fun, grad) } else { Ok(None) }
+    }
+
+    fn exact_at(&mut self, x: &[f64]) -> Option<&mut Metric> {
+        self.exact.as_mut().filter(|exact| exact.origin == x)
     }
 }

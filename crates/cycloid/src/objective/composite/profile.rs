@@ -233,6 +233,15 @@ impl Profile {
         self.outputs * (self.columns + usize::from(self.intercept))
     }
 
+    /// The size of ℓ″ at the start.
+    pub fn usual_curvature(&self) -> f64 {
+        match self.loss {
+            Loss::Linear => 1.0,
+            Loss::Poisson if self.summary.target[0] > 0.0 => self.summary.target[0],
+            _ => 0.25,
+        }
+    }
+
     /// The root mean square of a column.
     pub fn size(&self, column: usize) -> f64 {
         (self.spread[column] + self.centre[column] * self.centre[column]).sqrt()

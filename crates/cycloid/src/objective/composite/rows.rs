@@ -30,17 +30,22 @@ pub struct Rows<'a> {
     by_rows: Option<Matrix<'static>>,
 }
 
+impl Loss {
+    pub(crate) fn differentiate(self, observed: Observed, z: &mut [f64], curvature: &mut [f64]) -> [f64; 2] {
+        match self {
+            Self::Linear => loss::pointwise::<loss::Square>(observed, z, curvature),
+            Self::Logistic => loss::pointwise::<loss::Logistic>(observed, z, curvature),
+            Self::Poisson => loss::pointwise::<loss::Poisson>(observed, z, curvature),
+            Self::Softmax => loss::softmax(observed, z, curvature),
+        }
+    }
+}
+
 impl Data<'_> {
     /// Replaces the margins of some rows by s·ℓ′, and writes their curvature. Returns Σ s·ℓ and Σ s·ℓ′².
     pub fn differentiate(&self, rows: Range<usize>, z: &mut [f64], curvature: &mut [f64]) -> [f64; 2] {
         self.offset.iter().for_each(|offset| add_scaled(z, 1.0, &offset[scaled(&rows, self.outputs)]));
-        let observed = Observed { s: self.weights().block(&rows), y: &self.target[rows] };
-        match self.loss {
-            Loss::Linear => loss::pointwise::<loss::Square>(observed, z, curvature),
-            Loss::Logistic => loss::pointwise::<loss::Logistic>(observed, z, curvature),
-            Loss::Poisson => loss::pointwise::<loss::Poisson>(observed, z, curvature),
-            Loss::Softmax => loss::softmax(observed, z, curvature),
-        }
+        self.loss.differentiate(Observed { s: self.weights().block(&rows), y: &self.target[rows] }, z, curvature)
     }
 
     /// The size of entry (k, l) of row i's weighted Hessian, which is negative if k ≠ l.
