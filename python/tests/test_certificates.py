@@ -114,7 +114,7 @@ def photon_counts(rng, operator):
     return gain * counts, gain * background
 
 
-def poisson(model, operator, counts, background, spread=1):
+def poisson(model, operator, counts, background, precision=1e-14):
     operator, counts = operator[~np.isnan(counts)], counts[~np.isnan(counts)]
     sums = operator.sum(axis=0)
 
@@ -125,7 +125,7 @@ def poisson(model, operator, counts, background, spread=1):
         steepest = max(0, (-slopes[sums > 0] / sums[sums > 0]).max())
         return (means - counts + xlogy(counts, ratios)).sum(), slopes @ x.ravel() + counts.sum() * steepest
 
-    return Case(model, assess, 1e-14 * spread * (counts.sum() + background * len(counts)))
+    return Case(model, assess, precision * (counts.sum() + background * len(counts)))
 
 
 def poisson_inverse(rng):
@@ -148,8 +148,8 @@ def deconvolution(rng):
     )
     counts, background = photon_counts(rng, operator)
     model = models.Deconvolution(counts.reshape(shape), psf, background=background, boundary=boundary)
-    # A Fourier transform spreads the rounding of the brightest pixel over all of them.
-    return poisson(model, operator, counts, background, spread=len(counts))
+    # Under the rounding of the Fourier transform, each mean is held above 1e-12 of the mean count.
+    return poisson(model, operator, counts, background, precision=2e-12)
 
 
 def tomography(rng):

@@ -6,7 +6,7 @@ import pytest
 import scipy.sparse
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
-from regression_cases import KINDS, arguments
+from regression_cases import KINDS, arguments, simulated
 from scipy.optimize import OptimizeWarning
 from sklearn.linear_model import lasso_path
 
@@ -20,20 +20,6 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*constant")
 def wdbc(root):
     table = pd.read_csv(root / "examples" / "wdbc.csv")
     return table.drop(columns="diagnosis"), table.diagnosis
-
-
-def simulated(kind, rows=400, columns=5, seed=0):
-    """Correlated columns in units from 1e-3 to 1e3, away from zero."""
-    rng = np.random.default_rng(seed)
-    plain = rng.normal(size=(rows, columns)) + rng.normal(size=(rows, 1))
-    z = plain @ rng.normal(size=(columns, 3)) / columns
-    y = {
-        "linear": z[:, 0] + rng.normal(size=rows),
-        "logistic": 1.0 * (z[:, 0] > rng.logistic(size=rows)),
-        "poisson": rng.poisson(np.exp(z[:, 0])),
-        "softmax": np.argmax(z + rng.gumbel(size=z.shape), axis=1),
-    }[kind]
-    return (plain + 3) * np.geomspace(1e-3, 1e3, columns), y
 
 
 def test_the_shared_optima_are_reached_in_few_passes(shared, reference):
@@ -170,7 +156,8 @@ def test_a_path_of_ones_own_and_bad_paths(wdbc):
 @pytest.mark.parametrize("method", ["gradient", "nesterov", "stochastic"])
 @pytest.mark.parametrize("kind", KINDS)
 def test_named_methods_need_no_scaling(kind, method, terms):
-    X, y = simulated(kind)
+    # Only the penalty shares out a softmax coefficient among the classes, and in larger units it is too faint to do so.
+    X, y = simulated(kind, widest=10 if kind == "softmax" and "l1" in terms else 1e3)
     best = cycloid.solve(KINDS[kind](X, y, **terms), tol=1e-13)
     for stored in (np.asfortranarray(X), scipy.sparse.csc_array(X)):
         result = cycloid.solve(KINDS[kind](stored, y, **terms), method=method)

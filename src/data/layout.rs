@@ -132,13 +132,16 @@ fn steadiest_delimiter(sample: &[u8]) -> u8 {
         let is_steady = |record: &&Record| {
             record.fields.len() > 1 && record.fields.len().abs_diff(width) <= 1 && !record.fields.iter().any(is_torn)
         };
-        if separates { records.iter().filter(is_steady).count() } else { 0 }
+        // In a tie, a mark that a space follows between words is punctuation.
+        let is_plain = |record: &&Record| !record.is_spaced || record.has_number();
+        let steady = records.iter().filter(is_steady).filter(|_| separates);
+        (steady.clone().count(), steady.filter(is_plain).count())
     };
     // Of equal maxima the last is returned.
     let best = DELIMITERS.iter().rev().map(|delimiter| (steadiness(delimiter), *delimiter)).max_by_key(|best| best.0);
     match best {
-        Some((1.., delimiter)) => delimiter,
-        _ if steadiness(&b' ') > 0 => b' ',
+        Some(((1.., _), delimiter)) => delimiter,
+        _ if steadiness(&b' ').0 > 0 => b' ',
         _ => b',',
     }
 }

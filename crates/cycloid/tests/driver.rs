@@ -225,14 +225,6 @@ fn a_resumed_run_equals_an_unbroken_one() {
 }
 
 #[test]
-fn zz_make() {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored/checkpoint-v1");
-    if !path.exists() {
-        checkpointed(from_fn(rosenbrock), "gradient:step=0.001", 15, Some(&path)).unwrap();
-    }
-}
-
-#[test]
 fn a_checkpoint_of_version_1_resumes_and_no_unfit_file_is_touched() {
     let stored = std::fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored/checkpoint-v1")).unwrap();
     let path = scratch("stored");

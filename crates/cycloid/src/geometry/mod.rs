@@ -85,9 +85,10 @@ pub trait Geometry {
             return Ok(divergence);
         }
         // So close together, D(y, x) and D(x, y) agree, and their sum needs no values.
-        let mut change = vec![0.0; y.len()];
+        let (mut change, mut slope) = (vec![0.0; y.len()], vec![0.0; y.len()]);
         self.to_dual(y, &mut change)?;
-        change.iter_mut().zip(dual).for_each(|(change, dual)| *change -= dual);
+        self.to_dual(x, &mut slope)?;
+        change.iter_mut().zip(slope).for_each(|(change, slope)| *change -= slope);
         Ok(Some(0.5 * dot_difference(&change, y, x)).filter(|half| half.is_finite()).unwrap_or(divergence))
     }
 

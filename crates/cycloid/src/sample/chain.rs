@@ -21,6 +21,8 @@ const STEP_JITTER: f64 = 0.15;
 /// This share of the trajectories take steps down to `SHORTEST_STEP` times the usual, to get out of stiff corners.
 const CAUTIOUS_SHARE: f64 = 0.06;
 const SHORTEST_STEP: f64 = 0.05;
+/// The same share of single steps, which need many more tries to cross such a corner.
+const CAUTIOUS_SINGLES: f64 = 0.3;
 /// How fast the level of Metropolis's test drifts in the adjusted underdamped sampler.
 const LEVEL_DRIFT: f64 = 0.02;
 /// Chains start up to this far from the start in each coordinate, so that their agreement means something.
@@ -148,6 +150,8 @@ impl Chain {
             self.step *= if is_short { 2.0 } else { 0.5 };
             was_short = Some(is_short);
         }
+        // The last trial may have left any velocity at all.
+        self.refresh(f64::INFINITY);
         Ok(())
     }
 
@@ -161,7 +165,8 @@ impl Chain {
             // From a fresh v, a leapfrog step of h is the overdamped step of h²/2, with the same test.
             (Kind::Overdamped | Kind::Mirror, is_adjusted) => {
                 self.refresh(f64::INFINITY);
-                let error = self.leapfrog(dynamics, oracle, self.step)?;
+                let step = self.single_step(dynamics);
+                let error = self.leapfrog(dynamics, oracle, step)?;
                 if is_adjusted { self.metropolis(error) } else { self.unadjusted() }
             }
         };
@@ -169,6 +174,12 @@ impl Chain {
             swap(&mut self.now, &mut self.trial);
         }
         Ok(outcome)
+    }
+
+    /// The step of a move that takes only one. A tuned step is now and then shortened, as a trajectory's is.
+    fn single_step(&mut self, dynamics: &Dynamics) -> f64 {
+        let is_cautious = dynamics.scheme.step.is_none() && self.rng.random_bool(CAUTIOUS_SINGLES);
+        self.step * if is_cautious { SHORTEST_STEP.powf(self.rng.random()) } else { 1.0 }
     }
 
     /// From a fresh v, steps O B A B, and one test of the energy that B A B lost or gained (Riou-Durand and Vogrinc, 2022).
@@ -195,7 +206,9 @@ impl Chain {
                 break;
             }
         }
-        Ok(self.metropolis(error))
+        // A single step that overshoots is an ordinary rejection; only a trajectory can be said to diverge.
+        let has_diverged = error > DIVERGENCE && self.trial.point.energy.is_finite();
+        Ok(Move { has_diverged, ..self.metropolis(error) })
     }
 
     /// O, then B A B with a test; a rejection reverses v. The test's level drifts instead of being redrawn, which
@@ -204,7 +217,8 @@ impl Chain {
         self.refresh(dynamics.friction * self.step);
         self.level = (self.level + LEVEL_DRIFT + 1.0).rem_euclid(2.0) - 1.0;
         self.last_v.copy_from_slice(&self.v);
-        let error = self.leapfrog(dynamics, oracle, self.step)?;
+        let step = self.single_step(dynamics);
+        let error = self.leapfrog(dynamics, oracle, step)?;
         let is_accepted = self.level.abs() < (-error).exp();
         if is_accepted {
             self.level *= error.exp();
@@ -212,7 +226,7 @@ impl Chain {
             swap(&mut self.v, &mut self.last_v);
             scale(&mut self.v, -1.0);
         }
-        Ok(self.tested(error, is_accepted))
+        Ok(Self::tested(error, is_accepted))
     }
 
     /// B A O A B (Leimkuhler and Matthews, 2013), whose x is exact on a Gaussian for any stable step.
@@ -247,12 +261,11 @@ impl Chain {
 
     fn metropolis(&mut self, error: f64) -> Move {
         let is_accepted = self.rng.random::<f64>() < (-error).exp();
-        self.tested(error, is_accepted)
+        Self::tested(error, is_accepted)
     }
 
-    fn tested(&self, error: f64, is_accepted: bool) -> Move {
-        let has_diverged = error > DIVERGENCE && self.trial.point.energy.is_finite();
-        Move { accuracy: (-error).exp().min(1.0), is_accepted, has_diverged }
+    fn tested(error: f64, is_accepted: bool) -> Move {
+        Move { accuracy: (-error).exp().min(1.0), is_accepted, has_diverged: false }
     }
 
     /// Any point at which the density is defined is taken.

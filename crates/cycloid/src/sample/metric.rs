@@ -14,7 +14,7 @@ const MOST_CHANGE: f64 = 1e3;
 /// Added to both covariances after scaling, so that a direction in which neither varies is left alone.
 const RIDGE: f64 = 1e-7;
 /// A gradient whose variance is below this share of its square is constant.
-const LINEAR: f64 = 1e-13;
+const LINEAR: f64 = 1e-18;
 
 /// Running sums of squared deviations (Welford, 1962): of each coordinate, and if dense of each pair.
 #[derive(Clone, Default)]
@@ -106,13 +106,16 @@ impl Metric {
         // Where W is linear, what varies in its gradient is rounding.
         let real = |(&squares, mean): (&f64, &f64)| if squares > LINEAR * count * mean * mean { squares } else { 0.0 };
         let variations: Vec<f64> = gradients.squares.iter().zip(&gradients.mean).map(real).collect();
-        let scale = |(&position, &gradient): (&f64, &f64)| match position / gradient {
+        let scale = |((&position, &gradient), &slope): ((&f64, &f64), &f64)| match position / gradient {
             _ if position == 0.0 || !position.is_finite() => 1.0,
-            // Where W is linear its gradient says nothing of the width.
-            ratio if ratio.is_infinite() => (position / count).sqrt().clamp(1.0 / MOST_CHANGE, MOST_CHANGE),
+            // Where W is linear the width is that of an exponential, and where it is flat, that of the draws.
+            ratio if ratio.is_infinite() => {
+                let width = if slope == 0.0 { (position / count).sqrt() } else { slope.abs().recip() };
+                width.clamp(1.0 / MOST_CHANGE, MOST_CHANGE)
+            }
             ratio => ratio.powf(0.25).clamp(1.0 / MOST_CHANGE, MOST_CHANGE),
         };
-        let scales: Vec<f64> = positions.squares.iter().zip(&variations).map(scale).collect();
+        let scales: Vec<f64> = positions.squares.iter().zip(&variations).zip(&gradients.mean).map(scale).collect();
         let covariance = positions.scaled_covariance(|i| 1.0 / scales[i]);
         let has_enough =
             may_be_dense && !variations.contains(&0.0) && !covariance.is_empty() && positions.count >= 2 * n + 4;

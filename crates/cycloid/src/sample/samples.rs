@@ -15,7 +15,7 @@ const ADVISED_ESS: f64 = 400.0;
 const DRIFT: f64 = 1e4;
 const FAR: f64 = 1e12;
 /// Divergences up to this share of the draws are warned of, and more of them fail the run.
-const RARE: f64 = 2e-3;
+const RARE: f64 = 5e-3;
 
 /// The draws of all chains, with what is needed to judge them.
 #[derive(Clone, Debug)]

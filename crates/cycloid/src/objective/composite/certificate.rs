@@ -68,7 +68,9 @@ impl Evaluator<'_> {
         let (mut metric, mut step) = (self.exact_metric(x)?, vec![0.0; x.len()]);
         let mut residual = grad.to_vec();
         let is_smooth = self.penalty.l1 == 0.0 && !self.profile.positive;
-        let (mut bound, mut is_settled) = (self.trivial_bound(x, fun), false);
+        // A perfect fit proves itself, but only for least squares does it also prove that the least value is attained.
+        let mut bound = (self.profile.loss == Loss::Linear).then(|| self.trivial_bound(x, fun));
+        let mut is_settled = false;
         // A second step removes what rounding and the ridge left of the first, if the columns are nearly collinear.
         for _ in 0..3 {
             if is_smooth {
@@ -90,7 +92,7 @@ impl Evaluator<'_> {
             let repair = Repair { slope, slack: 0.0, chi_squared: bend / self.profile.weight };
             is_settled = self.is_balanced(&repair.slope) && (!self.penalty.is_zero() || self.scaling(&repair) == 1.0);
             if is_settled {
-                bound = self.bound(x, fun, &repair);
+                bound = Some(self.bound(x, fun, &repair));
                 break;
             }
             residual.copy_from_slice(grad);
@@ -98,7 +100,7 @@ impl Evaluator<'_> {
             add_scaled(&mut residual, self.penalty.l2, &step[..self.profile.coefficients()]);
         }
         (self.exact, self.is_settled) = (Some(metric), Some(is_settled));
-        Ok(Some(bound))
+        Ok(bound)
     }
 
     /// The rounding of an entry of the gradient, for a column of unit size.

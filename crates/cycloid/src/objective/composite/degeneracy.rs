@@ -70,6 +70,11 @@ impl NullSpace {
 }
 
 impl Profile {
+    /// Without a penalty, softmax can make any coefficients positive by adding to those of all classes.
+    fn has_binding_signs(&self) -> bool {
+        self.positive && self.loss != Loss::Softmax
+    }
+
     /// The columns that vary and have one of these places in a metric.
     fn columns_at(&self, is_chosen: &[bool]) -> Vec<usize> {
         let is_named = |&j: &usize| is_chosen.iter().skip(j).step_by(self.block_size()).any(|&is| is);
@@ -139,7 +144,8 @@ impl Evaluator<'_> {
         let mut matrix = super::metric::assemble(&blocks, &profile);
         crate::vector::scale(&mut matrix, profile.weight / profile.summary.rows as f64);
         for (at, place) in profile.places().enumerate() {
-            let is_held = place.is_none_or(|i| profile.positive && i < profile.coefficients() && x[i] == 0.0);
+            let is_held =
+                place.is_none_or(|i| profile.has_binding_signs() && i < profile.coefficients() && x[i] == 0.0);
             matrix[at * (units.len() + 1)] += if is_held { units[at] * units[at] } else { 0.0 };
         }
         Ok(NullSpace::new(&matrix, units))
@@ -156,7 +162,7 @@ impl Evaluator<'_> {
         let (mut direction, mut shifted) = (x.to_vec(), scaled.clone());
         shifted.iter_mut().zip(&null.units).for_each(|(entry, unit)| *entry /= unit);
         self.profile.unshift_point(&shifted, &mut direction);
-        if self.profile.positive {
+        if self.profile.has_binding_signs() {
             direction[..self.profile.coefficients()].iter_mut().for_each(|w| *w = w.max(0.0));
         }
         if max_abs(&scaled) < PART || !self.recedes(&direction)? {
