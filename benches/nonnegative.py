@@ -9,7 +9,6 @@ is computed here from the weights that a solver returns.
 import subprocess
 import sys
 import tempfile
-import time
 import warnings
 from functools import partial
 
@@ -18,6 +17,7 @@ import nonnegative_peers as peers
 import numpy as np
 import scipy.sparse
 from threadpoolctl import threadpool_limits
+from timing import timed
 
 import cycloid
 from cycloid import models
@@ -36,16 +36,6 @@ cat(sprintf("%.17g", c(min(times), fit$x)))
 """
 # CVXPY takes minutes and gigabytes past this many entries.
 MOST_CONIC_ENTRIES = 2_000_000
-
-
-def timed(run):
-    """The least CPU time of the runs that fit in about a second, and the answer."""
-    times = []
-    while len(times) < 20 and sum(times) < 1:
-        start = time.process_time()
-        answer = run()
-        times.append(time.process_time() - start)
-    return min(times), answer
 
 
 def ours(model, *data):

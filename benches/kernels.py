@@ -1,0 +1,37 @@
+"""One value-and-gradient pass of logistic regression, beside the least that reading the data can cost."""
+
+import time
+
+import numpy as np
+from regression_cases import tall_table, targets, wide_table
+from sklearn._loss import HalfBinomialLoss
+from sklearn.linear_model._linear_loss import LinearModelLoss
+from threadpoolctl import threadpool_limits
+from timing import timed
+
+from cycloid import models
+
+
+def milliseconds(run):
+    return 1e3 * timed(run, time.perf_counter)[0]
+
+
+def row(name, X, z, plain):
+    y = 1.0 * targets("logistic", z, np.random.default_rng(0))
+    model, x, peer = models.Logistic(X, y), np.full(X.shape[1] + 1, 1e-3), LinearModelLoss(HalfBinomialLoss(), True)
+    one, two = (milliseconds(lambda threads=threads: model.value_and_grad(x, threads=threads)) for threads in (1, 2))
+    x_stored, y_stored = x.astype(X.dtype), y.astype(X.dtype)
+    floor, theirs = milliseconds(lambda: plain(X, x[:-1], y)), milliseconds(lambda: peer.loss_gradient(x_stored, X, y_stored))
+    print(f"| {name} | {one:.1f} | {one / two:.2f} | {floor:.1f} | {one / floor:.2f} | {theirs:.1f} | {theirs / one:.2f} |")
+
+
+if __name__ == "__main__":
+    print("| Data | cycloid, ms | Gain of 2 threads | Plain, ms | cycloid ÷ plain | scikit-learn, ms | ÷ cycloid |")
+    print("|---" * 7 + "|")
+    with threadpool_limits(1):
+        dense, z = tall_table()
+        for name, X in {"C order": dense, "Fortran order": np.asfortranarray(dense), "float32": np.float32(dense)}.items():
+            row(f"200,000 × 100, {name}", X, z, lambda X, *_: X.sum())
+        sparse, z = wide_table()
+        for name, X in {"CSR": sparse, "CSC": sparse.tocsc()}.items():
+            row(f"50,000 × 100,000, {name}", X, z, lambda X, w, r: (X @ w, X.T @ r))
