@@ -21,7 +21,7 @@ from sklearn.linear_model import LogisticRegression
 from timing import timed
 
 ACCURACY = 1e-8
-# A peer is given up once one run takes this many times our time, or longer than the best peer so far.
+# A peer is given up once one run takes this many times our time, or 30 s, or longer than the best peer so far.
 PATIENCE = 60
 
 
@@ -54,7 +54,7 @@ def race(case):
     """Prints a row, and returns how many times faster we are."""
     own, result = timed(case.solve)
     assert result.success, result.message
-    best, limit, winner = case.solve(tol=1e-13).fun, max(PATIENCE * own, 2), None
+    best, limit, winner = case.solve(tol=1e-13).fun, min(max(PATIENCE * own, 2), 30), None
     # skglm compiles on first use, which the forked processes then inherit.
     for _, run in peers.skglm_solvers(case._replace(X=case.X[:300, :20], y=case.y[:300])):
         run(1e-2)

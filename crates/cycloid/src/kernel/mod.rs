@@ -4,6 +4,7 @@
 
 pub mod dense;
 mod elementary;
+pub mod gram;
 pub mod loss;
 pub mod sparse;
 

@@ -1,10 +1,10 @@
 //! Chosen columns of a matrix, copied so that each can be read on its own.
 
 use super::{Matrix, Order, Pattern, widen, with_lines, with_values};
-use crate::kernel::sparse::Compressed;
+use crate::kernel::Real;
+use crate::kernel::sparse::{Compressed, Index};
 use crate::vector::{add_scaled, dot, sum_pairs};
 
-#[derive(Default)]
 pub struct Columns {
     values: Vec<f64>,
     /// The row of each value; empty if the columns are dense.
@@ -12,7 +12,59 @@ pub struct Columns {
     pointers: Vec<usize>,
 }
 
+impl Default for Columns {
+    fn default() -> Self {
+        Self { values: Vec::new(), rows: Vec::new(), pointers: vec![0] }
+    }
+}
+
 impl Columns {
+    /// Appends columns of a CSR matrix, by a counting sort of their entries.
+    fn gather<T: Real, I: Index>(&mut self, lines: Compressed<T, I>, chosen: &[usize], shift: &[f64]) {
+        let (mut is_chosen, mut next) = (vec![0_u8; shift.len()], vec![0; shift.len()]);
+        chosen.iter().for_each(|&j| is_chosen[j] = 1);
+        // Every entry is written and only a chosen one kept, which spares a branch that could not be predicted.
+        let (mut found, mut count) = (Vec::<[u32; 2]>::new(), 0);
+        for i in 0..lines.pointers.len() - 1 {
+            let indices = lines.line(i).0;
+            found.resize(found.len().max(count + indices.len()), [0; 2]);
+            for (at, j) in indices.iter().enumerate() {
+                found[count] = [i as u32, at as u32];
+                count += usize::from(is_chosen[j.at()]);
+            }
+        }
+        let entries = || found[..count].iter().map(|&[i, at]| (i, lines.pointers[i as usize] + at as usize));
+        entries().for_each(|(_, at)| next[lines.indices[at].at()] += 1);
+        let mut end = self.values.len();
+        for &j in chosen {
+            end += std::mem::replace(&mut next[j], end);
+            self.pointers.push(end);
+        }
+        self.values.resize(end, 0.0);
+        self.rows.resize(end, 0);
+        for (i, at) in entries() {
+            let j = lines.indices[at].at();
+            (self.rows[next[j]], self.values[next[j]]) = (i as i32, lines.values[at].into() - shift[j]);
+            next[j] += 1;
+        }
+    }
+
+    /// Keeps the columns at the places that are wanted.
+    pub fn retain(&mut self, is_wanted: impl Fn(usize) -> bool) {
+        let mut pointers = vec![0];
+        for (_, span) in self.pointers.windows(2).enumerate().filter(|&(place, _)| is_wanted(place)) {
+            let end = pointers[pointers.len() - 1];
+            self.values.copy_within(span[0]..span[1], end);
+            if !self.rows.is_empty() {
+                self.rows.copy_within(span[0]..span[1], end);
+            }
+            pointers.push(end + span[1] - span[0]);
+        }
+        self.values.truncate(pointers[pointers.len() - 1]);
+        self.rows.truncate(self.values.len());
+        self.pointers = pointers;
+    }
+
     /// The number of stored entries.
     pub fn entries(&self) -> usize {
         self.values.len()
@@ -64,51 +116,31 @@ impl Columns {
 }
 
 impl Matrix<'_> {
-    /// Copies these columns, with `shift[j]` taken from the stored entries of column j.
+    /// Appends these columns to a copy, with `shift[j]` taken from the stored entries of column j.
     pub(crate) fn copy_columns(&self, chosen: &[usize], shift: &[f64], copy: &mut Columns) {
         let Columns { values, rows, pointers } = copy;
-        values.clear();
-        rows.clear();
-        pointers.clear();
-        let Some(pattern) = &self.pattern else {
-            pointers.extend((0..=chosen.len()).map(|place| place * self.rows));
-            values.resize(chosen.len() * self.rows, 0.0);
-            let (row_step, column_step) =
-                if self.order == Order::RowMajor { (self.columns, 1) } else { (1, self.rows) };
-            // A few rows at a time, so that both the reads and the writes use whole cache lines.
-            return with_values!(&self.values, all => for block in super::blocks(0..self.rows, 32) {
-                for (column, &j) in values.chunks_exact_mut(self.rows).zip(chosen) {
-                    block.clone().for_each(|i| column[i] = widen(all[i * row_step + j * column_step]) - shift[j]);
-                }
-            });
-        };
-        if self.is_csc() {
-            pointers.push(0);
-            return with_lines!(self, pattern, lines => for &j in chosen {
+        let start = values.len();
+        match &self.pattern {
+            _ if chosen.is_empty() => {}
+            None => {
+                pointers.extend((1..=chosen.len()).map(|place| start + place * self.rows));
+                values.resize(start + chosen.len() * self.rows, 0.0);
+                let (row_step, column_step) =
+                    if self.order == Order::RowMajor { (self.columns, 1) } else { (1, self.rows) };
+                // A few rows at a time, so that both the reads and the writes use whole cache lines.
+                with_values!(&self.values, all => for block in super::blocks(0..self.rows, 32) {
+                    for (column, &j) in values[start..].chunks_exact_mut(self.rows).zip(chosen) {
+                        block.clone().for_each(|i| column[i] = widen(all[i * row_step + j * column_step]) - shift[j]);
+                    }
+                });
+            }
+            Some(pattern) if self.is_csc() => with_lines!(self, pattern, lines => for &j in chosen {
                 rows.extend(lines.entries(j).map(|(i, _)| i as i32));
                 values.extend(lines.entries(j).map(|(_, a)| a - shift[j]));
                 pointers.push(values.len());
-            });
+            }),
+            Some(pattern) => with_lines!(self, pattern, lines => copy.gather(lines, chosen, shift)),
         }
-        let mut places = vec![u32::MAX; self.columns];
-        chosen.iter().enumerate().for_each(|(place, &j)| places[j] = place as u32);
-        let mut found = Vec::new();
-        with_lines!(self, pattern, lines => for i in 0..self.rows {
-            let entries = lines.entries(i).filter(|&(j, _)| places[j] != u32::MAX);
-            found.extend(entries.map(|(j, a)| (places[j], i as i32, a - shift[j])));
-        });
-        // A counting sort, in which pointers[place + 1] moves from the start of its column to the end.
-        pointers.resize(chosen.len() + 2, 0);
-        found.iter().for_each(|entry| pointers[entry.0 as usize + 2] += 1);
-        (2..pointers.len()).for_each(|at| pointers[at] += pointers[at - 1]);
-        values.resize(found.len(), 0.0);
-        rows.resize(found.len(), 0);
-        for (place, i, a) in found {
-            let next = &mut pointers[place as usize + 1];
-            (rows[*next], values[*next]) = (i, a);
-            *next += 1;
-        }
-        pointers.pop();
     }
 
     /// A CSR copy of a CSC matrix.

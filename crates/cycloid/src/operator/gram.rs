@@ -4,8 +4,8 @@ use faer::linalg::matmul::triangular::{BlockStructure, matmul};
 use faer::{Accum, MatMut, MatRef, Par};
 
 use super::{Matrix, Order, widen, with_lines, with_values};
-use crate::Threads;
 use crate::vector::add_scaled;
+use crate::{Threads, kernel};
 
 /// The rows that are packed and multiplied at once.
 pub(super) const PACKED_ROWS: usize = 256;
@@ -52,6 +52,9 @@ impl Matrix<'_> {
 
     fn add_dense_gram(&self, rows: &[(usize, f64)], shift: &[f64], lower: &mut [f64]) {
         let (columns, size) = (self.columns, self.columns + 1);
+        if self.order == Order::RowMajor && kernel::gram::is_suited(columns) {
+            return with_values!(&self.values, values => kernel::gram::add_rows(values, rows, shift, lower));
+        }
         let (mut packed, mut roots) = (vec![0.0; size * PACKED_ROWS.min(rows.len())], [0.0; PACKED_ROWS]);
         for rows in rows.chunks(PACKED_ROWS) {
             let packed = &mut packed[..size * rows.len()];

@@ -59,9 +59,9 @@ fn simplify(problem: &mut Problem, now: &mut Iterate) -> Result<(), Halt> {
     Ok(())
 }
 
-/// Takes the bound from the exact Newton step, and says whether it has closed the gap.
-fn closes_gap(problem: &mut Problem, now: &Iterate) -> Result<bool, Halt> {
-    let bound = composite(problem).newton_bound(&now.x, now.fun, &now.grad)?;
+/// Takes the bound from the Newton step, and says whether it has closed the gap.
+fn closes_gap(problem: &mut Problem, now: &Iterate, is_sampled: bool) -> Result<bool, Halt> {
+    let bound = composite(problem).newton_bound((&now.x, now.fun, &now.grad), is_sampled)?;
     bound.into_iter().for_each(|bound| problem.raise_bound(bound));
     Ok(problem.bound.is_some_and(|bound| now.fun - bound.value <= problem.accuracy + bound.rounding))
 }
@@ -69,7 +69,7 @@ fn closes_gap(problem: &mut Problem, now: &Iterate) -> Result<bool, Halt> {
 /// Ends a scheme that can do no more, after a last attempt to prove that it need not.
 fn give_up(problem: &mut Problem, now: &Iterate) -> Result<(), Halt> {
     if !composite(problem).penalty().is_zero() {
-        closes_gap(problem, now)?;
+        closes_gap(problem, now, false)?;
     }
     Err(Halt::stalled("rounding hides any further decrease"))
 }

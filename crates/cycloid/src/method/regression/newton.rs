@@ -64,7 +64,7 @@ impl Newton {
         let cost = state.costs.metric(state.metric.shape);
         self.affordable_shape(state.costs, state.spent) > state.metric.shape
             || !state.is_quadratic
-                && state.age >= 0.3 * cost
+                && state.age >= cost * if state.metric.shape == Shape::Diagonal { 2.0 } else { 0.3 }
                 && (state.age >= LONGEST_USE + 3.0 * cost || state.metric.drift(x) > MOST_DRIFT)
     }
 
@@ -92,6 +92,23 @@ impl Newton {
         state.slope = dot(&now.grad, direction) + corners.map(|((l1, &x), &d)| l1 * growth(x, d)).sum::<f64>();
         now.outlook = Outlook::Expects(0.5 * state.slope.abs());
         Ok(())
+    }
+
+    /// If the driver's bound has failed on a point that is as good as optimal, a weak penalty is in its way. A tighter
+    /// one is then taken, once the steps since have cost as much.
+    fn proves_optimal(problem: &mut Problem, state: &mut State, now: &Iterate) -> Result<bool, Halt> {
+        let (costs, decrease) = (state.costs, state.slope.abs());
+        if 0.5 * decrease > problem.accuracy || composite(problem).penalty().is_zero() {
+            return Ok(false);
+        }
+        state.overdue += 1.0;
+        if state.overdue >= costs.newton_bound() {
+            state.overdue = -state.overdue;
+            return closes_gap(problem, now, false);
+        }
+        let share = costs.sample_share(Shape::Coupled);
+        let would_do = share < 1.0 && decrease <= 0.5 * share * problem.accuracy;
+        Ok(would_do && state.overdue + 1.0 >= costs.metric(Shape::Coupled) && closes_gap(problem, now, true)?)
     }
 
     /// Moves to the trial point, learns from the move, and plans the next.
@@ -179,15 +196,8 @@ impl Method for Newton {
     }
 
     fn step(&self, problem: &mut Problem, state: &mut State, now: &mut Iterate) -> Result<(), Halt> {
-        // The driver's bound has just failed on a point that is as good as optimal, so a weak penalty is in its way.
-        if 0.5 * state.slope.abs() <= problem.accuracy && !composite(problem).penalty().is_zero() {
-            state.overdue += 1.0;
-            if state.overdue >= state.costs.newton_bound() {
-                state.overdue = -state.overdue;
-                if closes_gap(problem, now)? {
-                    return Ok(());
-                }
-            }
+        if Self::proves_optimal(problem, state, now)? {
+            return Ok(());
         }
         if state.progress.has_ceased(now.fun, state.slope.abs()) {
             return give_up(problem, now);

@@ -63,13 +63,17 @@ impl Restricted {
         self.profile.outputs * self.chosen.len()
     }
 
-    /// Takes up the point x, which must be zero in the other columns.
-    pub fn load(&mut self, model: &dyn Composite, chosen: &[usize], x: &[f64]) {
+    /// Takes up the point x, which must be zero but in the chosen columns. They are in ascending order.
+    pub fn load(&mut self, data: &Data, chosen: &[usize], x: &[f64]) {
         let profile = &*self.profile;
-        if let Some((data, _)) = model.local().filter(|_| self.chosen != chosen || chosen.is_empty()) {
-            data.matrix.copy_columns(chosen, &profile.shift, &mut self.columns);
-            chosen.clone_into(&mut self.chosen);
-        }
+        let is_wanted = |j: &usize| chosen.binary_search(j).is_ok();
+        self.columns.retain(|place| is_wanted(&self.chosen[place]));
+        self.chosen.retain(is_wanted);
+        let mut kept = self.chosen.clone();
+        kept.sort_unstable();
+        self.chosen.extend(chosen.iter().filter(|j| kept.binary_search(j).is_err()));
+        data.matrix.copy_columns(&self.chosen[kept.len()..], &profile.shift, &mut self.columns);
+        let chosen = &self.chosen;
         let class = |k: usize| chosen.iter().map(move |&j| (x[k * profile.columns + j], profile.shift[j]));
         self.x.clear();
         self.x.extend((0..profile.outputs).flat_map(class).map(|(w, _)| w));

@@ -2,7 +2,7 @@
 //! is then solved on those alone.
 
 use super::restricted::Restricted;
-use super::{Progress, composite, give_up, simplify};
+use super::{Progress, composite, give_up, local, simplify};
 use crate::objective::composite::{Penalty, Profile};
 use crate::{Halt, Iterate, Method, Outlook, Problem};
 
@@ -96,7 +96,7 @@ impl Method for WorkingSet {
         }
         let enough = sufficient(penalty, problem.accuracy, now.fun - profile.summary.saturated, state.chosen.len());
         let goal = f64::max(ROUGH * outside, FINE * inside).max(enough.min(ROUGH * worst));
-        state.restricted.load(composite(problem), &state.chosen, &now.x);
+        state.restricted.load(local(problem).0, &state.chosen, &now.x);
         state.restricted.solve(problem, goal)?;
         state.restricted.store(&mut now.x);
         now.differentiate(problem)?;

@@ -8,7 +8,7 @@
 //!   Leibler is below χ²), at c = 0 it is the row's excess over a perfect fit, and it is convex in c.
 //! - Each coefficient's is r(w) + r*(−cv) + cvw, where r is the penalty and v = Aᵀ(s·(ℓ′ + ℓ″·u)).
 
-use super::{Evaluator, Loss, Penalty, Request};
+use super::{Evaluator, Loss, Penalty, Request, Sampling, Selection, Shape};
 use crate::UserError;
 use crate::linalg::Cholesky;
 use crate::objective::Bound;
@@ -63,10 +63,17 @@ impl Evaluator<'_> {
         Ok(Some(self.bound(x, fun, &repair)))
     }
 
-    /// The bound from the exact Newton step.
-    pub(super) fn bound_from_step(&mut self, x: &[f64], fun: f64, grad: &[f64]) -> Result<Option<Bound>, UserError> {
-        let (mut metric, mut step) = (self.exact_metric(x)?, vec![0.0; x.len()]);
-        let mut residual = grad.to_vec();
+    /// The bound from a Newton step that all the rows take, or a sample of them.
+    pub(super) fn bound_from_step(
+        &mut self,
+        (x, fun, grad): (&[f64], f64, &[f64]),
+        sampling: Option<Sampling>,
+    ) -> Result<Option<Bound>, UserError> {
+        let mut metric = match sampling.clone() {
+            Some(sampling) => self.build(x, Shape::Coupled, Selection::Sample(sampling), 0.0)?,
+            None => self.exact_metric(x)?,
+        };
+        let (mut step, mut residual) = (vec![0.0; x.len()], grad.to_vec());
         let is_smooth = self.penalty.l1 == 0.0 && !self.profile.positive;
         // A perfect fit proves itself, but only for least squares does it also prove that the least value is attained.
         let mut bound = (self.profile.loss == Loss::Linear).then(|| self.trivial_bound(x, fun));
@@ -82,7 +89,8 @@ impl Evaluator<'_> {
                 let _unpolled = metric.constrained_step((&point, &residual.clone()), &mut residual, &mut || Ok(()));
             }
             add_scaled(&mut step, 1.0, &residual);
-            let (product, [bend, far]) = self.ask(x, &Request::Product { direction: (&step).into() })?;
+            let (product, [bend, far]) =
+                self.ask(x, &Request::Product { direction: (&step).into(), sampling: sampling.clone() })?;
             self.work.nhev += 1;
             if (far > 0.0 && self.profile.loss != Loss::Linear) || !all_finite(&product) {
                 break;
@@ -99,7 +107,9 @@ impl Evaluator<'_> {
             add_scaled(&mut residual, 1.0, &product);
             add_scaled(&mut residual, self.penalty.l2, &step[..self.profile.coefficients()]);
         }
-        (self.exact, self.is_settled) = (Some(metric), Some(is_settled));
+        if sampling.is_none() {
+            (self.exact, self.is_settled) = (Some(metric), Some(is_settled));
+        }
         Ok(bound)
     }
 

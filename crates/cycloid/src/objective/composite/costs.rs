@@ -47,15 +47,15 @@ impl Costs {
         let (rows, classes) = (summary.rows as f64, outputs as f64);
         let (products, moments, gram) = if summary.is_sparse {
             let moments = 2.0 * INDEXED * entries;
-            (moments * outputs.div_ceil(4) as f64, moments, moments + 0.5 * INDEXED * pairs)
+            (moments * outputs.div_ceil(4) as f64, 1.5 * moments, moments + 0.5 * INDEXED * pairs)
         } else {
             let moments = DENSE_ENTRY * entries;
             (0.5 * moments * (1.0 + classes), moments, 2.0 * moments + 0.5 * BLOCKED * pairs)
         };
         let pass = products + MARGIN * (rows + size as f64) * classes + if is_local { 0.0 } else { ROUND };
         // With an exact Gram matrix, least squares takes one step; with a sampled one, about six.
-        let passes_lost = if profile.loss == Loss::Linear { 8.0 } else { 0.5 };
-        let share = ROWS_PER_COLUMN * size as f64 / rows;
+        let passes_lost = if profile.loss == Loss::Linear { 8.0 } else { 2.0 };
+        let share = ROWS_PER_COLUMN * size as f64 * classes.sqrt() / rows;
         let is_sampled = share < 0.25 && gram * classes > passes_lost * pass && is_local;
         Self { outputs, size, is_local, share: if is_sampled { share } else { 1.0 }, pass, moments, gram }
     }
@@ -72,9 +72,9 @@ impl Costs {
         if shape == Shape::Coupled { (1, self.outputs * self.size) } else { (self.outputs, self.size) }
     }
 
-    pub(super) fn sample_share(self, shape: Shape) -> f64 {
-        // Blocks from different samples would not add up to a positive matrix.
-        if shape == Shape::Diagonal || (shape == Shape::Coupled && self.outputs > 1) { 1.0 } else { self.share }
+    /// The share of the rows from which a metric is built.
+    pub fn sample_share(self, shape: Shape) -> f64 {
+        if shape == Shape::Diagonal { 1.0 } else { self.share }
     }
 
     /// The passes that building and factoring a metric is worth; infinite if it does not fit.

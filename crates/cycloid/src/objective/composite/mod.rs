@@ -8,6 +8,7 @@ mod metric;
 mod profile;
 mod request;
 mod rows;
+mod selection;
 
 use std::sync::Arc;
 
@@ -18,8 +19,8 @@ pub(crate) use degeneracy::NullSpace;
 pub(crate) use metric::Metric;
 pub use profile::Penalty;
 pub(crate) use profile::{Profile, Summary};
-use request::Selection;
 pub(crate) use request::{Reduce, Request, Shape};
+use request::{Sampling, Selection};
 pub(crate) use rows::Rows;
 
 use super::{Bound, Certificate, Curvature, Review, Verdict};
@@ -43,8 +44,9 @@ pub trait Composite {
     /// The Hessian at x, from a sample of the rows if that saves much.
     fn metric(&mut self, x: &[f64], shape: Shape) -> Result<Metric, UserError>;
 
-    /// A lower bound from the exact Newton step, which is far tighter than the usual one if the penalty is weak.
-    fn newton_bound(&mut self, x: &[f64], fun: f64, grad: &[f64]) -> Result<Option<Bound>, UserError>;
+    /// A lower bound from the Newton step, which is far tighter than the usual one if the penalty is weak. The step of
+    /// a sample proves one too, which is looser by the sample's share.
+    fn newton_bound(&mut self, at: (&[f64], f64, &[f64]), is_sampled: bool) -> Result<Option<Bound>, UserError>;
 
     /// The Hessian of the last such bound, if it was taken at x.
     fn exact_at(&mut self, x: &[f64]) -> Option<&mut Metric>;
@@ -85,6 +87,23 @@ impl<'a> Evaluator<'a> {
         Ok(Metric::new((profile, self.penalty), (shape, blocks), x, floor))
     }
 
+    /// How the rows are sampled for a metric, if they are.
+    fn sampling(&self, shape: Shape) -> Option<Sampling> {
+        let (share, profile) = (self.costs.sample_share(shape), &*self.profile);
+        let scale = profile.spread.iter().map(|&spread| if spread > 0.0 { spread.recip() } else { 0.0 });
+        (share < 1.0).then(|| Sampling { share, shift: profile.shift.clone(), scale: scale.collect() })
+    }
+
+    /// The diagonal if every row had the mean curvature, as it has without coefficients. This reads no features.
+    fn plain_diagonal(&mut self, x: &[f64]) -> Result<Metric, UserError> {
+        let ((intercepts, _), profile) = (self.ask(x, &Request::Intercepts)?, self.profile.clone());
+        let means = || profile.summary.mean.iter().zip(&profile.shift).map(|(mean, shift)| mean - shift);
+        let squares = || means().zip(&profile.summary.variance).map(|(mean, variance)| variance + mean * mean);
+        let class = |&bend: &f64| squares().chain([1.0]).chain(means()).map(move |entry| bend * entry);
+        let blocks = intercepts.iter().step_by(profile.outputs + 1).flat_map(class).collect();
+        Ok(Metric::new((profile, self.penalty), (Shape::Diagonal, blocks), x, 0.0))
+    }
+
     /// The whole Hessian, from all the rows.
     pub(crate) fn exact_metric(&mut self, x: &[f64]) -> Result<Metric, UserError> {
         match self.exact.take().filter(|exact| self.profile.loss == Loss::Linear || exact.origin == x) {
@@ -118,7 +137,11 @@ impl Objective for Evaluator<'_> {
     }
 
     fn lower_bound(&mut self, x: &[f64], fun: f64, grad: &[f64]) -> Result<Option<Bound>, UserError> {
-        if self.penalty.is_zero() { self.newton_bound(x, fun, grad) } else { self.intercept_bound(x, fun, grad) }
+        if self.penalty.is_zero() {
+            self.newton_bound((x, fun, grad), false)
+        } else {
+            self.intercept_bound(x, fun, grad)
+        }
     }
 
     fn review(&mut self, run: &Review) -> Result<Option<Verdict>, UserError> {
@@ -136,7 +159,7 @@ impl Objective for Evaluator<'_> {
 
 impl Curvature for Evaluator<'_> {
     fn product(&mut self, x: &[f64], v: &[f64], out: &mut [f64]) -> Result<bool, UserError> {
-        self.rows.reduce(x, &Request::Product { direction: v.into() }, out)?;
+        self.rows.reduce(x, &Request::Product { direction: v.into(), sampling: None }, out)?;
         scale(out, self.profile.weight.recip());
         add_scaled(out, self.penalty.l2, &v[..self.profile.coefficients()]);
         Ok(true)
@@ -161,10 +184,11 @@ impl Composite for Evaluator<'_> {
     }
 
     fn metric(&mut self, x: &[f64], shape: Shape) -> Result<Metric, UserError> {
-        let share = self.costs.sample_share(shape);
-        if share < 1.0 {
-            let scale = self.profile.spread.iter().map(|&spread| if spread > 0.0 { spread.recip() } else { 0.0 });
-            return self.build(x, shape, Selection::Sample { share, scale: scale.collect() }, SAMPLE_FLOOR);
+        if shape == Shape::Diagonal && x[..self.profile.coefficients()].iter().all(|&w| w == 0.0) {
+            return self.plain_diagonal(x);
+        }
+        if let Some(sampling) = self.sampling(shape) {
+            return self.build(x, shape, Selection::Sample(sampling), SAMPLE_FLOOR);
         }
         let metric = self.build(x, shape, Selection::All, 0.0)?;
         if self.profile.loss == Loss::Linear && shape == Shape::Coupled {
@@ -173,8 +197,9 @@ impl Composite for Evaluator<'_> {
         Ok(metric)
     }
 
-    fn newton_bound(&mut self, x: &[f64], fun: f64, grad: &[f64]) -> Result<Option<Bound>, UserError> {
-        if self.costs.fits(Shape::Coupled) { self.bound_from_step(x, fun, grad) } else { Ok(None) }
+    fn newton_bound(&mut self, at: (&[f64], f64, &[f64]), is_sampled: bool) -> Result<Option<Bound>, UserError> {
+        let sampling = self.sampling(Shape::Coupled).filter(|_| is_sampled);
+        if self.costs.fits(Shape::Coupled) { self.bound_from_step(at, sampling) } else { Ok(None) }
     }
 
     fn exact_at(&mut self, x: &[f64]) -> Option<&mut Metric> {

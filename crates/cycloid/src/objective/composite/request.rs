@@ -17,7 +17,7 @@ pub enum Request<'a> {
     /// The Hessian in the intercepts alone; Σ s·ℓ″² if there is one output.
     Intercepts,
     /// The product Hv; vᵀHv, and the number of margins that v moves by more than ½.
-    Product { direction: Cow<'a, [f64]> },
+    Product { direction: Cow<'a, [f64]>, sampling: Option<Sampling> },
     /// The numbers of rows whose loss rises, and falls, without end in the direction x.
     Recession,
 }
@@ -37,15 +37,20 @@ pub enum Shape {
 #[derive(Serialize, Deserialize)]
 pub enum Selection {
     All,
-    /// This share of them, drawn in proportion to ℓ″·(1 + Σ scaleⱼãⱼ²) and weighted so that the mean is right.
-    Sample {
-        share: f64,
-        scale: Vec<f64>,
-    },
+    Sample(Sampling),
     /// Those whose prediction is further than this from certainty, each with weight 1.
     Unsaturated {
         threshold: f64,
     },
+}
+
+/// This share of the rows, drawn in proportion to ℓ″·(1 + Σ scaleⱼ(aⱼ − shiftⱼ)²) and weighted so that sums are right
+/// in the mean. At one point it is always the same rows.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Sampling {
+    pub share: f64,
+    pub shift: Vec<f64>,
+    pub scale: Vec<f64>,
 }
 
 impl Shape {

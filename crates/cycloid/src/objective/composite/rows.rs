@@ -1,19 +1,15 @@
 //! The sums over rows that are in this process's memory.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
-use rand::rngs::Xoshiro256PlusPlus;
-use rand::{RngExt, SeedableRng};
-
-use super::request::{Reduce, Request, Selection, Shape};
+use super::request::{Reduce, Request, Sampling, Selection, Shape};
 use super::{Data, Loss};
 use crate::kernel::loss::{self, Observed};
 use crate::operator::{Matrix, Pass, Weights, scaled};
 use crate::vector::{add_scaled, dot, sum};
 use crate::{Threads, UserError};
 
-/// A smaller weight in a Gram matrix is dropped: its products would be subnormal, which is slow.
-const LEAST_WEIGHT: f64 = 1e-200;
 /// Along a direction of recession, a margin may move the wrong way by this much through rounding.
 const HARMLESS: f64 = 1e-7;
 
@@ -27,7 +23,7 @@ pub struct Rows<'a> {
     /// The squared lengths of the standardised rows, once a sample has needed them.
     norms: Vec<f64>,
     /// The rows of a CSC matrix, once a Gram matrix has needed them.
-    by_rows: Option<Matrix<'static>>,
+    copy: OnceLock<Matrix<'static>>,
 }
 
 impl Loss {
@@ -57,13 +53,33 @@ impl Data<'_> {
         let p = &curvature[i * self.outputs..];
         self.weights().of(i) * p[k] * if k == l { 1.0 - p[k] } else { p[l] }
     }
+
+    /// Replaces a move u of row i's margins by the change Hu of its slopes. Returns uᵀHu, and how many moved far.
+    #[inline(always)]
+    fn respond(&self, i: usize, curvature: &[f64], u: &mut [f64]) -> [f64; 2] {
+        let is_softmax = self.loss == Loss::Softmax;
+        let (mean, s) = if is_softmax { (dot(&curvature[..u.len()], u), self.weights().of(i)) } else { (0.0, 1.0) };
+        let (mut bend, mut far) = (0.0, 0.0);
+        for (u, &h) in u.iter_mut().zip(curvature) {
+            let moved = *u - mean;
+            far += f64::from(h > 0.0 && moved.abs() > 0.5);
+            *u = s * h * moved;
+            bend += *u * moved;
+        }
+        [bend, far]
+    }
+}
+
+/// The features in a form whose rows can be read.
+fn by_rows<'m>(data: &'m Data, copy: &'m OnceLock<Matrix<'static>>) -> &'m Matrix<'m> {
+    if data.matrix.has_row_blocks() { &data.matrix } else { copy.get_or_init(|| data.matrix.with_row_blocks()) }
 }
 
 impl<'a> Rows<'a> {
     pub fn new(data: &'a Data<'a>, threads: &Threads) -> Self {
         let (pass, threads) = (Pass::new(&data.matrix, data.outputs, threads), threads.clone());
         let curvature = vec![0.0; data.matrix.rows() * data.outputs];
-        Self { data, threads, pass, curvature, evaluated: Vec::new(), norms: Vec::new(), by_rows: None }
+        Self { data, threads, pass, curvature, evaluated: Vec::new(), norms: Vec::new(), copy: OnceLock::new() }
     }
 
     fn value(&mut self, x: &[f64], grad: Option<&mut [f64]>) -> [f64; 2] {
@@ -72,57 +88,30 @@ impl<'a> Rows<'a> {
         self.pass.run(&data.matrix, Some(x), grad, &mut self.curvature, &|rows, z, h| data.differentiate(rows, z, h))
     }
 
-    fn hessian(&mut self, shape: Shape, shift: &[f64], selection: &Selection, out: &mut [f64]) {
-        let (data, size) = (self.data, self.data.matrix.columns() + 1);
-        if let (Selection::Sample { scale, .. }, true) = (selection, self.norms.is_empty()) {
-            self.norms = data.matrix.row_norms(shift, scale, &self.threads);
+    /// The rows of the sample at the present point.
+    fn sample(&mut self, Sampling { share, shift, scale }: &Sampling) -> Vec<(usize, f64)> {
+        if self.norms.is_empty() {
+            self.norms = self.data.matrix.row_norms(shift, scale, &self.threads);
         }
-        if shape != Shape::Diagonal && !data.matrix.has_row_blocks() && self.by_rows.is_none() {
-            self.by_rows = Some(data.matrix.with_row_blocks());
-        }
-        let mut weights = vec![0.0; data.matrix.rows()];
-        for (classes, out) in shape.pairs(data.outputs).zip(out.chunks_exact_mut(shape.block_len(size))) {
-            weights.iter_mut().enumerate().for_each(|(i, h)| *h = data.bend(&self.curvature, i, classes));
-            if shape == Shape::Diagonal {
-                let [first, second] = data.matrix.moments(Weights(Some(&weights)), shift, &self.threads);
-                out.iter_mut().zip(second.into_iter().chain([sum(&weights)]).chain(first)).for_each(|(to, h)| *to = h);
-            } else {
-                let rows = self.select(&weights, classes, selection);
-                self.by_rows.as_ref().unwrap_or(&data.matrix).gram(&rows, shift, out, &self.threads);
-            }
-        }
+        self.data.sample(&self.curvature, &self.norms, *share)
     }
 
-    /// The rows of a Gram matrix, with their weights.
-    fn select(&self, weights: &[f64], (k, l): (usize, usize), selection: &Selection) -> Vec<(usize, f64)> {
-        let rows = weights.iter().copied().enumerate().filter(|&(_, h)| h > LEAST_WEIGHT);
-        match selection {
-            Selection::All => rows.collect(),
-            &Selection::Unsaturated { threshold } => {
-                let count = |i: usize| {
-                    let (h, y) = (&self.curvature[i * self.data.outputs..], self.data.target[i]);
-                    let is_open = |class: usize| h[class] > threshold || class == y as usize;
-                    match self.data.loss {
-                        Loss::Softmax if !is_open(k) => 0,
-                        Loss::Softmax if k == l => (0..self.data.outputs).filter(|&class| is_open(class)).count() - 1,
-                        Loss::Softmax => usize::from(is_open(l)),
-                        Loss::Poisson if y > 0.0 => 1,
-                        _ => usize::from(h[0] > threshold * self.data.weights().of(i)),
-                    }
-                };
-                let present = (0..weights.len()).filter(|&i| self.data.weights().of(i) > 0.0);
-                present.map(|i| (i, count(i) as f64)).filter(|row| row.1 > 0.0).collect()
+    fn hessian(&mut self, shape: Shape, shift: &[f64], selection: &Selection, out: &mut [f64]) {
+        let (data, size, rows) = (self.data, self.data.matrix.columns() + 1, 0..self.data.matrix.rows());
+        let sample = if let Selection::Sample(sampling) = selection { self.sample(sampling) } else { Vec::new() };
+        for (classes, out) in shape.pairs(data.outputs).zip(out.chunks_exact_mut(shape.block_len(size))) {
+            if shape == Shape::Diagonal {
+                let weights: Vec<f64> = rows.clone().map(|i| data.bend(&self.curvature, i, classes)).collect();
+                let [first, second] = data.matrix.moments(Weights(Some(&weights)), shift, &self.threads);
+                out.iter_mut().zip(second.into_iter().chain([sum(&weights)]).chain(first)).for_each(|(to, h)| *to = h);
+                continue;
             }
-            Selection::Sample { share, .. } => {
-                let importance = |i: usize, h: f64| h * (1.0 + self.norms[i]);
-                let rate = share * weights.len() as f64 / (sum(weights) + dot(weights, &self.norms));
-                let mut rng = Xoshiro256PlusPlus::seed_from_u64(k as u64);
-                let draw = |(i, h)| {
-                    let chance = (rate * importance(i, h)).min(1.0);
-                    (rng.random::<f64>() < chance).then(|| (i, h / chance))
-                };
-                rows.filter_map(draw).collect()
-            }
+            let rows = match *selection {
+                Selection::All => data.curved(&self.curvature, classes, rows.clone().map(|i| (i, 1.0))),
+                Selection::Sample(_) => data.curved(&self.curvature, classes, sample.iter().copied()),
+                Selection::Unsaturated { threshold } => data.unsaturated(&self.curvature, classes, threshold),
+            };
+            by_rows(data, &self.copy).gram(&rows, shift, out, &self.threads);
         }
     }
 
@@ -148,20 +137,28 @@ impl<'a> Rows<'a> {
     fn product(&mut self, direction: &[f64], out: &mut [f64]) -> [f64; 2] {
         let data = self.data;
         let map = |rows: Range<usize>, u: &mut [f64], curvature: &mut [f64]| {
-            let (mut far, mut bend) = (0.0, 0.0);
-            for (i, (u, h)) in rows.zip(u.chunks_exact_mut(data.outputs).zip(curvature.chunks_exact(data.outputs))) {
-                let is_softmax = data.loss == Loss::Softmax;
-                let (mean, s) = if is_softmax { (dot(h, u), data.weights().of(i)) } else { (0.0, 1.0) };
-                for (u, &h) in u.iter_mut().zip(h) {
-                    let moved = *u - mean;
-                    far += f64::from(h > 0.0 && moved.abs() > 0.5);
-                    *u = s * h * moved;
-                    bend += *u * moved;
-                }
-            }
-            [bend, far]
+            let rows = rows.zip(u.chunks_exact_mut(data.outputs).zip(curvature.chunks_exact(data.outputs)));
+            rows.map(|(i, (u, h))| data.respond(i, h, u)).fold([0.0; 2], |[a, b], [c, d]| [a + c, b + d])
         };
         self.pass.run(&data.matrix, Some(direction), Some(out), &mut self.curvature, &map)
+    }
+
+    /// The same over a sample, in which a row stands for many by moving as many times further.
+    fn sampled_product(&mut self, direction: &[f64], sampling: &Sampling, out: &mut [f64]) -> [f64; 2] {
+        let (sample, data) = (self.sample(sampling), self.data);
+        let (matrix, outputs, columns) = (by_rows(data, &self.copy), data.outputs, data.matrix.columns());
+        let (mut u, mut sums) = (vec![0.0; outputs], [0.0; 2]);
+        out.fill(0.0);
+        for (i, factor) in sample {
+            for (k, u) in u.iter_mut().enumerate() {
+                let intercept = direction.get(outputs * columns + k).unwrap_or(&0.0);
+                *u = factor * (matrix.row_dot(i, &direction[k * columns..][..columns]) + intercept);
+            }
+            add_scaled(&mut sums, 1.0, &data.respond(i, &self.curvature[i * outputs..], &mut u));
+            u.iter().enumerate().for_each(|(k, &c)| matrix.add_row(i, c, &mut out[k * columns..][..columns]));
+            add_scaled(&mut out[outputs * columns..], 1.0, &u);
+        }
+        sums
     }
 
     fn recession(&mut self, direction: &[f64]) -> [f64; 2] {
@@ -202,7 +199,8 @@ impl Reduce for Rows<'_> {
                 [0.0; 2]
             }
             Request::Intercepts => self.intercepts(out),
-            Request::Product { direction } => self.product(direction, out),
+            Request::Product { direction, sampling: None } => self.product(direction, out),
+            Request::Product { direction, sampling: Some(sampling) } => self.sampled_product(direction, sampling, out),
             Request::Recession => self.recession(x),
         })
     }
