@@ -69,9 +69,8 @@ for method, sign in {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "pow": 
 for method, sign in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
     setattr(Symbol, f"__{method}__", lambda a, b, sign=sign: a.combine(sign, a, b))
 for method, name in FUNCTIONS.items():
-    setattr(
-        Symbol, method, lambda a, f=getattr(np, method), name=name: Symbol(a.lines, f"{name}({a.name})", f(a.value))
-    )
+    function = getattr(np, method)
+    setattr(Symbol, method, lambda a, f=function, name=name: Symbol(a.lines, f"{name}({a.name})", f(a.value)))
 
 
 def is_constant(term, value):

@@ -93,7 +93,7 @@ def resident(field):
 
 def peak(index, mode):
     """Prints how far one solve raises this process's peak memory, in images of doubles."""
-    name, counts, psf, background = list(problems())[int(index)]
+    _name, counts, psf, background = list(problems())[int(index)]
     held, before = [], resident("VmRSS")
     # Filling up to the old peak makes all further growth show.
     held.append(np.ones(max(0, resident("VmHWM") - before) // 8))

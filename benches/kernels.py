@@ -3,7 +3,7 @@
 import time
 
 import numpy as np
-from regression_cases import tall_table, targets, wide_table
+from regression_data import tall_table, targets, wide_table
 from sklearn._loss import HalfBinomialLoss
 from sklearn.linear_model._linear_loss import LinearModelLoss
 from threadpoolctl import threadpool_limits
@@ -21,8 +21,11 @@ def row(name, X, z, plain):
     model, x, peer = models.Logistic(X, y), np.full(X.shape[1] + 1, 1e-3), LinearModelLoss(HalfBinomialLoss(), True)
     one, two = (milliseconds(lambda threads=threads: model.value_and_grad(x, threads=threads)) for threads in (1, 2))
     x_stored, y_stored = x.astype(X.dtype), y.astype(X.dtype)
-    floor, theirs = milliseconds(lambda: plain(X, x[:-1], y)), milliseconds(lambda: peer.loss_gradient(x_stored, X, y_stored))
-    print(f"| {name} | {one:.1f} | {one / two:.2f} | {floor:.1f} | {one / floor:.2f} | {theirs:.1f} | {theirs / one:.2f} |")
+    floor, theirs = (
+        milliseconds(lambda: plain(X, x[:-1], y)),
+        milliseconds(lambda: peer.loss_gradient(x_stored, X, y_stored)),
+    )
+    print(f"| {name} |", *(f"{cell:.2f} |" for cell in (one, one / two, floor, one / floor, theirs, theirs / one)))
 
 
 if __name__ == "__main__":
@@ -30,7 +33,11 @@ if __name__ == "__main__":
     print("|---" * 7 + "|")
     with threadpool_limits(1):
         dense, z = tall_table()
-        for name, X in {"C order": dense, "Fortran order": np.asfortranarray(dense), "float32": np.float32(dense)}.items():
+        for name, X in {
+            "C order": dense,
+            "Fortran order": np.asfortranarray(dense),
+            "float32": np.float32(dense),
+        }.items():
             row(f"200,000 × 100, {name}", X, z, lambda X, *_: X.sum())
         sparse, z = wide_table()
         for name, X in {"CSR": sparse, "CSC": sparse.tocsc()}.items():

@@ -15,7 +15,7 @@ import warnings
 os.environ["OMP_NUM_THREADS"] = os.environ["NUMBA_NUM_THREADS"] = os.environ["RAYON_NUM_THREADS"] = "1"
 
 import numpy as np
-import regression_cases as cases
+import regression_data as cases
 import regression_peers as peers
 from sklearn.linear_model import LogisticRegression
 from timing import timed
@@ -63,7 +63,13 @@ def race(case):
             limit, winner = seconds, name
     penalty = ", ".join(f"{name} {getattr(case, name):.2g}" for name in ("l1", "l2") if getattr(case, name))
     above = "" if winner else "> "
-    cells = [case.name, case.kind, penalty or ("positive" if case.positive else "none"), f"{1e3 * own:.1f}", result.njev]
+    cells = [
+        case.name,
+        case.kind,
+        penalty or ("positive" if case.positive else "none"),
+        f"{1e3 * own:.1f}",
+        result.njev,
+    ]
     cells += [winner or "none finished", f"{above}{1e3 * limit:.1f}", f"{above}{limit / own:.1f}"]
     print("|", " | ".join(map(str, cells)), "|", flush=True)
     return limit / own if winner else np.nan
@@ -79,7 +85,8 @@ def growth():
     print("| Loss | Penalty | 100,000 rows, ms | 1,000,000 rows, ms | Ratio |\n|" + "---|" * 5)
     for pair in zip(*(cases.simulated("", cases.tall_table(rows), 1e-4) for rows in (10**5, 10**6)), strict=True):
         few, many = (timed(case.solve)[0] for case in pair)
-        print(f"| {pair[0].kind} | {'l1' if pair[0].l1 else 'l2'} | {1e3 * few:.0f} | {1e3 * many:.0f} | {many / few:.1f} |")
+        penalty = "l1" if pair[0].l1 else "l2"
+        print(f"| {pair[0].kind} | {penalty} | {1e3 * few:.0f} | {1e3 * many:.0f} | {many / few:.1f} |")
 
 
 def saga():
@@ -90,14 +97,19 @@ def saga():
     X /= X.std(axis=0) * np.sqrt(columns)
     z = X @ signs.T @ (rng.normal(size=columns) * np.geomspace(1, 1e2, columns))
     smoothness = (X**2).sum(axis=1).max() / 4
-    case = cases.Case("", "logistic", X, cases.targets("logistic", (2 * z / z.std())[:, None], rng), l2=smoothness / (100 * rows))
+    case = cases.Case(
+        "", "logistic", X, cases.targets("logistic", (2 * z / z.std())[:, None], rng), l2=smoothness / (100 * rows)
+    )
     best = case.solve(tol=1e-14).fun
     trace = case.solve(method="stochastic").trace
     reached = np.argmax(trace.fun - best <= ACCURACY)
-    print(f"| Method | Passes | Seconds |\n|---|---|---|\n| `stochastic` | {trace.njev[reached]} | {trace.time[reached]:.2f} |")
+    print("| Method | Passes | Seconds |\n|---|---|---|")
+    print(f"| `stochastic` | {trace.njev[reached]} | {trace.time[reached]:.2f} |")
     for passes in np.unique(np.geomspace(20, 5000, 40).astype(int)):
         start = time.perf_counter()
-        fit = LogisticRegression(C=1 / (case.l2 * rows), solver="saga", tol=0, max_iter=passes, random_state=0).fit(X, case.y)
+        fit = LogisticRegression(C=1 / (case.l2 * rows), solver="saga", tol=0, max_iter=passes, random_state=0).fit(
+            X, case.y
+        )
         if case.objective(fit.coef_[0], fit.intercept_) - best <= ACCURACY:
             return print(f"| SAGA | {passes} | {time.perf_counter() - start:.2f} |")
     return print("| SAGA | over 5000 | |")

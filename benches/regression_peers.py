@@ -32,7 +32,10 @@ def scikit_learn(case):
     if case.kind == "linear" and case.l1:
         for gram in [True] * (is_small and not scipy.sparse.issparse(X)) + [False]:
             terms = {"l1_ratio": case.l1 / strength, "precompute": gram, "max_iter": MANY}
-            yield "coordinates", solver(lambda tol, t=terms: linear_model.ElasticNet(strength, tol=tol, **t), by_columns(X), y)
+            yield (
+                "coordinates",
+                solver(lambda tol, t=terms: linear_model.ElasticNet(strength, tol=tol, **t), by_columns(X), y),
+            )
     elif case.kind == "linear" and not case.l2:
         yield "least squares", solver(lambda _: linear_model.LinearRegression(positive=case.positive), X, y)
     elif case.kind == "linear":
@@ -49,7 +52,10 @@ def scikit_learn(case):
         for name in ["liblinear"] * (case.kind == "logistic" and not (case.l1 and case.l2)) + names:
             # liblinear penalises the intercept, unless its column is large.
             terms = {"C": 1 / (strength * len(y)), "l1_ratio": case.l1 / strength, "solver": name, "max_iter": MANY}
-            yield name, solver(lambda tol, t=terms: linear_model.LogisticRegression(tol=tol, intercept_scaling=100, **t), X, y)
+            yield (
+                name,
+                solver(lambda tol, t=terms: linear_model.LogisticRegression(tol=tol, intercept_scaling=100, **t), X, y),
+            )
 
 
 def glum(case):

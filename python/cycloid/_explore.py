@@ -43,7 +43,9 @@ class Explorable:
         if len({flow.x.shape[1:] for flow in flows}) > 1:
             raise ValueError("flows that are shown together must have the same variables")
         stars = [_minimiser(flow) if x_star is None else numbers(x_star, "x_star") for flow in flows]
-        energies = [[] if star is None else flow.lyapunov(star) for flow, star in zip(flows, stars, strict=True)]
+        energies: list[Any] = [
+            [] if star is None else flow.lyapunov(star) for flow, star in zip(flows, stars, strict=True)
+        ]
 
         def value(x: Array) -> Any:
             return self.mechanics.fun(x, *_arguments(self))

@@ -60,7 +60,9 @@ def test_a_stopped_worker_changes_nothing_and_the_client_holds_no_rows(client):
 
 def test_a_frame_with_text_whose_levels_and_labels_differ_between_partitions(client):
     X, y = simulated("logistic", rows=900, columns=2)
-    frame = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "town": np.repeat(list("xyz"), 300), "y": np.where(y, "up", "down")})
+    frame = pd.DataFrame(
+        {"a": X[:, 0], "b": X[:, 1], "town": np.repeat(list("xyz"), 300), "y": np.where(y, "up", "down")}
+    )
     frame = frame.sort_values("y", ignore_index=True)
     expected = cycloid.solve(models.Logistic(frame.drop(columns="y"), frame.y))
     parts = dd.from_pandas(frame, npartitions=4)

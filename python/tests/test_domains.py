@@ -20,7 +20,8 @@ def hermitian(rng, order, field):
 
 
 def check(result, optimum):
-    assert result.success and result.fun == pytest.approx(optimum, rel=1e-7, abs=1e-9)
+    assert result.success
+    assert result.fun == pytest.approx(optimum, rel=1e-7, abs=1e-9)
     assert (result.trace.gap >= result.trace.fun - optimum - 1e-14).all()
 
 
@@ -48,11 +49,14 @@ def test_projection_on_the_simplex_has_exact_zeros(start, unit):
         return unit * np.sum((x - target) ** 2), 2 * unit * (x - target)
 
     result = cycloid.minimize(distance, start, jac=True, domain="simplex", convex=True)
-    assert result.success and result.gap >= result.fun - distance(nearest)[0] and result.njev < 60
+    assert result.success
+    assert result.gap >= result.fun - distance(nearest)[0]
+    assert result.njev < 60
     assert_allclose(result.x, nearest, atol=1e-6)
     assert (result.x[nearest == 0] == 0).all()
     plain = cycloid.minimize(lambda x: distance(x)[0], start, domain="simplex")
-    assert plain.success and plain.gap is None
+    assert plain.success
+    assert plain.gap is None
     assert_allclose(plain.x, nearest, atol=1e-4)
 
 
@@ -67,14 +71,16 @@ def test_least_squares_on_the_orthant(start, unit):
         return np.sum((matrix @ x - target) ** 2), 2 * (matrix @ x - target) @ matrix
 
     result = cycloid.minimize(squares, np.full(40, start), jac=True, domain="orthant")
-    assert result.success and result.fun == pytest.approx(scipy.optimize.nnls(matrix, target)[1] ** 2, rel=1e-7)
+    assert result.success
+    assert result.fun == pytest.approx(scipy.optimize.nnls(matrix, target)[1] ** 2, rel=1e-7)
 
 
 @pytest.mark.parametrize("jac", [lambda x: 40 - 1 / x, None])
 def test_a_function_that_is_infinite_on_the_boundary(jac):
     with np.errstate(divide="ignore"):
         result = cycloid.minimize(lambda x: np.sum(40 * x - np.log(x)), [0.5], jac=jac, domain="orthant")
-    assert result.success and result.fun == pytest.approx(4.688879454113936, rel=1e-8)
+    assert result.success
+    assert result.fun == pytest.approx(4.688879454113936, rel=1e-8)
 
 
 def test_a_function_that_falls_for_ever_is_reported():
@@ -104,7 +110,9 @@ def test_ground_and_gibbs_states(field):
 @pytest.mark.parametrize(("domain", "start"), [("simplex", np.full(4, 0.25)), ("spectraplex", np.eye(4) / 4)])
 def test_a_stationary_centre_is_not_taken_for_a_minimum(domain, start):
     result = cycloid.minimize(lambda x: (-np.vdot(x, x), -2 * x), start, jac=True, domain=domain)
-    assert result.success and result.gap is None and result.fun == pytest.approx(-1, abs=1e-6)
+    assert result.success
+    assert result.gap is None
+    assert result.fun == pytest.approx(-1, abs=1e-6)
 
 
 def test_a_saddle_on_the_orthant_is_left():
@@ -113,7 +121,8 @@ def test_a_saddle_on_the_orthant_is_left():
         return a**2 + (b**2 - 1) ** 2, np.array([2 * a, 4 * b * (b**2 - 1)])
 
     result = cycloid.minimize(saddle, [3, 2], jac=True, domain="orthant")
-    assert result.success and result.fun < 1e-10
+    assert result.success
+    assert result.fun < 1e-10
 
 
 def test_a_qubit_inside_the_bloch_sphere_has_the_observed_frequencies():

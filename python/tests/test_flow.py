@@ -224,7 +224,8 @@ def test_f_is_never_called_outside_the_domain(integrator, geometry, mass):
     cost = np.array([5.0, 0.0, -5.0])
 
     def fun(x):
-        assert x.min() >= 0 and abs(x.sum() - 1) < 1e-9
+        assert x.min() >= 0
+        assert abs(x.sum() - 1) < 1e-9
         return cost @ x, cost
 
     settings = {"domain": "simplex", "geometry": geometry, "integrator": integrator, "mass": mass}
@@ -293,7 +294,8 @@ def test_a_hopeless_flow_ends_quickly_and_keeps_its_start(fun, settings, reason,
     with pytest.warns(OptimizeWarning, match=message):
         path = cycloid.flow(fun, [1, 1], **{"t": TIMES, "jac": True, **settings})
     assert (path.success, path.reason) == (False, reason)
-    assert 2 <= len(path.t) == len(path.x) < len(TIMES) and np.isfinite(path.x).all()
+    assert 2 <= len(path.t) == len(path.x) < len(TIMES)
+    assert np.isfinite(path.x).all()
     assert path.nfev < 200_000
 
 
@@ -311,7 +313,8 @@ def test_exceptions_pass_through_and_an_interruption_keeps_the_path():
     with pytest.raises(KeyboardInterrupt) as interruption:
         cycloid.flow(raising(KeyboardInterrupt), [1, 1], TIMES, jac=True)
     path = interruption.value.result
-    assert path.reason == "interrupted" and len(path.t) > 4
+    assert path.reason == "interrupted"
+    assert len(path.t) > 4
     close(path.x, bessel(path.t), 1e-8)
 
 
@@ -319,7 +322,8 @@ def test_the_command_writes_the_flow(command, tmp_path):
     done = command("flow", *VALLEY_FORMULA, "--until", 20, "--points", 41, "--json", "--out", tmp_path / "flow.csv")
     result = json.loads(done.stdout)
     close(result["x"], bessel(TIMES), 1e-8)
-    assert result["lyapunov"][0] == pytest.approx(1) and np.diff(result["lyapunov"]).max() < 0
+    assert result["lyapunov"][0] == pytest.approx(1)
+    assert np.diff(result["lyapunov"]).max() < 0
     header, *rows = csv.reader((tmp_path / "flow.csv").read_text().splitlines())
     assert header == ["t", "x", "y", "fun", "lyapunov", "dx/dt", "dy/dt"]
     assert (np.array(rows, float) == np.column_stack([result[key] for key in ("t", "x", "fun", "lyapunov", "v")])).all()
@@ -347,7 +351,8 @@ def test_the_command_follows_every_combination(command):
 
 def test_the_command_keeps_a_flow_that_blows_up_and_refuses_bad_input(command, tmp_path):
     done = command("flow", "-x^4", "--start", "x=1", "--until", 5, "--out", tmp_path / "flow.csv", status=1)
-    assert "blows up" in done.stdout and len((tmp_path / "flow.csv").read_text().splitlines()) > 100
+    assert "blows up" in done.stdout
+    assert len((tmp_path / "flow.csv").read_text().splitlines()) > 100
     assert "--until" in command("flow", *VALLEY_FORMULA, "--until", -1, status=2).stderr
     assert (
         "^" in command("flow", *VALLEY_FORMULA, "--until", 1, "--schedule", "alpha=t+,beta=0,gamma=0", status=2).stderr

@@ -77,14 +77,16 @@ def test_reference_optima(shared, reference, boundary):
     [entry] = [entry for entry in reference("optima")["problems"] if entry["options"].get("boundary") == boundary]
     image, psf = (tifffile.imread(shared / "data" / name) for name in (entry["file"], entry["input"]["psf"]))
     result = cycloid.solve(Deconvolution(image, psf, boundary=boundary), tol=1e-6)
-    assert result.success and -1e-6 < result.fun - entry["fun"] < 1e-6 * entry["fun"]
+    assert result.success
+    assert -1e-6 < result.fun - entry["fun"] < 1e-6 * entry["fun"]
     assert (result.trace.gap >= result.trace.fun - entry["fun"]).all()
 
 
 @pytest.mark.parametrize("level", [0, 100, 1e-30, 6e4])
 def test_a_flat_image_comes_back_flat(level):
     result = cycloid.solve(Deconvolution(np.full((32, 32), level), np.ones((5, 5)) / 25))
-    assert result.success and abs(result.fun) <= 1e-12 * level
+    assert result.success
+    assert abs(result.fun) <= 1e-12 * level
     assert_allclose(result.x, level, rtol=1e-12)
 
 
@@ -92,7 +94,8 @@ def test_a_flat_image_comes_back_flat(level):
 def test_the_default_is_as_good_as_the_best_richardson_lucy_iterate(peak):
     truth, counts = scene(peak)
     result = cycloid.solve(Deconvolution(counts, "gaussian:sigma=2", background=1))
-    assert (result.success, result.reason) == (True, "whitened") and "white noise" in result.message
+    assert (result.success, result.reason) == (True, "whitened")
+    assert "white noise" in result.message
     best = min(np.mean((x - truth) ** 2) for x in richardson_lucy(counts, 500))
     assert 10 * np.log10(np.mean((result.x - truth) ** 2) / best) < 1.5
 
@@ -111,7 +114,8 @@ def test_total_variation_is_certified_and_fills_bad_pixels():
     model = Deconvolution(counts, "gaussian:sigma=2", background=1, tv=0.003)
     with pytest.warns(Warning, match="NaN pixels .* 16, the first at row 20, column 20"):
         result, tight = cycloid.solve(model), cycloid.solve(model, tol=1e-6)
-    assert result.reason == tight.reason == "converged" and (result.trace.gap >= result.trace.fun - tight.fun).all()
+    assert result.reason == tight.reason == "converged"
+    assert (result.trace.gap >= result.trace.fun - tight.fun).all()
     assert np.mean((result.x - truth) ** 2) < 0.5 * np.nanmean((counts - truth) ** 2)
 
 

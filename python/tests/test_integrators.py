@@ -57,7 +57,8 @@ def test_every_reference_integrator_agrees_as_a_method_and_as_a_flow(reference):
 def test_a_fixed_step_diverges_on_time_and_keeps_its_best_point(scheme, p, expected):
     result = values(valley, [1, 1], f"{scheme}:p={p},step=0.1", 5000)
     assert np.argmax(result.trace.fun > 1e3) == expected
-    assert (result.success, result.reason) == (False, "diverged") and "step" in result.message
+    assert (result.success, result.reason) == (False, "diverged")
+    assert "step" in result.message
     assert result.fun == valley(result.x)[0] <= result.trace.fun.min()
 
 
@@ -150,7 +151,8 @@ def test_symplectic_needs_no_tuning(n, name, domain):
     for scale in (1e-6, 1, 1e6) if n == 10 else (1,):
         scaled = lambda x, scale=scale: [scale * part for part in fun(x)]  # noqa: E731
         result = cycloid.minimize(scaled, start, method="symplectic", jac=True, domain=domain)
-        assert result.success and result.fun / scale - least <= 1e-8 * (fun(start)[0] - least)
+        assert result.success
+        assert result.fun / scale - least <= 1e-8 * (fun(start)[0] - least)
 
 
 def test_symplectic_needs_a_tenth_of_the_gradients_of_gradient_descent():
@@ -167,7 +169,8 @@ def test_symplectic_solves_log_cosh_from_every_far_start():
 
     for start in np.geomspace(100, 1000, 40):
         result = cycloid.minimize(fun, [start], method="symplectic", jac=True)
-        assert result.success and result.fun < 1e-10
+        assert result.success
+        assert result.fun < 1e-10
 
 
 @pytest.mark.parametrize(

@@ -40,7 +40,8 @@ def test_two_assets_that_gain_only_together(answer):
 @pytest.mark.parametrize("third", [-10, 0, "", "NA"])
 def test_an_impossible_price_is_named_by_column_and_date(command, third):
     message = command("portfolio", price_file(third), status=2).stderr
-    assert "'A'" in message and "2024-01-03" in message
+    assert "'A'" in message
+    assert "2024-01-03" in message
 
 
 def test_dates_in_any_order_give_the_same_portfolio(answer, root):
@@ -81,7 +82,8 @@ def test_the_runs_of_a_design_have_the_stated_value(answer, root):
     result = answer("design", root / "examples/concrete.csv", "--runs", 20, "--out", "runs.csv")
     runs = pd.read_csv("runs.csv").to_numpy()[:, 2:]
     value = -np.linalg.slogdet(runs.T @ runs / 20)[1]
-    assert len(runs) == 20 and result["exact"]["fun"] == pytest.approx(value)
+    assert len(runs) == 20
+    assert result["exact"]["fun"] == pytest.approx(value)
     assert result["exact"]["efficiency"] == pytest.approx(np.exp((result["fun"] - value) / 9), abs=1e-6)
 
 

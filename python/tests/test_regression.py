@@ -147,7 +147,12 @@ def test_a_path_of_ones_own_and_bad_paths(wdbc):
     path = cycloid.path(model, l1=[1, 0.1])
     assert (path.l1.tolist(), path.l2.tolist()) == ([1, 0.1], [0.5, 0.5])
     assert path.results[1].fun == pytest.approx(cycloid.solve(models.Logistic(*wdbc, l1=0.1, l2=0.5)).fun)
-    for keywords, words in [({"length": 1}, "at least 2"), ({"cv": 1}, "folds"), ({"l1": [-1]}, "l1"), ({"l1": []}, "no")]:
+    for keywords, words in [
+        ({"length": 1}, "at least 2"),
+        ({"cv": 1}, "folds"),
+        ({"l1": [-1]}, "l1"),
+        ({"l1": []}, "no"),
+    ]:
         with pytest.raises(ValueError, match=words):
             cycloid.path(model, **keywords)
 

@@ -43,7 +43,9 @@ def draw(kind, rng):
     X *= 10 ** (rng.choice([0, 1, 5]) * rng.uniform(-1, 1, columns))
     terms = {name: rng.choice([0, 10 ** rng.uniform(-6, 0)]) for name in ("l1", "l2")}
     terms |= {"intercept": rng.random() < 0.8, "positive": rng.random() < 0.2}
-    terms["weights"] = np.append([1, 1, 1], rng.choice([0, 1, 1, 20], rows - 3)) if rng.random() < 0.3 else np.ones(rows)
+    terms["weights"] = (
+        np.append([1, 1, 1], rng.choice([0, 1, 1, 20], rows - 3)) if rng.random() < 0.3 else np.ones(rows)
+    )
     terms["offset"] = rng.choice([0, 1]) * rng.normal(size=(rows, 3) if kind == "softmax" else rows)
     return Case(kind, X, y, terms)
 
@@ -104,7 +106,9 @@ def is_separable(case):
     else:
         gains = A * (2 * y[:, None] - 1) if case.kind == "logistic" else np.vstack([-A, A[y > 0]])
     free = (0, 1) if case.terms["positive"] else (-1, 1)
-    bounds = ([free] * case.X.shape[1] + [(-100, 100) if case.terms["intercept"] else (0, 0)]) * (gains.shape[1] // A.shape[1])
+    bounds = ([free] * case.X.shape[1] + [(-100, 100) if case.terms["intercept"] else (0, 0)]) * (
+        gains.shape[1] // A.shape[1]
+    )
     return scipy.optimize.linprog(-gains.sum(axis=0), -gains, np.zeros(len(gains)), bounds=bounds).fun < -1e-5
 
 

@@ -53,7 +53,8 @@ def test_reference_optima_at_default_settings(shared, reference):
 @pytest.mark.parametrize("start", [[0, 1], [1, 0], [1e-300, 1]])
 def test_a_start_on_a_face_is_left(start, method):
     result = cycloid.solve(Mixture(TWO_COINS), start, method=method)
-    assert result.success and result.fun == pytest.approx(0.5623351446188083, abs=1e-8)
+    assert result.success
+    assert result.fun == pytest.approx(0.5623351446188083, abs=1e-8)
     assert_allclose(result.x, [0.8125, 0.1875], atol=1e-4)
 
 
@@ -74,7 +75,8 @@ def test_a_wide_support_is_certified(store):
     matrix, sources = np.zeros((2000, 700)), rng.integers(700, size=(2000, 1))
     matrix[np.arange(2000)[:, None], (sources + rng.integers(6, size=(2000, 4))) % 700] = rng.uniform(0.2, 1, (2000, 4))
     result = cycloid.solve(Mixture(store(matrix)))
-    assert result.success and (result.x > 0).sum() > 300
+    assert result.success
+    assert (result.x > 0).sum() > 300
     assert np.log((matrix.T @ (1 / (matrix @ result.x))).max() / 2000) < 1e-7
 
 
@@ -113,7 +115,8 @@ def test_a_portfolio_beside_its_rivals():
     result = cycloid.solve(Portfolio.from_prices(prices().assign(B=[5, 5, 5, 5, 5.5])[::-1]))
     assert (result.best_asset, result.best_asset_wealth) == (1, pytest.approx(1.1))
     assert result.equal_wealth == pytest.approx(1.5 * 0.75 * 1.5 * 0.8)
-    assert result.growth == pytest.approx(-result.fun) and result.wealth > result.equal_wealth
+    assert result.growth == pytest.approx(-result.fun)
+    assert result.wealth > result.equal_wealth
     assert cycloid.solve(Portfolio.from_prices(prices())).fun == pytest.approx(-0.05889151782819173, abs=1e-12)
 
 
@@ -135,7 +138,8 @@ def test_rounding_finds_the_best_runs_and_states_their_efficiency(runs):
     def value(rows):
         return -np.log(max(np.linalg.det(candidates[rows, :].T @ candidates[rows, :] / runs), 1e-300))
 
-    assert len(exact.rows) == runs and exact.fun == pytest.approx(value(exact.rows))
+    assert len(exact.rows) == runs
+    assert exact.fun == pytest.approx(value(exact.rows))
     assert exact.fun == pytest.approx(min(map(value, itertools.combinations_with_replacement(range(9), runs))))
     assert 0 <= np.exp((result.fun - exact.fun) / 3) - exact.efficiency < 1e-7
 

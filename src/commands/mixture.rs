@@ -15,8 +15,10 @@ const EXAMPLES: &str = "Examples:
   cycloid mixture examples/effects.csv --estimate estimate --stderr stderr --out posterior.csv
   cycloid mixture examples/effects.csv --estimate estimate --stderr stderr --grid scales";
 
+type Field = fn(&Posterior) -> f64;
+
 /// What is said of each row, under the names that JSON, CSV and Python share.
-const POSTERIOR: [(&str, fn(&Posterior) -> f64); 3] = [
+const POSTERIOR: [(&str, Field); 3] = [
     ("posterior_mean", |row| row.mean),
     ("posterior_sd", |row| row.deviation),
     ("false_sign_rate", |row| row.false_sign_rate),

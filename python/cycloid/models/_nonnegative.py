@@ -150,7 +150,7 @@ class Portfolio(Model):
 
 def _by_date(frame: Any, are_prices: bool) -> Any:
     """The assets of a frame, oldest row first. Prices are checked here, where they still have names and dates."""
-    import pandas as pd  # noqa: PLC0415
+    import pandas as pd
 
     dated = frame.select_dtypes(["datetime", "datetimetz"]).columns
     if len(dated) == 1:

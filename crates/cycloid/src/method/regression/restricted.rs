@@ -16,6 +16,8 @@ use crate::{Halt, Problem};
 
 const MOST_NEWTON_STEPS: usize = 30;
 const MOST_HALVINGS: i32 = 50;
+/// The passes that an exact step spends on the statistics and the rows of the chosen columns.
+const SETTING_UP: f64 = 15.0;
 
 pub(super) struct Restricted {
     profile: Arc<Profile>,
@@ -162,7 +164,7 @@ impl Restricted {
             }
             last = Some(worst);
             // An exact step gains about two digits. The evidence against coordinate descent fades, so it is tried again.
-            if exact_cost < 2.0 * self.passes_per_digit {
+            if exact_cost + SETTING_UP < 2.0 * self.passes_per_digit {
                 self.exact_step(problem)?;
                 (passes, self.passes_per_digit) = (0.0, 0.97 * self.passes_per_digit);
             } else {

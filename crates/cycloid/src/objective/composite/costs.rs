@@ -7,8 +7,9 @@ use super::{Loss, Profile, Shape};
 /// The largest order of a matrix that is factored, and the most numbers in all its blocks, here and over a network.
 const MOST_ORDER: usize = 4096;
 const MOST_SENT: usize = 1 << 22;
-/// The rows of a sample, for each column.
+/// A sample has this many rows for each column, or more if they cost less than this share of a pass.
 const ROWS_PER_COLUMN: f64 = 50.0;
+const SAMPLE_PASSES: f64 = 0.35;
 /// A round of requests to rows that live elsewhere costs this much before any work is done.
 const ROUND: f64 = 1e8;
 /// A multiply-add in a blocked product, and one through an index.
@@ -55,7 +56,8 @@ impl Costs {
         let pass = products + MARGIN * (rows + size as f64) * classes + if is_local { 0.0 } else { ROUND };
         // With an exact Gram matrix, least squares takes one step; with a sampled one, about six.
         let passes_lost = if profile.loss == Loss::Linear { 8.0 } else { 2.0 };
-        let share = ROWS_PER_COLUMN * size as f64 * classes.sqrt() / rows;
+        let share = (ROWS_PER_COLUMN * size as f64 * classes.sqrt() / rows)
+            .max(SAMPLE_PASSES * pass / (gram * classes * classes));
         let is_sampled = share < 0.25 && gram * classes > passes_lost * pass && is_local;
         Self { outputs, size, is_local, share: if is_sampled { share } else { 1.0 }, pass, moments, gram }
     }
