@@ -21,7 +21,7 @@ from sklearn.linear_model import LogisticRegression
 from timing import timed
 
 ACCURACY = 1e-8
-# A peer is given up once one run takes this many times our time, or 30 s, or longer than the best peer so far.
+# A peer is given up once one run takes this many times our time, or 20 s, or longer than the best peer so far.
 PATIENCE = 60
 
 
@@ -43,7 +43,7 @@ def time_to_accuracy(case, run, best, limit):
     seconds = None
     while not isinstance(seconds, float):
         try:
-            seconds = ours.recv() if ours.poll(None if seconds else limit + 0.5) else np.inf
+            seconds = ours.recv() if ours.poll(None if seconds else 1.5 * limit + 0.05) else np.inf
         except EOFError:
             seconds = np.inf
     process.kill()
@@ -54,7 +54,7 @@ def race(case):
     """Prints a row, and returns how many times faster we are."""
     own, result = timed(case.solve)
     assert result.success, result.message
-    best, limit, winner = case.solve(tol=1e-13).fun, min(max(PATIENCE * own, 2), 30), None
+    best, limit, winner = case.solve(tol=1e-13).fun, min(max(PATIENCE * own, 2), 20), None
     # skglm compiles on first use, which the forked processes then inherit.
     for _, run in peers.skglm_solvers(case._replace(X=case.X[:300, :20], y=case.y[:300])):
         run(1e-2)

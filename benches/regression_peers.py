@@ -48,8 +48,8 @@ def scikit_learn(case):
             make = lambda tol, t=terms: linear_model.PoissonRegressor(tol=tol, **t)  # noqa: E731
             yield name, solver(make, X, y / exposure, sample_weight=None if case.offset is None else exposure)
     else:
-        names = ["saga"] if case.l1 else [*smooth, "newton-cg", "saga"]
-        for name in ["liblinear"] * (case.kind == "logistic" and not (case.l1 and case.l2)) + names:
+        liblinear = ["liblinear"] * (case.kind == "logistic" and not (case.l1 and case.l2))
+        for name in [*([] if case.l1 else [*smooth, "newton-cg"]), *liblinear, "saga"]:
             # liblinear penalises the intercept, unless its column is large.
             terms = {"C": 1 / (strength * len(y)), "l1_ratio": case.l1 / strength, "solver": name, "max_iter": MANY}
             yield (
@@ -83,6 +83,8 @@ def skglm_solvers(case):
 
 
 def solvers(case):
-    for package, offer in {"scikit-learn": scikit_learn, "glum": glum, "skglm": skglm_solvers}.items():
+    """The likely winner comes first, so that the others are given up sooner."""
+    offers = [("scikit-learn", scikit_learn), ("skglm", skglm_solvers), ("glum", glum)]
+    for package, offer in reversed(offers) if case.l1 else offers:
         for name, run in offer(case):
             yield f"{package} {name}", run

@@ -1,7 +1,5 @@
 //! The `cycloid` command as a library, so that the binary and the Python package run the same code.
 #![warn(missing_docs)]
-// Remove once every command is in place.
-#![allow(dead_code, unused_imports)]
 
 mod commands;
 mod data;

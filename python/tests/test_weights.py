@@ -40,7 +40,8 @@ def test_reference_optima_at_default_settings(shared, reference):
             models = [fitted, Mixture(scipy.stats.norm.pdf(b[:, None], *law))]
         for model in models:
             result = cycloid.solve(model)
-            assert result.success and result.njev <= 25, entry["file"]
+            assert result.success, entry["file"]
+            assert result.njev <= 25, entry["file"]
             assert -1e-12 <= result.fun - entry["fun"] <= min(1e-8, result.gap)
             assert (result.trace.gap >= result.trace.fun - entry["fun"]).all()
         if "wealth" in entry:

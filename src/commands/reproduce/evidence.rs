@@ -119,11 +119,13 @@ pub(super) fn slope(x: &[f64], y: &[f64]) -> f64 {
 
 /// The [`slope`] of an oscillating curve, through its highest points in 12 geometric windows from `low` to `high`.
 pub(super) fn slope_of_peaks(x: &[f64], y: &[f64], low: f64, high: f64) -> f64 {
+    // A window that is shorter than a swing may hold no peak, and is then passed over.
+    let is_peak = |&k: &usize| y[k] >= y[k - 1].max(y[k + 1]);
     let peak = |edges: &[f64]| {
-        let inside = x.iter().zip(y).filter(|(x, _)| (edges[0]..=edges[1]).contains(x));
-        inside.max_by(|a, b| a.1.total_cmp(b.1)).map_or((f64::NAN, f64::NAN), |(&x, &y)| (x, y))
+        let inside = (1..y.len() - 1).filter(|&k| (edges[0]..=edges[1]).contains(&x[k])).filter(is_peak);
+        inside.max_by(|&a, &b| y[a].total_cmp(&y[b])).map(|k| (x[k], y[k]))
     };
-    let (x, y): (Vec<f64>, Vec<f64>) = geometric(low, high, 13).windows(2).map(peak).unzip();
+    let (x, y): (Vec<f64>, Vec<f64>) = geometric(low, high, 13).windows(2).filter_map(peak).unzip();
     slope(&x, &y)
 }
 

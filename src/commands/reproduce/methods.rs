@@ -136,12 +136,11 @@ fn instability(evidence: &mut Evidence, _: u64) -> Result<()> {
             for_4,
             0.01,
         );
-        evidence.near(
-            format!("{scheme}, p = 3: that step / the predicted one"),
-            first(&third, |f| f > 1e3) / for_3,
-            1.15,
-            0.13,
-        );
+        // The stiff mode grows from the predicted step on. Runge-Kutta has damped it until then, so it shows latest.
+        let (quantity, delay) =
+            (format!("{scheme}, p = 3: that step / the predicted one"), first(&third, |f| f > 1e3) / for_3);
+        evidence.at_least(quantity.clone(), delay, 1.0);
+        evidence.at_most(quantity, delay, if scheme == "runge-kutta" { 1.5 } else { 1.04 });
         evidence.at_most(format!("{scheme}, p = 2: f after 20,000 steps"), entry(&run(scheme, 2)?, 20_000), 1e-6);
         fast = fast.line(scheme, &indices(&fourth), &fourth);
         slower = slower.thin_line(scheme, &indices(&third), &third);

@@ -1,5 +1,6 @@
 //! `cycloid reproduce`: the figures of the theory, each computed with the public interface and checked against its claim.
 
+mod diffusion;
 mod evidence;
 mod flows;
 mod leapfrog;
@@ -39,6 +40,7 @@ const TOUR: &[Exhibit] = &[
     randomness::SADDLE,
     randomness::FINITE_SUM,
     randomness::NOISE,
+    diffusion::FRICTION,
 ];
 
 #[derive(clap::Args)]

@@ -1,4 +1,4 @@
-//! The figures in which chance takes part: saddles, sampled gradients, and diffusions.
+//! The figures in which chance takes part: saddles, sampled rows and noisy gradients.
 
 use cycloid::model::{Loss, Regression};
 use cycloid::operator::{Matrix, Order};
