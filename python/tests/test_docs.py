@@ -2,7 +2,7 @@
 
 A page runs from top to bottom in a folder of its own, which holds a copy of `examples`. Its `python` blocks share one
 namespace. In its `sh` blocks, the lines that call the command are run and must exit with 0, or with the status in a
-closing `# exit 1`. Its `rust` blocks are doctests of the root crate.
+closing `# exit 1`.
 """
 
 import os

@@ -167,18 +167,6 @@ impl Table {
         (0..self.rows).map(|row| self.number(row, column)).collect()
     }
 
-    /// The numbers of these columns, row after row.
-    pub(crate) fn matrix(&self, columns: &[usize]) -> Result<Vec<f64>> {
-        let mut matrix = Vec::new();
-        super::reserve(&mut matrix, self.rows * columns.len(), &self.path)?;
-        for row in 0..self.rows {
-            for &column in columns {
-                matrix.push(self.number(row, column)?);
-            }
-        }
-        Ok(matrix)
-    }
-
     /// Turns the table into a matrix, in its own memory. For each of `rows`, which ascend,
     /// `encode` fills in `width` zeros, and may read that row only.
     pub(crate) fn into_matrix(

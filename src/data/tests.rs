@@ -132,7 +132,9 @@ fn examine(bytes: &[u8]) -> Result<()> {
     assert!(table.rows() > 0 && !table.columns().is_empty() && table.cells.len() == table.rows() * table.width());
     let _ = table.date_column().map(|column| table.dates(column));
     let _ = table.dates(table.columns()[0]);
-    assert!(table.matrix(table.columns())?.iter().all(|number| number.is_finite()));
+    for (row, &column) in (0..table.rows()).flat_map(|row| table.columns().iter().map(move |column| (row, column))) {
+        assert!(table.number(row, column)?.is_finite());
+    }
     Ok(())
 }
 

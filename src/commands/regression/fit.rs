@@ -12,6 +12,8 @@ use super::{pictures, summary};
 use crate::data::ReadFlags;
 use crate::error::Result;
 use crate::job::{Job, JobFlags, SolveFlags, Status};
+use crate::signals;
+use cycloid::Model;
 use cycloid::model::Inference;
 
 const EXAMPLES: &str = "Examples:
@@ -65,7 +67,9 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
     let solved = match path.as_ref().and_then(|path| path.choice(terms.is_penalised())) {
         Some((penalty, solution)) => {
             model = model.with_penalty(penalty.l1, penalty.l2)?;
-            job.solve(solve, || cycloid::solve(&model).start(&solution.x))?
+            // From the plain start the trace tells how the fit converges, unless Ctrl-C has left no time for that.
+            let start = if signals::interrupted() { solution.x.clone() } else { model.start() };
+            job.solve(solve, || cycloid::solve(&model).start(&start))?
         }
         None => job.solve(solve, || cycloid::solve(&model))?,
     };

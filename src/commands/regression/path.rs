@@ -73,6 +73,9 @@ impl PenaltyPath {
         if failures > 0 && !signals::interrupted() {
             job.warn(format!("{} along the path did not converge", counted(failures, "fit")));
         }
+        if validation.as_ref().is_some_and(|(_, verdict)| verdict.best + 1 == penalties.len()) {
+            job.warn("the weakest penalty of the path predicts best, so a weaker one or none may do better still");
+        }
         Ok(Some(Self { points: penalties.into_iter().zip(solutions).collect(), validation }))
     }
 

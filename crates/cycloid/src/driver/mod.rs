@@ -134,6 +134,8 @@ impl Run<'_, '_, '_> {
             if let Some(message) = self.stopping.test(self.problem, &mut self.now)?
                 && self.method_confirms()?
             {
+                // The method's last word may have narrowed the gap.
+                let message = self.stopping.gap_test(self.problem, &self.now).unwrap_or(message);
                 return Ok(Verdict::new(Reason::Converged, message));
             }
             if let Some(verdict) = self.review(None)? {

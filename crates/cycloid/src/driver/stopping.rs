@@ -182,7 +182,7 @@ impl Stopping {
         self.tol * fun.abs().max(1.0).min(self.f0 - fun).max(0.0)
     }
 
-    fn gap_test(&self, problem: &Problem, now: &Iterate) -> Option<String> {
+    pub fn gap_test(&self, problem: &Problem, now: &Iterate) -> Option<String> {
         let bound = problem.bound.filter(|_| self.tol > 0.0)?;
         let passes = now.fun - bound.value <= self.allowed_gap(now.fun) + bound.rounding;
         passes.then(|| format!("the objective is proven to be within {:.1e} of the optimum", bound.gap(now.fun)))

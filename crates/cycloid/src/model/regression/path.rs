@@ -45,17 +45,18 @@ impl Regression<'_> {
             let l2 = RIDGE_SPAN.0 * bend * greatest;
             (Penalty { l1: 0.0, l2 }, RIDGE_SPAN.1 * bend * least / l2)
         } else {
-            let l1 = self.least_silencing_l1(threads)?;
+            let (l1, column) = self.least_silencing_l1(threads)?;
             let l2 = if self.penalty.l2 > 0.0 { l1 * self.penalty.l2 / self.penalty.l1 } else { 0.0 };
-            (Penalty { l1, l2 }, if self.rows() > self.columns() { TALL_SPAN } else { WIDE_SPAN })
+            let span = if self.rows() > self.columns() { TALL_SPAN } else { WIDE_SPAN };
+            (Penalty { l1, l2 }, span * self.usual_unit(column))
         };
         require!(!first.is_zero(), "no column helps to predict the target, so there is no path to follow");
         let share = |at: usize| span.powf(at as f64 / (count - 1) as f64);
         Ok((0..count).map(share).map(|share| Penalty { l1: share * first.l1, l2: share * first.l2 }).collect())
     }
 
-    /// The least l1 at which every coefficient is zero.
-    fn least_silencing_l1(&self, threads: &Threads) -> Result<f64, Error> {
+    /// The least l1 at which every coefficient is zero, and the column that enters first below it.
+    fn least_silencing_l1(&self, threads: &Threads) -> Result<(f64, usize), Error> {
         let (profile, mut x, mut grad) = (&*self.profile, self.start(), self.start());
         let mut objective = self.objective(threads);
         if profile.loss.is_classifier() && profile.summary.offset.iter().any(|&mean| mean != 0.0) {
@@ -64,7 +65,20 @@ impl Regression<'_> {
         objective.eval(&x, Some(&mut grad))?;
         let slopes = grad[..profile.coefficients()].iter().enumerate();
         let pulls = slopes.filter(|(at, _)| profile.spread[at % profile.columns] > 0.0);
-        Ok(pulls.map(|(_, g)| if profile.positive { -g } else { g.abs() }).fold(0.0, f64::max) * (1.0 + 1e-12))
+        let pulls = pulls.map(|(at, g)| (if profile.positive { -g } else { g.abs() }, at % profile.columns));
+        let (l1, column) = pulls.fold((0.0, 0), |most, pull| if pull.0 > most.0 { pull } else { most });
+        Ok((l1 * (1.0 + 1e-12), column))
+    }
+
+    /// The median standard deviation as a share of this column's, but at most 1. Columns in small units enter late,
+    /// whereas those that are only rare, as in sparse data, hold little to wait for.
+    fn usual_unit(&self, column: usize) -> f64 {
+        let mut spreads: Vec<f64> = self.profile.spread.iter().copied().filter(|&spread| spread > 0.0).collect();
+        if self.profile.summary.is_sparse || spreads.is_empty() {
+            return 1.0;
+        }
+        spreads.sort_unstable_by(f64::total_cmp);
+        (spreads[spreads.len() / 2] / self.profile.spread[column]).sqrt().min(1.0)
     }
 
     /// Calls `fit(model, start)` for each penalty, starting where the last fit ended. If a fit is interrupted, the
