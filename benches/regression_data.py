@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy.signal
 import scipy.sparse
 from scipy.special import logsumexp
 from sklearn.datasets import load_svmlight_file
@@ -107,8 +108,27 @@ def simulated(name, table, share):
         yield Case(name, kind, X, y, l1=share * abs(X.T @ (observed - observed.mean(axis=0))).max() / len(y))
 
 
+def other_shapes():
+    """Correlated columns in equal units, and the indicators of categories."""
+    rng = np.random.default_rng(0)
+    for rows, columns in [(5000, 1000), (500, 10_000)]:
+        X = scipy.signal.lfilter([0.6], [1, -0.8], rng.normal(size=(rows, columns))) + 0.5 * rng.normal(size=(rows, 1))
+        z = X @ (rng.normal(size=(columns, 5)) * (rng.random((columns, 1)) < 20 / columns))
+        yield from list(simulated(f"dense {rows:,} × {columns:,}", (X, 2 * z / z.std(axis=0)), 0.02))[:4]
+    rows, sizes = 200_000, [2, 5, 12, 30, 50, 200, 700, 1000]
+    places = np.column_stack([size * rng.random(rows) ** 3 for size in sizes]).astype(np.int32)
+    places += np.cumsum([0, *sizes[:-1]], dtype=np.int32)
+    X = scipy.sparse.csr_matrix(
+        (np.ones(places.size), places.ravel(), np.arange(rows + 1, dtype=np.int32) * len(sizes))
+    )
+    z = X @ rng.normal(size=(X.shape[1], 5))
+    cases = simulated("indicators 200,000 × 2,000", (X, (z - z.mean(axis=0)) / z.std(axis=0)), 0.002)
+    yield from (case for case in cases if case.kind in ("logistic", "poisson"))
+
+
 GROUPS = {
     "real": real,
     "tall": lambda: simulated("dense 200,000 × 100", tall_table(), 1e-4),
+    "other": other_shapes,
     "wide": lambda: simulated("sparse 50,000 × 100,000", wide_table(), 0.02),
 }

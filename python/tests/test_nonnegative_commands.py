@@ -54,6 +54,16 @@ def test_dates_in_any_order_give_the_same_portfolio(answer, root):
     assert plain["wealth"] == pytest.approx(np.prod(values[1:] / values[:-1] @ plain["x"]))
 
 
+def test_a_column_of_remarks_is_left_out_but_one_of_missing_prices_is_not(answer, command):
+    prices = pd.read_csv(price_file(10))
+    prices.assign(note=["checked", "", "", "split", ""]).to_csv("noted.csv", index=False)
+    result = answer("portfolio", "noted.csv")
+    assert_allclose(result["x"], [0.5, 0.5])
+    assert any("'note'" in warning for warning in result["warnings"])
+    prices.assign(C="NA").to_csv("missing.csv", index=False)
+    assert "'C'" in command("portfolio", "missing.csv", status=2).stderr
+
+
 def test_reference_optima(answer, shared, reference):
     for entry in reference("optima")["problems"]:
         if entry["model"] in ("portfolio", "design"):

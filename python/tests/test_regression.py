@@ -44,6 +44,29 @@ def test_a_poisson_slope_in_large_units():
     assert result.fun == pytest.approx(-555.6578974527953, rel=1e-12)
 
 
+def test_columns_in_very_different_units():
+    k = np.arange(200)
+    X, y = (
+        np.column_stack([5e4 * np.sin(k), 1e-3 * np.cos(2 * k)]),
+        np.sin(k) + 2 * np.cos(2 * k) + 2 * np.sin(k**2) > 0,
+    )
+    result = cycloid.solve(models.Logistic(X, y))
+    assert_allclose(result.x, [2.62948e-5, 1924.202, -0.0508886], rtol=1e-5)
+    assert result.fun == pytest.approx(0.4933860981417009, rel=1e-12)
+
+
+@pytest.mark.parametrize("terms", [{"l2": 1e-7}, {"l1": 1e-4}, {"l1": 1e-4, "positive": True}], ids=str)
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_gap_from_a_sample_of_the_rows_covers_the_error(kind, terms):
+    X, y = simulated(kind, rows=40_000, columns=60)
+    X[:, 0] = np.arange(len(y)) % 1000 == 0
+    model = KINDS[kind](X, y, **terms)
+    result, best = cycloid.solve(model), cycloid.solve(model, tol=1e-14)
+    assert result.success
+    assert result.njev <= 20
+    assert not (result.trace.gap < result.trace.fun - best.fun).any()
+
+
 @pytest.mark.parametrize("kind", ["logistic", "softmax", "poisson"])
 def test_a_column_that_separates_some_rows_is_named(kind):
     X, y = simulated(kind)

@@ -31,7 +31,7 @@ def draw(kind, rng):
     X *= rng.random(X.shape) < rng.choice([0.05, 0.3, 1, 1])
     z = X @ rng.normal(size=(columns, 3)) * rng.choice([0, 1, 4]) / max(X.std() * np.sqrt(columns), 1e-9)
     y = {
-        "linear": (z[:, 0] + rng.choice([0, 1]) * rng.normal(size=rows)) * 10 ** rng.uniform(-4, 4),
+        "linear": (z[:, 0] + rng.choice([0, 1]) * rng.normal(size=rows)) * 10 ** rng.uniform(-8, 8),
         "logistic": 1 * (z[:, 0] > rng.logistic(size=rows)),
         "poisson": rng.poisson(np.exp(np.minimum(z[:, 0] / 2, 5) + rng.uniform(-2, 5))),
         "softmax": np.argmax(z + rng.gumbel(size=z.shape), axis=1),
@@ -40,7 +40,7 @@ def draw(kind, rng):
     X += rng.choice([0, 0, 100]) * (rng.random(columns) < 0.3)
     for _ in range(rng.integers(3)):
         X[:, rng.integers(columns)] = rng.choice([0, 1]) * X[:, 0] + rng.choice([0, 5])
-    X *= 10 ** (rng.choice([0, 1, 5]) * rng.uniform(-1, 1, columns))
+    X *= 10 ** (rng.choice([0, 1, 4, 8]) * rng.uniform(-1, 1, columns))
     terms = {name: rng.choice([0, 10 ** rng.uniform(-6, 0)]) for name in ("l1", "l2")}
     terms |= {"intercept": rng.random() < 0.8, "positive": rng.random() < 0.2}
     terms["weights"] = (

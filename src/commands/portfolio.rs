@@ -8,6 +8,7 @@ use cycloid::model::{Portfolio, Record};
 use cycloid::operator::{Matrix, Order};
 use serde_json::json;
 
+use crate::data::number;
 use crate::data::{ReadFlags, Table, simplified};
 use crate::error::{Error, Result, quoted, refuse, require};
 use crate::job::{Answer, Job, JobFlags, SolveFlags, Status};
@@ -48,6 +49,8 @@ struct History {
     /// Each row's moment, and its spelling in the file. Empty if there are none.
     dates: Vec<(NaiveDateTime, String)>,
     are_relatives: bool,
+    /// The columns of words, which are left out.
+    remarks: Vec<String>,
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<Status> {
@@ -55,6 +58,10 @@ pub(super) fn run(arguments: &Arguments) -> Result<Status> {
     let mut job = Job::new(format!("The log-optimal portfolio of {}", path.display()), &arguments.job, &[path])?;
     let out = job.output(arguments.out.as_deref())?;
     let history = History::new(&job.read_table(path, &arguments.read)?, arguments)?;
+    history
+        .remarks
+        .iter()
+        .for_each(|name| job.warn(format!("the column {} holds only words, and is left out", quoted(name))));
     history.doubts().for_each(|doubt| job.warn(format!("{}: {doubt}", path.display())));
     let matrix = Matrix::dense(&history.values, history.rows(), history.assets.len(), Order::RowMajor)?;
     let model = if history.are_relatives { Portfolio::new(matrix) } else { Portfolio::from_prices(&matrix) }?;
@@ -83,7 +90,15 @@ impl History {
         let dropped = arguments.drop.iter().map(|name| table.column(name)).collect::<Result<Vec<_>>>()?;
         let dated = table.date_column().filter(|column| !dropped.contains(column));
         let is_asset = |column: &usize| Some(*column) != dated && !dropped.contains(column);
-        let columns: Vec<usize> = table.columns().iter().copied().filter(is_asset).collect();
+        // Prices that failed to parse still hold digits, and a missing one is no word; those columns are refused below.
+        let is_remark = |&column: &usize| {
+            let mut cells = (0..table.rows()).map(|row| table.cell(row, column).label());
+            table.is_text(column)
+                && cells.clone().all(|text| !text.chars().any(char::is_numeric))
+                && cells.any(|text| !text.is_empty() && !number::is_missing(&text))
+        };
+        let (remarks, columns): (Vec<usize>, Vec<usize>) =
+            table.columns().iter().copied().filter(is_asset).partition(is_remark);
         let (file, are_relatives) = (table.path().display(), arguments.relatives);
         require!(!columns.is_empty(), "{file} has no assets; it needs a column for each");
         require!(are_relatives || table.rows() > 1, "{file} has one row; prices on at least two dates are needed");
@@ -101,8 +116,9 @@ impl History {
             require!(!is_ruin, "{}: every relative is 0, so every portfolio is ruined", table.row_place(row));
         }
         let spelled = |(date, row)| Some((date, table.cell(row, dated?).label()));
-        let assets = columns.iter().map(|&column| table.name(column).to_owned()).collect();
-        Ok(Self { assets, values, dates: dates.into_iter().filter_map(spelled).collect(), are_relatives })
+        let [assets, remarks] =
+            [columns, remarks].map(|all| all.iter().map(|&column| table.name(column).to_owned()).collect());
+        Ok(Self { assets, values, dates: dates.into_iter().filter_map(spelled).collect(), are_relatives, remarks })
     }
 
     fn rows(&self) -> usize {

@@ -74,6 +74,36 @@ fn passes_and_moments_agree_with_plain_loops() {
 }
 
 #[test]
+fn gram_matrices_and_copied_columns_agree_with_plain_loops() {
+    at_every_level(|| {
+        let (mut rng, threads) = (Xoshiro256PlusPlus::seed_from_u64(1), Threads::new(Some(1)));
+        for (rows, columns) in [(1, 1), (5, 7), (9, 8), (300, 23), (70, 40), (40, 260)] {
+            let (a, zeros) = (whole(&mut rng, rows * columns), vec![0.0; columns]);
+            let entry = |i: usize, j: usize| if j < columns { a[i * columns + j] } else { 1.0 };
+            let picked: Vec<(usize, f64)> = (0..rows).filter(|i| i % 3 != 1).map(|i| (i, [1.0, 4.0][i % 2])).collect();
+            let product = |at: usize| {
+                picked.iter().map(|&(i, h)| h * entry(i, at / (columns + 1)) * entry(i, at % (columns + 1))).sum()
+            };
+            let expected: Vec<f64> = (0..(columns + 1).pow(2)).map(product).collect();
+            let (odd, even): (Vec<usize>, Vec<usize>) = (0..columns).partition(|j| j % 2 == 1);
+            for matrix in layouts(&a, rows, columns) {
+                let (mut gram, mut copy) = (vec![f64::NAN; expected.len()], Columns::default());
+                let by_rows = if matrix.has_row_blocks() { matrix.view() } else { matrix.with_row_blocks() };
+                by_rows.gram(&picked, &zeros, &mut gram, &threads);
+                assert_eq!(gram, expected);
+
+                matrix.copy_columns(&even, &zeros, &mut copy);
+                copy.retain(|place| place > 0);
+                matrix.copy_columns(&odd, &zeros, &mut copy);
+                for (place, &j) in even[1..].iter().chain(&odd).enumerate() {
+                    assert!((0..rows).all(|i| copy.matrix(rows).get(i, place) == entry(i, j)));
+                }
+            }
+        }
+    });
+}
+
+#[test]
 fn repeated_and_unsorted_entries_are_added_and_bad_ones_refused() {
     let csr = |indices: Vec<i32>, pointers: Vec<i32>| {
         Matrix::sparse(vec![1.0, 2.0, f64::NAN, 4.0], indices, pointers, 2, 3, Order::RowMajor)
