@@ -140,3 +140,10 @@ def test_every_conclusion_is_true_and_nearly_every_fit_has_one(kind):
         print("seed", seed)
         concluded += check(*fit(kind, seed))
     assert concluded >= 0.98 * SEEDS
+
+
+def test_separation_is_named_among_collinear_positive_coefficients():
+    X = np.array([[-3.0, 2, 7], [0, 2, 7], [0, 2, 7]])
+    result = cycloid.solve(KINDS["poisson"](X, [0, 2, 3], positive=True, intercept=False))
+    assert result.reason == "no-minimiser"
+    assert "column 0 singles out" in result.message

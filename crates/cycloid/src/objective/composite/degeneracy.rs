@@ -15,6 +15,8 @@ const PART: f64 = 1e-4;
 const SATURATED: f64 = 1e-5;
 /// Above this mean loss it is not worth asking whether every row is classified rightly.
 const SMALL_LOSS: f64 = 0.05;
+/// How often the search for a separating direction may hold more coefficients at 0.
+const MOST_HOLDINGS: usize = 8;
 
 /// The null space of a positive semidefinite matrix.
 pub struct NullSpace {
@@ -135,8 +137,8 @@ impl Evaluator<'_> {
         class.cycle().take(profile.outputs * profile.block_size()).collect()
     }
 
-    /// The null space of the rows that are further than `threshold` from certainty, and of coefficients held at 0.
-    fn null_space(&mut self, x: &[f64], threshold: f64) -> Result<Option<NullSpace>, UserError> {
+    /// The null space of the rows that are further than `threshold` from certainty, and of the variables that are held.
+    fn null_space(&mut self, x: &[f64], threshold: f64, held: &[bool]) -> Result<Option<NullSpace>, UserError> {
         let (profile, units) = (self.profile.clone(), self.units());
         let (shape, selection) = (Shape::Coupled, Selection::Unsaturated { threshold });
         let (blocks, _) = self.ask(x, &Request::Hessian { shape, shift: (&profile.shift).into(), selection })?;
@@ -144,8 +146,7 @@ impl Evaluator<'_> {
         let mut matrix = super::metric::assemble(&blocks, &profile);
         crate::vector::scale(&mut matrix, profile.weight / profile.summary.rows as f64);
         for (at, place) in profile.places().enumerate() {
-            let is_held =
-                place.is_none_or(|i| profile.has_binding_signs() && i < profile.coefficients() && x[i] == 0.0);
+            let is_held = place.is_none_or(|i| held.get(i) == Some(&true));
             matrix[at * (units.len() + 1)] += if is_held { units[at] * units[at] } else { 0.0 };
         }
         Ok(NullSpace::new(&matrix, units))
@@ -153,26 +154,41 @@ impl Evaluator<'_> {
 
     /// The part of x that moves saturated rows alone, in a metric's variables and scaled units, if f falls along it.
     fn separating_direction(&mut self, x: &[f64]) -> Result<Option<Vec<f64>>, UserError> {
-        let fits = self.costs.fits(Shape::Coupled);
-        let Some(null) = (if fits { self.null_space(x, SATURATED)? } else { None }) else { return Ok(None) };
-        let mut scaled = null.units.clone();
-        self.profile.shift_point(x, &mut scaled);
-        scaled.iter_mut().zip(&null.units).for_each(|(entry, unit)| *entry *= unit);
-        null.project(&mut scaled);
-        let (mut direction, mut shifted) = (x.to_vec(), scaled.clone());
-        shifted.iter_mut().zip(&null.units).for_each(|(entry, unit)| *entry /= unit);
-        self.profile.unshift_point(&shifted, &mut direction);
-        if self.profile.has_binding_signs() {
-            direction[..self.profile.coefficients()].iter_mut().for_each(|w| *w = w.max(0.0));
-        }
-        if max_abs(&scaled) < PART || !self.recedes(&direction)? {
+        if !self.costs.fits(Shape::Coupled) {
             return Ok(None);
         }
-        // Collinear columns would be named too, though they move no row at all.
-        let mut idle = scaled.clone();
-        self.null_space(&self.profile.start(), 0.0)?.inspect(|null| null.project(&mut idle));
-        add_scaled(&mut scaled, -1.0, &idle);
-        Ok(Some(scaled))
+        let signed = if self.profile.has_binding_signs() { self.profile.coefficients() } else { 0 };
+        let mut held: Vec<bool> = x[..signed].iter().map(|&w| w == 0.0).collect();
+        for _ in 0..MOST_HOLDINGS {
+            let Some(null) = self.null_space(x, SATURATED, &held)? else { break };
+            let mut scaled = null.units.clone();
+            self.profile.shift_point(x, &mut scaled);
+            scaled.iter_mut().zip(&null.units).for_each(|(entry, unit)| *entry *= unit);
+            null.project(&mut scaled);
+            if max_abs(&scaled) < PART {
+                break;
+            }
+            let (mut direction, mut shifted) = (x.to_vec(), scaled.clone());
+            shifted.iter_mut().zip(&null.units).for_each(|(entry, unit)| *entry /= unit);
+            self.profile.unshift_point(&shifted, &mut direction);
+            // A positive coefficient cannot fall for ever, so the next search holds it.
+            let mut holds_more = false;
+            for (w, is_held) in direction.iter_mut().zip(&mut held).filter(|(w, _)| **w < 0.0) {
+                holds_more |= !*is_held;
+                (*w, *is_held) = (0.0, true);
+            }
+            if self.recedes(&direction)? {
+                // Collinear columns would be named too, though they move no row at all.
+                let mut idle = scaled.clone();
+                self.null_space(&self.profile.start(), 0.0, &held)?.inspect(|null| null.project(&mut idle));
+                add_scaled(&mut scaled, -1.0, &idle);
+                return Ok(Some(scaled));
+            }
+            if !holds_more {
+                break;
+            }
+        }
+        Ok(None)
     }
 
     fn describe_separation(&self, scaled: &[f64], extent: &str) -> String {
