@@ -43,6 +43,12 @@ fn cut<T>(line: &[T]) -> Cut<'_, T> {
     (line.as_chunks().0, line.last_chunk().expect("short lines take the scalar path"))
 }
 
+/// Whole vectors leave out a cache line at the end of a ragged line, and one miss costs more than the rest of it.
+#[inline(always)]
+fn prefetch_end<T>((body, _): Cut<T>, ahead: usize) {
+    prefetch(body.as_ptr_range().end.cast::<T>().wrapping_add(ahead));
+}
+
 /// outₗ += ⟨line l, v⟩.
 pub fn dots<T: Real>(lines: Lines<T>, v: &[f64], out: &mut [f64]) {
     let (v, out) = (&v[..lines.len], &mut out[..lines.count]);
@@ -83,6 +89,9 @@ fn products<S: Simd, T: Real, const N: usize>(
         }
     }
     for l in 0..N {
+        if l < N / 2 {
+            prefetch_end(group[l], ahead);
+        }
         sums[l] = T::load(simd, group[l].1).mul_add(f64::load(simd, tail), sums[l]);
     }
     sums
@@ -142,6 +151,9 @@ fn add_group<S: Simd, T: Real, const N: usize>(
         sum.store_array(out);
     }
     for l in 0..N {
+        if l >= N / 2 {
+            prefetch_end(group[l], ahead);
+        }
         tail = T::load(simd, group[l].1).mul_add(c[l], tail);
     }
     let last = out.len() - LANES;
@@ -165,6 +177,7 @@ pub fn moments_of_rows<T: Real>(lines: Lines<T>, c: &[f64], shift: &[f64], first
         for j in whole..lines.len {
             let (mut sum, mut squares) = (0.0, 0.0);
             for (l, &c) in c.iter().enumerate() {
+                prefetch(lines.values.as_ptr().wrapping_add(l * lines.stride + j + lines.ahead));
                 let t = lines.values[l * lines.stride + j].into() - shift[j];
                 (sum, squares) = (sum + c * t, squares + c * t * t);
             }
@@ -200,6 +213,7 @@ pub fn norms_of_rows<T: Real>(lines: Lines<T>, shift: &[f64], scale: &[f64], out
                 sum = (t * load(simd, scale, j)).mul_add(t, sum);
             }
             *out = sum.reduce_sum();
+            prefetch(line.as_ptr().wrapping_add(whole + lines.ahead));
             for j in whole..lines.len {
                 *out += scale[j] * (line[j].into() - shift[j]).powi(2);
             }
