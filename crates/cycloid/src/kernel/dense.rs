@@ -1,7 +1,7 @@
 //! Products with a block of a dense matrix, eight rows or columns at a time.
 //!
 //! A fused pass calls [`dots`] and [`spread`] on a block while it is in cache. Each of the two prefetches half of the
-//! next block, so that memory is being read all the time.
+//! block after the next, so that memory is being read all the time.
 
 use fearless_simd::prelude::*;
 
@@ -14,12 +14,9 @@ pub struct Lines<'a, T> {
     pub stride: usize,
     pub count: usize,
     pub len: usize,
-    /// The distance to the same place in the next block.
+    /// The distance to the same place in the block that is prefetched.
     pub ahead: usize,
 }
-
-/// A line as whole vectors, and its last eight numbers, which may overlap them.
-type Cut<'a, T> = (&'a [[T; LANES]], &'a [T; LANES]);
 
 impl<'a, T: Real> Lines<'a, T> {
     #[inline(always)]
@@ -27,72 +24,79 @@ impl<'a, T: Real> Lines<'a, T> {
         &self.values[l * self.stride..][..self.len]
     }
 
-    /// Lines `first` to `first + N`, which must be at least as long as a vector.
+    /// Lines `first` to `first + N`. They are cut so that the compiler sees one length, and checks it once.
     #[inline(always)]
-    fn group<const N: usize>(&self, first: usize) -> [Cut<'a, T>; N] {
-        let mut group = [cut(self.line(first)); N];
-        for (l, line) in group.iter_mut().enumerate() {
-            *line = cut(self.line(first + l));
+    fn group<const N: usize>(&self, first: usize) -> [&'a [T]; N] {
+        let mut rest = &self.values[first * self.stride..];
+        let mut group = [&rest[..self.len]; N];
+        for line in &mut group[1..] {
+            rest = &rest[self.stride..];
+            *line = &rest[..self.len];
         }
         group
     }
 }
 
+/// The last eight numbers of a line, which may overlap its whole vectors.
 #[inline(always)]
-fn cut<T>(line: &[T]) -> Cut<'_, T> {
-    (line.as_chunks().0, line.last_chunk().expect("short lines take the scalar path"))
+fn tail<T>(line: &[T]) -> &[T; LANES] {
+    line[line.len() - LANES..].try_into().expect("short lines take the scalar path")
 }
 
 /// Whole vectors leave out a cache line at the end of a ragged line, and one miss costs more than the rest of it.
 #[inline(always)]
-fn prefetch_end<T>((body, _): Cut<T>, ahead: usize) {
-    prefetch(body.as_ptr_range().end.cast::<T>().wrapping_add(ahead));
+fn prefetch_end<T>(line: &[T], ahead: usize) {
+    prefetch(line.as_ptr().wrapping_add(line.len() - line.len() % LANES + ahead));
 }
 
 /// outₗ += ⟨line l, v⟩.
 pub fn dots<T: Real>(lines: Lines<T>, v: &[f64], out: &mut [f64]) {
-    let (v, out) = (&v[..lines.len], &mut out[..lines.count]);
+    let out = &mut out[..lines.count];
     if lines.len < LANES {
         let dot = |l| lines.line(l).iter().zip(v).map(|(&a, v)| a.into() * v).sum::<f64>();
         return out.iter_mut().enumerate().for_each(|(l, out)| *out += dot(l));
     }
     vectorized!(simd => {
-        let (body, &(mut tail)) = cut(v);
-        tail[..LANES - lines.len % LANES].fill(0.0);
+        // A copy stays in registers, where a borrowed value is read again after each store.
+        let lines = { lines };
+        let v = &v[..lines.len];
+        let is_new = f64::load(simd, &[8.0, 7.0, 6.0, 5.0, 4.0, 3.0, 2.0, 1.0]).simd_le((v.len() % LANES) as f64);
+        let v = (v, is_new.select(f64::load(simd, tail(v)), Lanes::splat(simd, 0.0)));
         let (groups, rest) = out.as_chunks_mut::<LANES>();
         for (g, out) in groups.iter_mut().enumerate() {
-            let dots = lane_sums(products(simd, lines.group(g * LANES), (body, &tail), lines.ahead));
+            let dots = lane_sums(products(simd, lines.group(g * LANES), v, lines.ahead));
             (f64::load(simd, out) + dots).store_array(out);
         }
         for (l, out) in rest.iter_mut().enumerate() {
-            *out += products::<_, _, 1>(simd, lines.group(groups.len() * LANES + l), (body, &tail), 0)[0].reduce_sum();
+            *out += products::<_, _, 1>(simd, lines.group(groups.len() * LANES + l), v, 0)[0].reduce_sum();
         }
     });
 }
 
+/// `end` is the tail of v, with zeros where it overlaps.
 #[inline(always)]
 fn products<S: Simd, T: Real, const N: usize>(
     simd: S,
-    group: [Cut<T>; N],
-    (body, tail): Cut<f64>,
+    group: [&[T]; N],
+    (v, end): (&[f64], Lanes<S>),
     ahead: usize,
 ) -> [Lanes<S>; N] {
-    let mut sums = [Lanes::splat(simd, 0.0); N];
-    for (j, v) in body.iter().enumerate() {
+    let mut sums = [end; N];
+    for l in 0..N {
+        if l < N / 2 {
+            prefetch_end(group[l], ahead);
+        }
+        sums[l] *= T::load(simd, tail(group[l]));
+    }
+    for (j, v) in v.as_chunks().0.iter().enumerate() {
         let v = f64::load(simd, v);
         for l in 0..N {
-            let chunk = &group[l].0[..body.len()][j];
+            let chunk = &group[l].as_chunks().0[j];
             if l < N / 2 {
                 prefetch(chunk.as_ptr().wrapping_add(ahead));
             }
             sums[l] = T::load(simd, chunk).mul_add(v, sums[l]);
         }
-    }
-    for l in 0..N {
-        if l < N / 2 {
-            prefetch_end(group[l], ahead);
-        }
-        sums[l] = T::load(simd, group[l].1).mul_add(f64::load(simd, tail), sums[l]);
     }
     sums
 }
@@ -109,40 +113,47 @@ fn lane_sums<S: Simd>([a, b, c, d, e, f, g, h]: [Lanes<S>; LANES]) -> Lanes<S> {
 
 /// out += Σ cₗ · line l.
 pub fn spread<T: Real>(lines: Lines<T>, c: &[f64], out: &mut [f64]) {
-    let (c, out) = (&c[..lines.count], &mut out[..lines.len]);
+    let c = &c[..lines.count];
     if lines.len < LANES {
-        for (j, out) in out.iter_mut().enumerate() {
+        for (j, out) in out[..lines.len].iter_mut().enumerate() {
             *out += c.iter().enumerate().map(|(l, c)| c * lines.values[l * lines.stride + j].into()).sum::<f64>();
         }
         return;
     }
     vectorized!(simd => {
-        let (groups, rest) = c.as_chunks::<LANES>();
+        let lines = { lines };
+        let (out, (groups, rest)) = (&mut out[..lines.len], c.as_chunks::<LANES>());
+        // Kept apart until the end: a load that overlaps two recent stores must wait for both.
+        let mut end = f64::load(simd, tail(out));
         for (g, c) in groups.iter().enumerate().filter(|(_, c)| **c != [0.0; LANES]) {
-            add_group(simd, lines.group(g * LANES), c, lines.ahead, out);
+            add_group(simd, lines.group(g * LANES), *c, lines.ahead, (out, &mut end));
         }
         for (l, &c) in rest.iter().enumerate() {
-            add_group(simd, lines.group(groups.len() * LANES + l), &[c], lines.ahead, out);
+            add_group(simd, lines.group(groups.len() * LANES + l), [c], lines.ahead, (out, &mut end));
         }
+        end.store_slice(&mut out[lines.len - LANES..]);
     });
 }
 
+/// Adds to the whole vectors of `out` and to a copy of its tail, which give the same sums where they overlap.
 #[inline(always)]
 fn add_group<S: Simd, T: Real, const N: usize>(
     simd: S,
-    group: [Cut<T>; N],
-    c: &[f64; N],
+    group: [&[T]; N],
+    c: [f64; N],
     ahead: usize,
-    out: &mut [f64],
+    (out, end): (&mut [f64], &mut Lanes<S>),
 ) {
-    // Read before the body is written, so that both give the same sum where they overlap.
-    let mut tail = f64::load(simd, cut(out).1);
-    let body = out.as_chunks_mut::<LANES>().0;
-    let chunks = body.len();
-    for (j, out) in body.iter_mut().enumerate() {
+    for l in 0..N {
+        if l >= N / 2 {
+            prefetch_end(group[l], ahead);
+        }
+        *end = T::load(simd, tail(group[l])).mul_add(c[l], *end);
+    }
+    for (j, out) in out.as_chunks_mut().0.iter_mut().enumerate() {
         let mut sum = f64::load(simd, out);
         for l in 0..N {
-            let chunk = &group[l].0[..chunks][j];
+            let chunk = &group[l].as_chunks().0[j];
             if l >= N / 2 {
                 prefetch(chunk.as_ptr().wrapping_add(ahead));
             }
@@ -150,14 +161,6 @@ fn add_group<S: Simd, T: Real, const N: usize>(
         }
         sum.store_array(out);
     }
-    for l in 0..N {
-        if l >= N / 2 {
-            prefetch_end(group[l], ahead);
-        }
-        tail = T::load(simd, group[l].1).mul_add(c[l], tail);
-    }
-    let last = out.len() - LANES;
-    tail.store_slice(&mut out[last..]);
 }
 
 /// Adds Σᵢ cᵢtᵢⱼ and Σᵢ cᵢtᵢⱼ², where t = a − shiftⱼ, for lines that are rows i.

@@ -5,7 +5,10 @@
 
 use fearless_simd::prelude::*;
 
-use super::{LANES, Lanes, exp, ln_1p, load, store, vectorized};
+use super::{LANES, Lanes, exp, ln_1p, load, prefetch, store, vectorized};
+
+/// The features keep memory so busy that the processor does not fetch a block's other columns by itself.
+const AHEAD: usize = 16 * LANES;
 
 /// The targets y and weights s of a block.
 #[derive(Clone, Copy)]
@@ -58,6 +61,9 @@ pub fn pointwise<L: Pointwise>(Observed { y, s }: Observed, z: &mut [f64], curva
         let zero = Lanes::splat(simd, 0.0);
         let (mut total, mut squares) = (zero, zero);
         for i in (0..z.len()).step_by(LANES) {
+            for column in [y, s, curvature] {
+                prefetch(column.as_ptr().wrapping_add(i + AHEAD));
+            }
             let s = load(simd, s, i);
             let is_present = s.simd_gt(0.0);
             let [value, slope, bend] = L::at(is_present.select(load(simd, z, i), zero), load(simd, y, i));

@@ -20,7 +20,7 @@ const WORK_PER_SUM: usize = 8;
 /// The most rows that a [`RowMap`] is given at once.
 pub const MOST_BLOCK_ROWS: usize = 1024;
 /// Entries in a block of rows, such that it stays in the first cache.
-const ROW_BLOCK: usize = 2048;
+const ROW_BLOCK: usize = 1024;
 /// Entries in a block cut from columns, which needs long runs and so lives in the second cache.
 const COLUMN_BLOCK: usize = 1 << 15;
 
@@ -314,7 +314,7 @@ impl Matrix<'_> {
         let ((count, len), stride) = (self.oriented(rows.len(), self.columns), self.line_shape().1);
         let row_step = if self.order == Order::RowMajor { stride } else { 1 };
         let values = values.get(rows.start * row_step..).unwrap_or_default();
-        Lines { values, stride, count, len, ahead: rows.len() * row_step }
+        Lines { values, stride, count, len, ahead: 2 * rows.len() * row_step }
     }
 
     pub(super) fn block_product(&self, rows: &Range<usize>, x: &[f64], z: &mut [f64]) {
