@@ -1,29 +1,31 @@
 """One value-and-gradient pass of logistic regression, beside the least that reading the data can cost."""
 
-import time
+from timeit import timeit
 
 import numpy as np
 from regression_data import tall_table, targets, wide_table
 from sklearn._loss import HalfBinomialLoss
 from sklearn.linear_model._linear_loss import LinearModelLoss
 from threadpoolctl import threadpool_limits
-from timing import timed
 
 from cycloid import models
 
 
-def milliseconds(run):
-    return 1e3 * timed(run, time.perf_counter)[0]
+def milliseconds(*runs):
+    """The median time of each. They take turns, since the speed of shared memory changes from second to second."""
+    return 1e3 * np.median([[timeit(run, number=1) for run in runs] for _ in range(100)], axis=0)
 
 
 def row(name, X, z, plain):
     y = 1.0 * targets("logistic", z, np.random.default_rng(0))
     model, x, peer = models.Logistic(X, y), np.full(X.shape[1] + 1, 1e-3), LinearModelLoss(HalfBinomialLoss(), True)
-    one, two = (milliseconds(lambda threads=threads: model.value_and_grad(x, threads=threads)) for threads in (1, 2))
+    twin = models.Logistic(X, y)  # each model keeps one pool of threads
     x_stored, y_stored = x.astype(X.dtype), y.astype(X.dtype)
-    floor, theirs = (
-        milliseconds(lambda: plain(X, x[:-1], y)),
-        milliseconds(lambda: peer.loss_gradient(x_stored, X, y_stored)),
+    one, two, floor, theirs = milliseconds(
+        lambda: model.value_and_grad(x, threads=1),
+        lambda: twin.value_and_grad(x, threads=2),
+        lambda: plain(X, x[:-1], y),
+        lambda: peer.loss_gradient(x_stored, X, y_stored),
     )
     print(f"| {name} |", *(f"{cell:.2f} |" for cell in (one, one / two, floor, one / floor, theirs, theirs / one)))
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
-use super::{LANES, Lanes, Real, vectorized};
+use super::{LANES, Lanes, Real, prefetch, vectorized};
 
 /// A stored index, known to be in range.
 pub trait Index: Copy + Send + Sync {
@@ -38,6 +38,14 @@ pub struct Compressed<'a, T, I> {
 #[repr(align(64))]
 pub struct Bundle(pub [f64; LANES]);
 
+/// Scattered reads of a vector keep the processor from fetching the coming entries by itself.
+#[inline(always)]
+fn prefetch_entries<T, I>(indices: &[I], values: &[T]) {
+    const AHEAD: usize = 512;
+    prefetch(indices.as_ptr().wrapping_add(AHEAD));
+    prefetch(values.as_ptr().wrapping_add(AHEAD));
+}
+
 impl<'a, T: Real, I: Index> Compressed<'a, T, I> {
     #[inline(always)]
     pub fn line(&self, l: usize) -> (&'a [I], &'a [T]) {
@@ -59,6 +67,7 @@ impl<'a, T: Real, I: Index> Compressed<'a, T, I> {
             (indices.as_chunks::<4>(), values.as_chunks::<4>());
         let mut sums = [0.0; 4];
         for (indices, values) in index_groups.iter().zip(value_groups) {
+            prefetch_entries(indices, values);
             for lane in 0..4 {
                 sums[lane] += values[lane].into() * v[indices[lane].at()];
             }
@@ -76,7 +85,15 @@ impl<'a, T: Real, I: Index> Compressed<'a, T, I> {
     /// out += Σ cₗ · line l.
     pub fn spread(&self, lines: Range<usize>, c: &[f64], out: &mut [f64]) {
         for (l, &c) in lines.zip(c).filter(|(_, c)| **c != 0.0) {
-            self.entries(l).for_each(|(index, value)| out[index] += c * value);
+            let (indices, values) = self.line(l);
+            let ((index_groups, index_rest), (value_groups, value_rest)) =
+                (indices.as_chunks::<LANES>(), values.as_chunks::<LANES>());
+            let mut add = |(index, &value): (&I, &T)| out[index.at()] += c * value.into();
+            for (indices, values) in index_groups.iter().zip(value_groups) {
+                prefetch_entries(indices, values);
+                indices.iter().zip(values).for_each(&mut add);
+            }
+            index_rest.iter().zip(value_rest).for_each(add);
         }
     }
 

@@ -19,10 +19,10 @@ const TASK_WORK: usize = 1 << 17;
 const WORK_PER_SUM: usize = 8;
 /// The most rows that a [`RowMap`] is given at once.
 pub const MOST_BLOCK_ROWS: usize = 1024;
-/// Entries in a block of rows, such that it stays in the first cache.
+/// Entries in a block of dense rows, such that it stays in the first cache.
 const ROW_BLOCK: usize = 1024;
-/// Entries in a block cut from columns, which needs long runs and so lives in the second cache.
-const COLUMN_BLOCK: usize = 1 << 15;
+/// Entries in a sparse block or one cut from columns, which need long runs and so live in the second cache.
+const LONG_BLOCK: usize = 1 << 15;
 
 /// Turns the margins of some rows (rows × outputs) into their multipliers, may write to these rows' part of a cache,
 /// and returns two numbers to be summed over all rows.
@@ -303,8 +303,9 @@ impl Matrix<'_> {
 
     pub(super) fn block_rows(&self) -> usize {
         let rows = match self.order {
+            Order::RowMajor if self.is_sparse() => LONG_BLOCK * self.rows / self.entries().max(1),
             Order::RowMajor => ROW_BLOCK * self.rows / self.entries().max(1),
-            Order::ColumnMajor => (COLUMN_BLOCK / self.columns.max(1)).max(32 * LANES),
+            Order::ColumnMajor => (LONG_BLOCK / self.columns.max(1)).max(32 * LANES),
         };
         rows.next_multiple_of(LANES).clamp(LANES, MOST_BLOCK_ROWS)
     }
