@@ -228,6 +228,13 @@ impl Cholesky {
     }
 }
 
+/// Overwrites the upper triangle of a matrix, whose rows are `stride` apart, with the R of RᵀR. False if there is none.
+pub fn factor_in_place(matrix: &mut [f64], order: usize, stride: usize) -> bool {
+    let mut stack = MemBuffer::new(cholesky_in_place_scratch::<f64>(order, Par::Seq, Default::default()));
+    let view = MatMut::from_column_major_slice_with_stride_mut(matrix, order, order, stride);
+    cholesky_in_place(view, Default::default(), Par::Seq, MemStack::new(&mut stack), Default::default()).is_ok()
+}
+
 /// out = matrix · v.
 pub fn multiply(matrix: &[f64], v: &[f64], out: &mut [f64]) {
     out.iter_mut().zip(matrix.chunks_exact(v.len().max(1))).for_each(|(out, row)| *out = dot(row, v));

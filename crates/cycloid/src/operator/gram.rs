@@ -37,7 +37,9 @@ impl Matrix<'_> {
         let size = self.columns + 1;
         let width = self.entries() / self.rows.max(1) + 1;
         let work = rows.len() * width * width / if self.is_sparse() { 1 } else { 8 };
-        let count = (work / TASK_WORK.max(4 * size * size)).min(MOST_SUMS / (size * size)).clamp(1, MOST_TASKS);
+        // Each task pays for fresh memory, which costs far more than a blocked product does.
+        let least = size * size * if self.is_sparse() { 4 } else { 128 };
+        let count = (work / TASK_WORK.max(least)).min(MOST_SUMS / (size * size)).clamp(1, MOST_TASKS);
         let share = rows.len().div_ceil(1 << count.ilog2()).max(1);
         let mut tasks: Vec<_> = rows.chunks(share).map(|rows| (rows, Vec::new())).collect();
         threads.for_each(&mut tasks, |_, (rows, lower)| {

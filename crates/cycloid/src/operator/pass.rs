@@ -15,7 +15,7 @@ use crate::vector::{add_scaled, sum};
 const MOST_TASKS: usize = 64;
 /// The products that repay handing a task to a thread.
 const TASK_WORK: usize = 1 << 17;
-/// A task does at least this many products for each number in its own accumulator.
+/// A task does at least this many products for each number in its own accumulator, or as many vectors if dense.
 const WORK_PER_SUM: usize = 8;
 /// The most rows that a [`RowMap`] is given at once.
 pub const MOST_BLOCK_ROWS: usize = 1024;
@@ -297,7 +297,8 @@ impl Matrix<'_> {
 
     /// Cuts the rows into tasks, for `work` products in all and an accumulator of `sums` numbers in each task.
     pub(crate) fn row_tasks(&self, work: usize, sums: usize) -> impl Iterator<Item = Range<usize>> + use<> {
-        let count = 1 << (work / TASK_WORK.max(WORK_PER_SUM * sums)).clamp(1, MOST_TASKS).ilog2();
+        let least = WORK_PER_SUM * sums * if self.is_sparse() { 1 } else { LANES };
+        let count = 1 << (work / TASK_WORK.max(least)).clamp(1, MOST_TASKS).ilog2();
         blocks(0..self.rows, self.rows.div_ceil(count).next_multiple_of(LANES).max(LANES))
     }
 

@@ -8,6 +8,7 @@
 //! so the answer is a descent direction wherever the search is cut short.
 
 use crate::Halt;
+use crate::linalg::factor_in_place;
 use crate::vector::{add_scaled, all_finite, dot};
 
 /// Added to the unit diagonal, so that a singular H has a factor. It acts on e, and so leaves e = 0 optimal if it was.
@@ -16,6 +17,8 @@ const RIDGE: f64 = 1e-12;
 const PASSES_PER_COORDINATE: usize = 20;
 /// Columns that are added to the factor between two looks at the clock.
 const COLUMNS_PER_POLL: usize = 64;
+/// The least order at which a blocked factorisation gains.
+const LEAST_BLOCKED: usize = 64;
 
 /// A quadratic model around the point `x`.
 pub struct Quadratic<'a> {
@@ -100,12 +103,7 @@ impl ActiveSet {
             return Ok(());
         }
         self.reset(model);
-        for i in (0..n).filter(|&i| model.x[i] != 0.0 || !model.has_corner(i)) {
-            self.release(model, i, if model.has_corner(i) { model.x[i].signum() } else { 0.0 });
-            if self.free.len().is_multiple_of(COLUMNS_PER_POLL) {
-                poll()?;
-            }
-        }
+        self.release_support(model, poll)?;
         self.descend(model, step, poll)?;
         // Coordinates are released in batches that grow while all of them stay: few passes on a well-conditioned
         // model, and one at a time among near-duplicates.
@@ -148,6 +146,31 @@ impl ActiveSet {
         self.shift.extend(self.scale.iter().map(|scale| RIDGE / scale / scale));
         self.slope.clear();
         self.slope.extend_from_slice(model.grad);
+    }
+
+    /// Frees the first guess: by one blocked factorisation if it is large and regular, and otherwise one by one.
+    fn release_support(&mut self, model: &Quadratic, poll: &mut dyn FnMut() -> Result<(), Halt>) -> Result<(), Halt> {
+        let sign = |i: usize| if model.has_corner(i) { model.x[i].signum() } else { 0.0 };
+        let support = (0..model.x.len()).filter(|&i| model.x[i] != 0.0 || !model.has_corner(i));
+        if support.clone().count() >= LEAST_BLOCKED {
+            let support: Vec<usize> = support.clone().collect();
+            let entry = |a: usize, b: usize| {
+                let (i, j) = (support[a], support[b]);
+                (model.row(i)[j] + if i == j { self.shift[i] } else { 0.0 }) * self.scale[i] * self.scale[j]
+            };
+            if self.factor.start_from(support.len(), entry) {
+                support.iter().for_each(|&i| self.status[i] = Status::Free);
+                self.free.extend(support.iter().map(|&index| Free { index, sign: sign(index), pull: 0.0 }));
+                return Ok(());
+            }
+        }
+        for i in support {
+            self.release(model, i, sign(i));
+            if self.free.len().is_multiple_of(COLUMNS_PER_POLL) {
+                poll()?;
+            }
+        }
+        Ok(())
     }
 
     fn release(&mut self, model: &Quadratic, index: usize, sign: f64) {
@@ -227,6 +250,17 @@ impl Factor {
         (self.stride, self.order) = (capacity, 0);
     }
 
+    /// Factors a whole matrix, unless one of its pivots is below the ridge.
+    fn start_from(&mut self, order: usize, entry: impl Fn(usize, usize) -> f64) -> bool {
+        for (i, row) in self.entries.chunks_exact_mut(self.stride).take(order).enumerate() {
+            (i..order).for_each(|j| row[j] = entry(i, j));
+        }
+        let is_regular = factor_in_place(&mut self.entries, order, self.stride)
+            && (0..order).all(|i| self.entries[i * self.stride + i].powi(2) >= RIDGE);
+        self.order = if is_regular { order } else { 0 };
+        is_regular
+    }
+
     /// Row i, from the diagonal on.
     fn row(&self, i: usize) -> &[f64] {
         &self.entries[i * self.stride..][i..self.order]
@@ -294,7 +328,8 @@ mod tests {
     fn answers_meet_the_optimality_conditions() {
         let (mut rng, mut solver) = (Xoshiro256PlusPlus::seed_from_u64(1), ActiveSet::default());
         for case in 0..2000 {
-            let (m, n) = (rng.random_range(1..30), rng.random_range(1..30));
+            let most = if case % 50 == 0 { 6 * LEAST_BLOCKED } else { 30 };
+            let (m, n) = (rng.random_range(1..most), rng.random_range(1..most));
             let units: Vec<f64> = (0..n).map(|_| 10f64.powf(rng.random_range(-6.0..6.0))).collect();
             let mut columns: Vec<Vec<f64>> = Vec::new();
             for j in 0..n {

@@ -1,7 +1,7 @@
 //! Steps in the geometry of the data: h is the quadratic form of a Gram matrix, corrected by the last few steps.
 //!
-//! The metric is as rich as has been paid for: a shape is used once the run has spent as many passes as it costs, so
-//! neither the passes nor the matrices can take much more than half of the time.
+//! The metric is as rich as has been paid for: a shape is used once the run has spent as many passes as it costs, or is
+//! on course to spend more than that yet.
 
 use super::{AFFORDABLE, Progress, closes_gap, composite, give_up, simplify};
 use crate::method::parts::line_search::{LineSearch, ROUNDING, Sample};
@@ -14,6 +14,8 @@ const PAIRS: usize = 10;
 /// The metric is stale once the margins have moved this far, or after this many steps and thrice its cost.
 const MOST_DRIFT: f64 = 0.25;
 const LONGEST_USE: f64 = 8.0;
+/// The first passes gain unusually much, so the rate of progress is measured after them, and over at least as many.
+const EARLY: f64 = 5.0;
 const MOST_HALVINGS: i32 = 60;
 /// The most steps after success, which end once they would gain less than this share of f.
 const MOST_POLISH: usize = 8;
@@ -40,18 +42,36 @@ pub(super) struct State {
     spent: f64,
     age: f64,
     overdue: f64,
+    /// The passes that a metric may cost, and the passes and the slope from which the rate of progress is measured.
+    credit: f64,
+    mark: Option<(f64, f64)>,
     progress: Progress,
 }
 
+impl State {
+    fn raise_credit(&mut self, accuracy: f64) {
+        self.credit = self.credit.max(self.spent);
+        if self.spent < EARLY || self.metric.shape != Shape::Diagonal {
+            return;
+        }
+        let (slope, (then, steeper)) = (self.slope.abs(), *self.mark.get_or_insert((self.spent, self.slope.abs())));
+        if self.spent >= then + EARLY && accuracy < slope && slope < steeper {
+            let remaining = (self.spent - then) * (slope / accuracy).ln() / (steeper / slope).ln();
+            // Any other loss will need its metric more than once.
+            self.credit = self.credit.max(remaining.min(1e9) / if self.is_quadratic { 1.0 } else { 3.0 });
+        }
+    }
+}
+
 impl Newton {
-    fn affordable_shape(&self, costs: Costs, spent: f64) -> Shape {
-        let is_paid = |shape: &Shape| !self.is_smooth || costs.metric(*shape) <= spent.max(AFFORDABLE);
+    fn affordable_shape(&self, costs: Costs, credit: f64) -> Shape {
+        let is_paid = |shape: &Shape| !self.is_smooth || costs.metric(*shape) <= credit.max(AFFORDABLE);
         [Shape::Coupled, Shape::Blocks].into_iter().find(is_paid).unwrap_or(Shape::Diagonal)
     }
 
     fn rebuild(&self, problem: &mut Problem, state: &mut State, x: &[f64]) -> Result<(), Halt> {
         problem.poll()?;
-        let shape = self.affordable_shape(state.costs, state.spent);
+        let shape = self.affordable_shape(state.costs, state.credit);
         // Under a partial metric the pairs hold what it lacks, which is worth more than their age costs.
         if shape != state.metric.shape || shape == Shape::Coupled {
             state.memory.clear();
@@ -62,7 +82,7 @@ impl Newton {
 
     fn is_stale(&self, state: &mut State, x: &[f64]) -> bool {
         let cost = state.costs.metric(state.metric.shape);
-        self.affordable_shape(state.costs, state.spent) > state.metric.shape
+        self.affordable_shape(state.costs, state.credit) > state.metric.shape
             || !state.is_quadratic
                 && state.age >= cost * if state.metric.shape == Shape::Diagonal { 2.0 } else { 0.3 }
                 && (state.age >= LONGEST_USE + 3.0 * cost || state.metric.drift(x) > MOST_DRIFT)
@@ -123,6 +143,7 @@ impl Newton {
         combine(&mut state.y, &state.trial.grad, &now.grad, |new, old| new - old);
         now.take_point(&mut state.trial);
         let curvature = dot(&state.s, &state.y);
+        state.raise_credit(problem.accuracy);
         if may_rebuild && self.is_stale(state, &now.x) {
             self.rebuild(problem, state, &now.x)?;
         } else if !self.is_smooth {
@@ -189,6 +210,8 @@ impl Method for Newton {
             spent: 0.0,
             age: 0.0,
             overdue: 0.0,
+            credit: 0.0,
+            mark: None,
             progress: Progress::NONE,
         };
         self.plan(problem, &mut state, now)?;

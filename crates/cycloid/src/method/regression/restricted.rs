@@ -10,7 +10,7 @@ use super::local;
 use super::working_set::{NEAR, violation};
 use crate::method::parts::line_search::ROUNDING;
 use crate::objective::composite::{Composite, Costs, Data, Evaluator, Penalty, Profile, Rows, Shape};
-use crate::operator::{Columns, MOST_BLOCK_ROWS, blocks, scaled};
+use crate::operator::{Columns, MOST_BLOCK_ROWS, Matrix, blocks, scaled};
 use crate::vector::{add_scaled, combine, dot, sum};
 use crate::{Halt, Problem};
 
@@ -24,6 +24,8 @@ pub(super) struct Restricted {
     penalty: Penalty,
     chosen: Vec<usize>,
     columns: Columns,
+    /// The profile of the chosen columns, and their rows if they are sparse, once an exact step has needed them.
+    prepared: Option<(Arc<Profile>, Option<Matrix<'static>>)>,
     x: Vec<f64>,
     grad: Vec<f64>,
     step: Vec<f64>,
@@ -47,6 +49,7 @@ impl Restricted {
             penalty: model.penalty(),
             chosen: Vec::new(),
             columns: Columns::default(),
+            prepared: None,
             x: Vec::new(),
             grad: Vec::new(),
             step: Vec::new(),
@@ -69,6 +72,9 @@ impl Restricted {
     pub fn load(&mut self, data: &Data, chosen: &[usize], x: &[f64]) {
         let profile = &*self.profile;
         let is_wanted = |j: &usize| chosen.binary_search(j).is_ok();
+        if chosen.len() != self.chosen.len() || !self.chosen.iter().all(is_wanted) {
+            self.prepared = None;
+        }
         self.columns.retain(|place| is_wanted(&self.chosen[place]));
         self.chosen.retain(is_wanted);
         let mut kept = self.chosen.clone();
@@ -199,11 +205,21 @@ impl Restricted {
 
     /// The minimiser of the Newton model, from the Gram matrix of the chosen columns.
     fn exact_step(&mut self, problem: &mut Problem) -> Result<(), Halt> {
-        let ((all, threads), whole) = (local(problem), &*self.profile);
-        let data = all.with_matrix(self.columns.matrix(self.line.len()));
-        let profile = whole.for_rows(&data, threads)?;
-        let mut evaluator = Evaluator::new(Arc::new(profile), self.penalty, Box::new(Rows::new(&data, threads)));
-        let mut metric = evaluator.metric(&self.x, Shape::Coupled)?;
+        let ((all, threads), matrix) = (local(problem), self.columns.matrix(self.line.len()));
+        let (profile, by_rows) = match &mut self.prepared {
+            Some(prepared) => prepared,
+            unprepared => {
+                let profile = self.profile.for_rows(&all.with_matrix(matrix.view()), threads)?;
+                unprepared.insert((Arc::new(profile), matrix.is_sparse().then(|| matrix.with_row_blocks())))
+            }
+        };
+        let data = all.with_matrix(by_rows.as_ref().map_or(matrix, Matrix::view));
+        let mut evaluator = Evaluator::new(profile.clone(), self.penalty, Box::new(Rows::new(&data, threads)));
+        // Drawing a sample of sparse rows costs as much as it saves.
+        let mut metric = match by_rows {
+            Some(_) => evaluator.exact_metric(&self.x)?,
+            None => evaluator.metric(&self.x, Shape::Coupled)?,
+        };
         drop(evaluator);
         metric.constrained_step((&self.x, &self.grad), &mut self.step, &mut || problem.poll())
     }

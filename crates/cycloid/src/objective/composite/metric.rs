@@ -111,6 +111,9 @@ impl Metric {
                 continue;
             }
             total_curvature += curvature;
+            if shape == Shape::Diagonal && penalty.l2 > 0.0 {
+                level_if_wide(block, profile.summary.rows);
+            }
             for j in 0..size {
                 let added = profile.spread.get(j).map_or(floor * curvature, |s| floor * curvature * s + penalty.l2);
                 let entry = &mut block[diagonal(j)];
@@ -260,6 +263,20 @@ fn factor(matrix: &[f64], order: usize) -> Cholesky {
     ridged.iter_mut().enumerate().for_each(|(at, entry)| *entry = f64::from(at % (order + 1) == 0));
     let _always = cholesky.factor(&ridged);
     cholesky
+}
+
+/// Gives all centred columns the same curvature, if far more of them count than there are rows.
+///
+/// Along most directions the penalty is then the only curvature. The optimum has no part in those, and steps in the
+/// penalty's own geometry never enter them, while the many columns average out each other's scales.
+fn level_if_wide(block: &mut [f64], rows: usize) {
+    let (squares, rest) = block.split_at_mut(block.len() / 2);
+    let of_mean = |sum: &f64| if rest[0] > 0.0 { sum * sum / rest[0] } else { 0.0 };
+    let centred = || squares.iter().zip(&rest[1..]).map(|(square, sum)| (square - of_mean(sum)).max(0.0));
+    let (total, spread) = (centred().sum::<f64>(), centred().map(|h| h * h).sum::<f64>());
+    if total * total > 2.0 * rows as f64 * spread {
+        squares.iter_mut().zip(&rest[1..]).for_each(|(square, sum)| *square = spread / total + of_mean(sum));
+    }
 }
 
 /// Solves with the diagonal of the columns less their weighted means, which makes them orthogonal to the intercept.
