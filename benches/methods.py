@@ -7,8 +7,8 @@ from scipy.special import softmax
 
 import cycloid
 
-METHODS = """auto gradient nesterov symplectic euler runge-kutta high-resolution relativistic perturbed stochastic
-taylor:p=3 taylor:p=4 rate-matching:p=2 rate-matching:p=3 rate-matching:p=4""".split()
+METHODS = ["auto", "gradient", "nesterov", "symplectic", "euler", "runge-kutta", "high-resolution", "relativistic"]
+METHODS += ["perturbed", "stochastic", "taylor:p=3", "taylor:p=4", *(f"rate-matching:p={p}" for p in (2, 3, 4))]
 SIZE = 50
 
 
