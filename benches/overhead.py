@@ -44,7 +44,9 @@ def print_own_times():
     for n in (2, 100, 100_000):
         for bounds in (None, optimize.Bounds(-2.0, np.resize([2.0, 2.0, 0.8], n))):
             with threadpool_limits(1):
-                ours, theirs = (1e6 * own_time(minimize, n, bounds) for minimize in (cycloid.minimize, lbfgsb))
+                # Taking turns exposes both to the same spells of a busy machine.
+                turns = [[own_time(minimize, n, bounds) for minimize in (cycloid.minimize, lbfgsb)] for _ in range(5)]
+            ours, theirs = 1e6 * np.min(turns, axis=0)
             print(f"| {n:,} | {'yes' if bounds else 'no'} | {ours:,.1f} | {theirs:,.1f} | {ours / theirs:.2f} |")
 
 

@@ -51,7 +51,10 @@ pub fn squared_distance(a: &[f64], b: &[f64]) -> f64 {
 
 /// The largest magnitude. NaN entries are passed over.
 pub fn max_abs(a: &[f64]) -> f64 {
-    a.iter().fold(0.0, |largest, a| if a.abs() > largest { a.abs() } else { largest })
+    let larger = |largest: f64, a: &f64| if a.abs() > largest { a.abs() } else { largest };
+    let (blocks, rest) = a.as_chunks::<LANES>();
+    let lanes = blocks.iter().fold([0.0; LANES], |lanes, a| std::array::from_fn(|lane| larger(lanes[lane], &a[lane])));
+    lanes.iter().chain(rest).fold(0.0, larger)
 }
 
 pub fn all_finite(a: &[f64]) -> bool {

@@ -93,6 +93,37 @@ pub fn store<S: Simd>(lanes: Lanes<S>, values: &mut [f64], at: usize) {
     }
 }
 
+/// Several sums over the same entries in one trip through memory, rounded alike by every instruction set.
+#[inline(always)]
+pub fn sums_of<S: Simd, const M: usize, const K: usize>(
+    simd: S,
+    vectors: [&[f64]; M],
+    terms: impl Fn([Lanes<S>; M]) -> [Lanes<S>; K],
+) -> [f64; K] {
+    let (n, zero) = (vectors[0].len(), Lanes::splat(simd, 0.0));
+    let (mut entries, mut sums, mut totals) = ([zero; M], [zero; K], [0.0; K]);
+    for at in (0..n - n % LANES).step_by(LANES) {
+        for (entry, vector) in entries.iter_mut().zip(vectors) {
+            *entry = Lanes::from_slice(simd, &vector[at..at + LANES]);
+        }
+        for (sum, term) in sums.iter_mut().zip(terms(entries)) {
+            *sum += term;
+        }
+    }
+    for at in n - n % LANES..n {
+        for (entry, vector) in entries.iter_mut().zip(vectors) {
+            *entry = Lanes::splat(simd, vector[at]);
+        }
+        for (total, term) in totals.iter_mut().zip(terms(entries)) {
+            *total += term[0];
+        }
+    }
+    for (total, sum) in totals.iter_mut().zip(sums) {
+        *total += crate::vector::total_of(sum.to_array());
+    }
+    totals
+}
+
 /// Asks for the cache line at an address, which need not be valid.
 #[inline(always)]
 pub fn prefetch<T>(address: *const T) {

@@ -10,7 +10,7 @@ use rand::RngExt;
 
 use super::chart::{Chart, Leg, Ray, sum_triples};
 use crate::method::parts::line_search::{LineSearch, ROUNDING, Sample};
-use crate::method::parts::memory::Memory;
+use crate::method::parts::memory::{Aligned, Memory, aligned_zeros};
 use crate::method::parts::saddle;
 use crate::vector::{add_scaled, combine, dot, max_abs, scale, sum, sum_pairs};
 use crate::{Halt, Iterate, Method, Outlook, Problem};
@@ -53,8 +53,8 @@ pub struct State {
     memory: Memory,
     z: Vec<f64>,
     /// The gradient in z.
-    slope: Vec<f64>,
-    direction: Vec<f64>,
+    slope: Aligned,
+    direction: Aligned,
     /// The inverse metric under the pairs is γ times the ease, and on the projected leg also times z + mean z.
     gamma: f64,
     ease: Arc<[f64]>,
@@ -136,7 +136,7 @@ impl State {
         let noise = problem.noise().max(ROUNDING * (now.fun.abs() + chart.sensitivity(now)));
         let mut met_wall = false;
         let found = LineSearch { noise, ..LineSearch::new(now.fun, first_slope) }.run(|t| {
-            if z.iter().zip(&*direction).all(|(&z, d)| z + t * d == z) {
+            if z.iter().zip(direction.iter()).all(|(&z, d)| z + t * d == z) {
                 return Ok(None);
             }
             let ray = Ray { z, direction, t };
@@ -276,8 +276,8 @@ impl Method for Relay {
             chart: Chart::new(problem.domain(), n, self.first),
             memory: Memory::new(n, self.pairs),
             z: vec![0.0; n],
-            slope: vec![0.0; n],
-            direction: vec![0.0; n],
+            slope: aligned_zeros(n),
+            direction: aligned_zeros(n),
             gamma: 0.0,
             ease: self.ease.clone(),
             free: Vec::new(),

@@ -1,14 +1,24 @@
 //! The limited-memory BFGS metric (Nocedal, 1980): the last few steps s and changes of gradient y.
 
-use crate::kernel::vectorized;
+use aligned_vec::{AVec, ConstAlign};
+use fearless_simd::prelude::*;
+
+use crate::kernel::{Lanes, Real, sums_of, vectorized};
 use crate::vector::{LANES, total_of};
 
 /// A pair that keeps less than this share of its curvature on the free variables says nothing about them.
 const LEAST_MASKED_SHARE: f64 = 1e-4;
 
+/// A vector that starts on a cache line. The recursion is all loads and stores, which cost double across two lines.
+pub type Aligned = AVec<f64, ConstAlign<64>>;
+
+pub fn aligned_zeros(n: usize) -> Aligned {
+    Aligned::from_iter(0, std::iter::repeat_n(0.0, n))
+}
+
 pub struct Pair {
-    pub s: Vec<f64>,
-    pub y: Vec<f64>,
+    pub s: Aligned,
+    pub y: Aligned,
     /// sᵀy.
     pub curvature: f64,
     /// 1/sᵀy on the free variables, 0 if the pair is passed over, or `None` until it is needed.
@@ -27,7 +37,7 @@ pub struct Memory {
 
 impl Memory {
     pub fn new(n: usize, capacity: usize) -> Self {
-        let pair = |_| Pair { s: vec![0.0; n], y: vec![0.0; n], curvature: 0.0, rho: None, alpha: 0.0 };
+        let pair = |_| Pair { s: aligned_zeros(n), y: aligned_zeros(n), curvature: 0.0, rho: None, alpha: 0.0 };
         Self { pairs: (0..capacity).map(pair).collect(), len: 0, mask: Vec::with_capacity(n) }
     }
 
@@ -44,7 +54,7 @@ impl Memory {
     }
 
     /// Stores a pair with sᵀy = `curvature` > 0, and hands back the buffers of the one that it replaces.
-    pub fn push(&mut self, s: &mut Vec<f64>, y: &mut Vec<f64>, curvature: f64) {
+    pub fn push(&mut self, s: &mut Aligned, y: &mut Aligned, curvature: f64) {
         if self.len == self.pairs.len() {
             self.pairs.rotate_left(1);
             self.len -= 1;
@@ -64,8 +74,8 @@ impl Memory {
         self.adopt(free.unwrap_or(&[]));
         let pairs = &mut self.pairs[..self.len];
         restrict(v);
-        vectorized!(_ => {
-            let mut pass = Pass { v: &mut *v, free, owed: None };
+        vectorized!(simd => {
+            let mut pass = Pass { simd, v: &mut *v, free, owed: None };
             for Pair { s, y, rho, alpha, .. } in pairs.iter_mut().rev() {
                 *alpha = rho.unwrap_or(0.0) * pass.dot(s);
                 pass.owed = Some((-*alpha, y));
@@ -74,8 +84,8 @@ impl Memory {
         });
         initial(v);
         restrict(v);
-        vectorized!(_ => {
-            let mut pass = Pass { v: &mut *v, free, owed: None };
+        vectorized!(simd => {
+            let mut pass = Pass { simd, v: &mut *v, free, owed: None };
             for Pair { s, y, rho, alpha, .. } in pairs.iter() {
                 let beta = rho.unwrap_or(0.0) * pass.dot(y);
                 pass.owed = Some((alpha - beta, s));
@@ -91,27 +101,28 @@ impl Memory {
             self.pairs.iter_mut().for_each(|pair| pair.rho = None);
         }
         for Pair { s, y, curvature, rho, .. } in self.pairs[..self.len].iter_mut().filter(|pair| pair.rho.is_none()) {
-            let kept = if mask.is_empty() { *curvature } else { vectorized!(_ => masked_dot(s, y, mask)) };
+            let kept = if mask.is_empty() { *curvature } else { masked_dot(s, y, mask) };
             *rho = Some(if kept > LEAST_MASKED_SHARE * *curvature { kept.recip() } else { 0.0 });
         }
     }
 }
 
 /// A vector that is still owed c·u. Adding that during the next inner product halves the trips through memory.
-struct Pass<'a> {
+struct Pass<'a, S> {
+    simd: S,
     v: &'a mut [f64],
     free: Option<&'a [f64]>,
     owed: Option<(f64, &'a [f64])>,
 }
 
-impl Pass<'_> {
+impl<S: Simd> Pass<'_, S> {
     /// ⟨w, v⟩, once v is up to date.
     #[inline(always)]
     fn dot(&mut self, w: &[f64]) -> f64 {
         let (c, u) = self.owed.take().unwrap_or((0.0, w));
         match self.free {
-            Some(free) => add_then_dot(self.v, [u, free, w], |u, free| c * u * free),
-            None => add_then_dot(self.v, [u, u, w], |u, _| c * u),
+            Some(free) => self.add_then_dot::<true>(c, [u, free, w]),
+            None => self.add_then_dot::<false>(c, [u, u, w]),
         }
     }
 
@@ -121,38 +132,28 @@ impl Pass<'_> {
             self.dot(u);
         }
     }
-}
 
-/// v += term(a, b), and then ⟨w, v⟩.
-#[inline(always)]
-fn add_then_dot(v: &mut [f64], [a, b, w]: [&[f64]; 3], term: impl Fn(f64, f64) -> f64) -> f64 {
-    let (blocks, rest) = v.as_chunks_mut::<LANES>();
-    let [(a, a_rest), (b, b_rest), (w, w_rest)] = [a.as_chunks::<LANES>(), b.as_chunks(), w.as_chunks()];
-    let mut sums = [0.0; LANES];
-    for (((v, a), b), w) in blocks.iter_mut().zip(a).zip(b).zip(w) {
-        let (a, b, w, mut next) = (*a, *b, *w, *v);
-        for lane in 0..LANES {
-            next[lane] += term(a[lane], b[lane]);
-            sums[lane] += w[lane] * next[lane];
+    /// v += c·u, on the free variables if `MASKED`, and then ⟨w, v⟩.
+    #[inline(always)]
+    fn add_then_dot<const MASKED: bool>(&mut self, c: f64, [u, free, w]: [&[f64]; 3]) -> f64 {
+        let (simd, (blocks, rest)) = (self.simd, self.v.as_chunks_mut::<LANES>());
+        let [(u, u_rest), (free, free_rest), (w, w_rest)] = [u.as_chunks(), free.as_chunks(), w.as_chunks()];
+        let mut sums = Lanes::splat(simd, 0.0);
+        for (((v, u), free), w) in blocks.iter_mut().zip(u).zip(free).zip(w) {
+            let term = f64::load(simd, u) * c;
+            let next = f64::load(simd, v) + if MASKED { term * f64::load(simd, free) } else { term };
+            next.store_array(v);
+            sums += f64::load(simd, w) * next;
         }
-        *v = next;
+        let mut total = 0.0;
+        for (((v, u), free), w) in rest.iter_mut().zip(u_rest).zip(free_rest).zip(w_rest) {
+            *v += if MASKED { c * u * free } else { c * u };
+            total += w * *v;
+        }
+        total + total_of(sums.to_array())
     }
-    let mut total = 0.0;
-    for (((v, &a), &b), w) in rest.iter_mut().zip(a_rest).zip(b_rest).zip(w_rest) {
-        *v += term(a, b);
-        total += w * *v;
-    }
-    total + total_of(sums)
 }
 
-#[inline(always)]
 fn masked_dot(a: &[f64], b: &[f64], mask: &[f64]) -> f64 {
-    let [(a, a_rest), (b, b_rest), (mask, mask_rest)] = [a.as_chunks::<LANES>(), b.as_chunks(), mask.as_chunks()];
-    let mut sums = [0.0; LANES];
-    for ((a, b), mask) in a.iter().zip(b).zip(mask) {
-        for lane in 0..LANES {
-            sums[lane] += a[lane] * b[lane] * mask[lane];
-        }
-    }
-    a_rest.iter().zip(b_rest).zip(mask_rest).map(|((a, b), mask)| a * b * mask).sum::<f64>() + total_of(sums)
+    vectorized!(simd => sums_of(simd, [a, b, mask], #[inline(always)] |[a, b, mask]| [a * b * mask]))[0]
 }

@@ -2,24 +2,27 @@
 
 use super::face::Face;
 use super::metric::Metric;
+use crate::kernel::{sums_of, vectorized};
 use crate::method::parts::line_search::{LineSearch, Sample};
+use crate::method::parts::memory::{Aligned, aligned_zeros};
 use crate::vector::{combine, dot, norm, scale};
 use crate::{Halt, Iterate, Outlook, Problem};
 
 pub struct Descent {
     pub metric: Metric,
     pub face: Face,
-    pub direction: Vec<f64>,
+    pub direction: Aligned,
     trial: Iterate,
-    s: Vec<f64>,
-    y: Vec<f64>,
+    s: Aligned,
+    y: Aligned,
 }
 
 impl Descent {
     pub fn new(problem: &Problem, pairs: usize) -> Self {
-        let zeros = || vec![0.0; problem.dimension()];
-        let (metric, face) = (Metric::new(problem.dimension(), pairs), Face::new(problem));
-        Self { metric, face, direction: zeros(), trial: Iterate::at(zeros()), s: zeros(), y: zeros() }
+        let n = problem.dimension();
+        let zeros = || aligned_zeros(n);
+        let (metric, face) = (Metric::new(n, pairs), Face::new(problem));
+        Self { metric, face, direction: zeros(), trial: Iterate::at(vec![0.0; n]), s: zeros(), y: zeros() }
     }
 
     /// Sets the direction in which to leave `now`, and the decrease that the metric expects from it.
@@ -77,9 +80,10 @@ impl Descent {
         combine(s, &now.x, &before.x, |x, before| x - before);
         combine(y, &now.grad, &before.grad, |grad, before| grad - before);
         if face.is_walled() {
-            y.iter_mut().zip(&*s).for_each(|(y, &s)| *y = if s == 0.0 { 0.0 } else { *y });
+            y.iter_mut().zip(s.iter()).for_each(|(y, &s)| *y = if s == 0.0 { 0.0 } else { *y });
         }
-        let (mut curvature, first_slope) = (dot(s, y), dot(&face.slope, s));
+        let [mut curvature, first_slope] =
+            vectorized!(simd => sums_of(simd, [s, y, &face.slope], #[inline(always)] |[s, y, g]| [s * y, g * s]));
         if !(curvature > f64::EPSILON * first_slope.abs() && curvature.is_normal()) {
             return;
         }

@@ -1,7 +1,10 @@
 //! The quadratic geometry that `auto` learns: BFGS pairs over a diagonal that is itself fitted to them.
 
-use crate::method::parts::memory::Memory;
-use crate::vector::{add_scaled, dot, scale, sum_pairs};
+use fearless_simd::Simd;
+
+use crate::kernel::{sums_of, vectorized};
+use crate::method::parts::memory::{Aligned, Memory};
+use crate::vector::{add_scaled, scale};
 
 /// The weight that the diagonal's fit, and its score, give to the past.
 const FIT_DISCOUNT: f64 = 0.85;
@@ -67,21 +70,29 @@ impl Metric {
     }
 
     /// Takes in a step s and the change y of the gradient, with sᵀy = `curvature` > 0.
-    pub fn learn(&mut self, s: &mut Vec<f64>, y: &mut Vec<f64>, curvature: f64) {
-        self.fit_diagonal(s, y, curvature);
-        let curvature = self.conjugate(s, y, curvature);
+    pub fn learn(&mut self, s: &mut Aligned, y: &mut Aligned, curvature: f64) {
+        let curvature = vectorized!(simd => {
+            self.fit_diagonal(simd, s, y, curvature);
+            self.conjugate(simd, s, y, curvature)
+        });
         self.memory.push(s, y, curvature);
     }
 
-    /// sᵀEs and yᵀE⁻¹y.
-    fn lengths(&self, s: &[f64], y: &[f64]) -> (f64, f64) {
-        (sum_pairs(s, &self.shape, |s, shape| s * s / shape), sum_pairs(y, &self.shape, |y, shape| y * y * shape))
+    /// sᵀEs, yᵀE⁻¹y, sᵀs and yᵀy.
+    #[inline(always)]
+    fn lengths(&self, simd: impl Simd, s: &[f64], y: &[f64]) -> [f64; 4] {
+        sums_of(
+            simd,
+            [s, y, &self.shape],
+            #[inline(always)]
+            |[s, y, shape]| [s * s / shape, y * y * shape, s * s, y * y],
+        )
     }
 
-    fn fit_diagonal(&mut self, s: &[f64], y: &[f64], curvature: f64) {
-        let (shaped_s, shaped_y) = self.lengths(s, y);
-        let plain_y = dot(y, y);
-        let evidence = (dot(s, s) / shaped_s * (plain_y / shaped_y)).ln();
+    #[inline(always)]
+    fn fit_diagonal(&mut self, simd: impl Simd, s: &[f64], y: &[f64], curvature: f64) {
+        let [shaped_s, shaped_y, plain_s, plain_y] = self.lengths(simd, s, y);
+        let evidence = (plain_s / shaped_s * (plain_y / shaped_y)).ln();
         self.score = SCORE_DISCOUNT * self.score + if evidence.is_finite() { evidence } else { 0.0 };
         let weight = curvature.recip();
         for ((((moves, changes), shape), s), y) in
@@ -99,7 +110,7 @@ impl Metric {
         self.is_shaped = self.score > TRUSTED_SCORE.min(self.learned as f64 / 4.0 - 1.0);
         self.learned += 1;
         self.scale = if self.is_shaped {
-            let (shaped_s, shaped_y) = self.lengths(s, y);
+            let [shaped_s, shaped_y, ..] = self.lengths(simd, s, y);
             shaped_s.sqrt() / shaped_y.sqrt()
         } else {
             curvature / plain_y
@@ -108,9 +119,16 @@ impl Metric {
 
     /// Makes the pair conjugate to the last one where f looks quadratic along both, which gives most of the worth of an
     /// exact line search for free. Returns the new sᵀy.
-    fn conjugate(&self, s: &mut [f64], y: &mut [f64], curvature: f64) -> f64 {
+    #[inline(always)]
+    fn conjugate(&self, simd: impl Simd, s: &mut [f64], y: &mut [f64], curvature: f64) -> f64 {
         let Some(last) = self.memory.newest() else { return curvature };
-        let (u, v) = (dot(s, &last.y) / last.curvature, dot(y, &last.s) / last.curvature);
+        let products = sums_of(
+            simd,
+            [s, y, &last.s, &last.y],
+            #[inline(always)]
+            |[s, y, last_s, last_y]| [s * last_y, y * last_s],
+        );
+        let [u, v] = products.map(|product| product / last.curvature);
         let remainder = curvature - u * v * last.curvature;
         if remainder > 0.01 * curvature && (u - v).powi(2) * last.curvature < 0.09 * remainder {
             add_scaled(s, -u, &last.s);
@@ -127,6 +145,7 @@ fn is_fitted(shape: f64) -> bool {
 }
 
 /// The geometric mean of the fitted entries to within 6 %: the bits of a double are nearly its logarithm.
+#[inline(always)]
 fn geometric_mean(shape: &[f64]) -> f64 {
     const DROPPED_BITS: u32 = 32;
     let logs = shape.iter().map(|&shape| if is_fitted(shape) { (shape.to_bits() >> DROPPED_BITS, 1) } else { (0, 0) });

@@ -5,7 +5,7 @@
 
 use super::{AFFORDABLE, Progress, closes_gap, composite, give_up, simplify};
 use crate::method::parts::line_search::{LineSearch, ROUNDING, Sample};
-use crate::method::parts::memory::Memory;
+use crate::method::parts::memory::{Aligned, Memory, aligned_zeros};
 use crate::objective::composite::{Costs, Loss, Metric, Shape};
 use crate::vector::{combine, dot};
 use crate::{Halt, Iterate, Method, Outlook, Problem};
@@ -33,11 +33,11 @@ pub(super) struct State {
     metric: Metric,
     memory: Memory,
     /// The next step, and the objective's first-order change over it.
-    direction: Vec<f64>,
+    direction: Aligned,
     slope: f64,
     trial: Iterate,
-    s: Vec<f64>,
-    y: Vec<f64>,
+    s: Aligned,
+    y: Aligned,
     /// Passes in all, with this metric, and since the model first saw nothing left to gain.
     spent: f64,
     age: f64,
@@ -107,7 +107,7 @@ impl Newton {
         } else {
             metric.constrained_step((&now.x, &now.grad), direction, &mut || problem.poll())?;
         }
-        let corners = problem.l1().iter().zip(&now.x).zip(&*direction);
+        let corners = problem.l1().iter().zip(&now.x).zip(direction.iter());
         let growth = |x: f64, d: f64| if x * (x + d) > 0.0 { d * x.signum() } else { (x + d).abs() - x.abs() };
         state.slope = dot(&now.grad, direction) + corners.map(|((l1, &x), &d)| l1 * growth(x, d)).sum::<f64>();
         now.outlook = Outlook::Expects(0.5 * state.slope.abs());
@@ -202,11 +202,11 @@ impl Method for Newton {
             is_single: profile.outputs == 1,
             metric: model.metric(&now.x, self.affordable_shape(costs, 0.0))?,
             memory: Memory::new(n, if self.is_smooth { PAIRS } else { 0 }),
-            direction: vec![0.0; n],
+            direction: aligned_zeros(n),
             slope: 0.0,
             trial: now.clone(),
-            s: vec![0.0; n],
-            y: vec![0.0; n],
+            s: aligned_zeros(n),
+            y: aligned_zeros(n),
             spent: 0.0,
             age: 0.0,
             overdue: 0.0,
