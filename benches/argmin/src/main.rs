@@ -108,9 +108,14 @@ fn main() {
     let chains = [10, 1000, 100_000].map(|n| ("springs", springs as Function, uneven(n)));
     for (name, f, x0) in valleys.into_iter().chain(chains) {
         let target = 1e-10 * f(&x0, &mut x0.clone());
-        let (ours, calls) = timed(|| with_cycloid(f, &x0, target));
-        let runs = [5, 10, 20].map(|pairs| timed(|| with_argmin(f, &x0, target, pairs)));
-        let (theirs, their_calls) = runs.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).expect("there are three");
+        // Taking turns exposes both to the same spells of a busy machine.
+        let (mut our_runs, mut their_runs) = (Vec::new(), Vec::new());
+        for pairs in [5, 10, 20].repeat(3) {
+            our_runs.push(timed(|| with_cycloid(f, &x0, target)));
+            their_runs.push(timed(|| with_argmin(f, &x0, target, pairs)));
+        }
+        let fastest = |runs: Vec<(f64, usize)>| runs.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).expect("nine runs");
+        let ((ours, calls), (theirs, their_calls)) = (fastest(our_runs), fastest(their_runs));
         let (n, ratio) = (x0.len(), ours / theirs);
         println!("| {name} | {n} | {:.3} ({calls}) | {:.3} ({their_calls}) | {ratio:.2} |", 1e3 * ours, 1e3 * theirs);
     }
