@@ -54,4 +54,5 @@ if __name__ == "__main__":
     print_own_times()
     print(flush=True)
     manifest = ROOT / "benches" / "argmin" / "Cargo.toml"
-    subprocess.run(["cargo", "run", "-qr", "--manifest-path", manifest, "--target-dir", ROOT / "target"], check=True)
+    places = ["--manifest-path", manifest, "--target-dir", ROOT / "target"]
+    subprocess.run(["cargo", "run", "-qr", "--example", "against-argmin", *places], check=True)

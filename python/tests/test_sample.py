@@ -58,7 +58,7 @@ def test_the_command_samples_that_posterior_alike_on_any_threads(ridge, command,
     assert answer["variables"] == ["age", "dose", "(intercept)"]
     assert_law(answer["draws"], mean, covariance)
     command(*line, "--threads=3", "--out", tmp_path / "draws.csv")
-    saved = pd.read_csv(tmp_path / "draws.csv", float_precision="round_trip")
+    saved = pd.read_csv(tmp_path / "draws.csv", dtype=str).astype(float)
     assert saved[answer["variables"]].to_numpy().reshape(4, 4000, 3).tolist() == answer["draws"]
 
 
