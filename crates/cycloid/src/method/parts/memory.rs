@@ -4,7 +4,7 @@ use aligned_vec::{AVec, ConstAlign};
 use fearless_simd::prelude::*;
 
 use crate::kernel::{Lanes, Real, sums_of, vectorized};
-use crate::vector::{LANES, total_of};
+use crate::vector::{LANES, add_scaled, total_of};
 
 /// A pair that keeps less than this share of its curvature on the free variables says nothing about them.
 const LEAST_MASKED_SHARE: f64 = 1e-4;
@@ -51,6 +51,22 @@ impl Memory {
 
     pub fn newest(&self) -> Option<&Pair> {
         self.pairs[..self.len].last()
+    }
+
+    /// Makes a pair conjugate to the newest one where f looks quadratic along both, which gives most of the worth of an
+    /// exact line search for free. Returns the new sᵀy.
+    pub fn conjugate(&self, s: &mut [f64], y: &mut [f64], curvature: f64) -> f64 {
+        let Some(last) = self.newest() else { return curvature };
+        let vectors = [&*s, &*y, &last.s, &last.y];
+        let products = vectorized!(simd => sums_of(simd, vectors, #[inline(always)] |[s, y, s0, y0]| [s * y0, y * s0]));
+        let [u, v] = products.map(|product| product / last.curvature);
+        let remainder = curvature - u * v * last.curvature;
+        if remainder > 0.01 * curvature && (u - v).powi(2) * last.curvature < 0.09 * remainder {
+            add_scaled(s, -u, &last.s);
+            add_scaled(y, -v, &last.y);
+            return remainder;
+        }
+        curvature
     }
 
     /// Stores a pair with sᵀy = `curvature` > 0, and hands back the buffers of the one that it replaces.

@@ -4,7 +4,7 @@ use fearless_simd::Simd;
 
 use crate::kernel::{sums_of, vectorized};
 use crate::method::parts::memory::{Aligned, Memory};
-use crate::vector::{add_scaled, scale};
+use crate::vector::scale;
 
 /// The weight that the diagonal's fit, and its score, give to the past.
 const FIT_DISCOUNT: f64 = 0.85;
@@ -71,10 +71,8 @@ impl Metric {
 
     /// Takes in a step s and the change y of the gradient, with sᵀy = `curvature` > 0.
     pub fn learn(&mut self, s: &mut Aligned, y: &mut Aligned, curvature: f64) {
-        let curvature = vectorized!(simd => {
-            self.fit_diagonal(simd, s, y, curvature);
-            self.conjugate(simd, s, y, curvature)
-        });
+        vectorized!(simd => self.fit_diagonal(simd, s, y, curvature));
+        let curvature = self.memory.conjugate(s, y, curvature);
         self.memory.push(s, y, curvature);
     }
 
@@ -115,27 +113,6 @@ impl Metric {
         } else {
             curvature / plain_y
         };
-    }
-
-    /// Makes the pair conjugate to the last one where f looks quadratic along both, which gives most of the worth of an
-    /// exact line search for free. Returns the new sᵀy.
-    #[inline(always)]
-    fn conjugate(&self, simd: impl Simd, s: &mut [f64], y: &mut [f64], curvature: f64) -> f64 {
-        let Some(last) = self.memory.newest() else { return curvature };
-        let products = sums_of(
-            simd,
-            [s, y, &last.s, &last.y],
-            #[inline(always)]
-            |[s, y, last_s, last_y]| [s * last_y, y * last_s],
-        );
-        let [u, v] = products.map(|product| product / last.curvature);
-        let remainder = curvature - u * v * last.curvature;
-        if remainder > 0.01 * curvature && (u - v).powi(2) * last.curvature < 0.09 * remainder {
-            add_scaled(s, -u, &last.s);
-            add_scaled(y, -v, &last.y);
-            return remainder;
-        }
-        curvature
     }
 }
 

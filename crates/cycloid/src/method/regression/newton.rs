@@ -49,14 +49,16 @@ pub(super) struct State {
 }
 
 impl State {
-    fn raise_credit(&mut self, accuracy: f64) {
+    fn raise_credit(&mut self, grad: &[f64], l2: f64, accuracy: f64) {
         self.credit = self.credit.max(self.spent);
         if self.spent < EARLY || self.metric.shape != Shape::Diagonal {
             return;
         }
         let (slope, (then, steeper)) = (self.slope.abs(), *self.mark.get_or_insert((self.spent, self.slope.abs())));
         if self.spent >= then + EARLY && accuracy < slope && slope < steeper {
-            let remaining = (self.spent - then) * (slope / accuracy).ln() / (steeper / slope).ln();
+            // What has to fall is the duality gap, which a weak penalty keeps far above the error.
+            let gap = if l2 > 0.0 { slope.max(0.5 * dot(grad, grad) / l2) } else { slope };
+            let remaining = (self.spent - then) * (gap / accuracy).ln() / (steeper / slope).ln();
             // Any other loss will need its metric more than once.
             self.credit = self.credit.max(remaining.min(1e9) / if self.is_quadratic { 1.0 } else { 3.0 });
         }
@@ -143,13 +145,14 @@ impl Newton {
         combine(&mut state.y, &state.trial.grad, &now.grad, |new, old| new - old);
         now.take_point(&mut state.trial);
         let curvature = dot(&state.s, &state.y);
-        state.raise_credit(problem.accuracy);
+        state.raise_credit(&now.grad, composite(problem).penalty().l2, problem.accuracy);
         if may_rebuild && self.is_stale(state, &now.x) {
             self.rebuild(problem, state, &now.x)?;
         } else if !self.is_smooth {
             state.metric.learn(&state.s, &state.y);
         }
         if self.is_smooth && curvature.is_normal() && curvature > 0.0 && (state.age > 0.0 || !state.memory.is_empty()) {
+            let curvature = state.memory.conjugate(&mut state.s, &mut state.y, curvature);
             state.memory.push(&mut state.s, &mut state.y, curvature);
         }
         self.plan(problem, state, now)
