@@ -37,7 +37,9 @@ pub struct Memory {
 
 impl Memory {
     pub fn new(n: usize, capacity: usize) -> Self {
-        let pair = |_| Pair { s: aligned_zeros(n), y: aligned_zeros(n), curvature: 0.0, rho: None, alpha: 0.0 };
+        // A spare pair is only reserved, so that a short run never touches its pages.
+        let spare = || Aligned::with_capacity(0, n);
+        let pair = |_| Pair { s: spare(), y: spare(), curvature: 0.0, rho: None, alpha: 0.0 };
         Self { pairs: (0..capacity).map(pair).collect(), len: 0, mask: Vec::with_capacity(n) }
     }
 
@@ -78,6 +80,8 @@ impl Memory {
         let pair = &mut self.pairs[self.len];
         std::mem::swap(&mut pair.s, s);
         std::mem::swap(&mut pair.y, y);
+        s.resize(pair.s.len(), 0.0);
+        y.resize(pair.y.len(), 0.0);
         (pair.curvature, pair.rho) = (curvature, None);
         self.len += 1;
     }
