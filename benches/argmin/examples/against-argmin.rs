@@ -1,5 +1,8 @@
 //! The default method against argmin's L-BFGS: the time until f ≤ 1e-10·f₀, on functions whose minimum is 0.
 
+#[path = "../../../crates/cycloid/tests/support/rosenbrock.rs"]
+mod rosenbrock;
+
 use std::cell::{Cell, RefCell};
 use std::ops::ControlFlow;
 use std::time::Instant;
@@ -7,19 +10,9 @@ use std::time::Instant;
 use argmin::core::{CostFunction, Error, Executor, Gradient};
 use argmin::solver::linesearch::MoreThuenteLineSearch;
 use argmin::solver::quasinewton::LBFGS;
+use rosenbrock::rosenbrock;
 
 type Function = fn(&[f64], &mut [f64]) -> f64;
-
-fn rosenbrock(x: &[f64], grad: &mut [f64]) -> f64 {
-    grad.fill(0.0);
-    let term = |i: usize| {
-        let valley = x[i + 1] - x[i] * x[i];
-        grad[i] += -400.0 * x[i] * valley - 2.0 * (1.0 - x[i]);
-        grad[i + 1] += 200.0 * valley;
-        100.0 * valley * valley + (1.0 - x[i]).powi(2)
-    };
-    (0..x.len() - 1).map(term).sum()
-}
 
 /// A chain of stiffening springs on a soft bed, with a condition number of 4,000.
 fn springs(x: &[f64], grad: &mut [f64]) -> f64 {

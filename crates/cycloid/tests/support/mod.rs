@@ -1,8 +1,12 @@
 //! Test problems with known minima and exact derivatives.
 #![allow(dead_code, reason = "each test binary uses a part")]
 
+mod rosenbrock;
+
 use cycloid::objective::Curvature;
 use cycloid::{Objective, UserError};
+#[allow(unused_imports, reason = "each test binary uses a part")]
+pub use rosenbrock::rosenbrock;
 
 pub fn dot(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
@@ -128,17 +132,6 @@ impl Curvature for Ridge {
         self.contract(3, x, v, out);
         Ok(self.offer == Offer::Hessian)
     }
-}
-
-pub fn rosenbrock(x: &[f64], grad: &mut [f64]) -> f64 {
-    grad.fill(0.0);
-    let term = |i: usize| {
-        let valley = x[i + 1] - x[i] * x[i];
-        grad[i] += -400.0 * x[i] * valley - 2.0 * (1.0 - x[i]);
-        grad[i + 1] += 200.0 * valley;
-        100.0 * valley * valley + (1.0 - x[i]).powi(2)
-    };
-    (0..x.len() - 1).map(term).sum()
 }
 
 /// The values of a function that also writes its gradient.
