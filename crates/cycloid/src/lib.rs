@@ -20,6 +20,7 @@
 
 mod compare;
 mod constraints;
+mod descent;
 mod domain;
 mod driver;
 mod error;
@@ -30,6 +31,7 @@ mod kernel;
 mod linalg;
 pub mod method;
 pub mod model;
+mod numeric;
 pub mod objective;
 pub mod operator;
 mod problem;

@@ -7,8 +7,8 @@ use std::cell::RefCell;
 
 use super::lagrangian::{Lagrangian, Point};
 use super::subproblem::{Linearised, Subproblem};
+use crate::descent::line_search::ROUNDING;
 use crate::linalg::{Cholesky, multiply};
-use crate::method::parts::line_search::ROUNDING;
 use crate::vector::{add_scaled, blend, combine, dot, scale};
 use crate::{Halt, Iterate, Method, Outlook, Problem};
 

@@ -3,8 +3,8 @@
 use rand::RngExt;
 
 use super::lagrangian::Lagrangian;
+use crate::descent::saddle::FEW_PRODUCTS;
 use crate::linalg::{Eigen, symmetrise};
-use crate::method::parts::saddle::FEW_PRODUCTS;
 use crate::vector::{add_scaled, combine, dot, max_abs, norm, scale};
 use crate::{Field, Halt};
 

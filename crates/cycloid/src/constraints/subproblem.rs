@@ -7,7 +7,7 @@
 use super::lagrangian::Point;
 use super::penalty::Penalty;
 use crate::linalg::Cholesky;
-use crate::method::parts::active_set::{ActiveSet, Quadratic};
+use crate::numeric::active_set::{ActiveSet, Quadratic};
 use crate::vector::{add_scaled, dot, scale};
 use crate::{Halt, Problem};
 

@@ -12,7 +12,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::AnyState;
-use crate::method::quasi_newton;
+use crate::descent;
 use crate::objective::Certificate;
 use crate::vector::{max_abs, sum_pairs};
 use crate::{Halt, Iterate, Method, Outlook, Problem, Reason};
@@ -234,7 +234,7 @@ impl Stopping {
             return Ok(is_stationary);
         }
         // A method that goes by values stops where they are flat, but the probe can go on by the gradient.
-        match quasi_newton::probe(problem, now)? {
+        match descent::probe(problem, now)? {
             Some(mut end) => Ok(is_stationary || self.is_stationary(problem, &mut end)?),
             None => Ok(false),
         }

@@ -8,7 +8,7 @@ mod nesterov;
 mod nonnegative;
 pub(crate) mod parts;
 mod perturbed;
-pub(crate) mod quasi_newton;
+mod quasi_newton;
 pub(crate) mod regression;
 mod relativistic;
 mod stochastic;
@@ -16,67 +16,9 @@ mod tensor;
 
 use std::any::Any;
 
-use serde::{Deserialize, Serialize};
-
+pub use crate::problem::{Iterate, Outlook};
 use crate::spec::{self, Entry, Spec};
 use crate::{Error, Halt, Problem};
-
-/// The point that a method reports.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Iterate {
-    /// The steps taken so far. The driver counts them.
-    pub k: usize,
-    /// The point.
-    pub x: Vec<f64>,
-    /// The objective at `x`, with the l1 term.
-    pub fun: f64,
-    /// The gradient of the smooth part at `x`, if `has_grad`.
-    pub grad: Vec<f64>,
-    /// Whether `grad` belongs to `x`. It does at the start; a step that moves `x` must set it.
-    pub has_grad: bool,
-    /// How much further the method expects the objective to fall.
-    pub outlook: Outlook,
-}
-
-/// A method's hint to the driver, which alone declares success.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub enum Outlook {
-    /// The method has no model of f, so the driver goes by the recent values and its own probe.
-    Unknown,
-    /// The method has work left, whatever the gradient is.
-    Unfinished,
-    /// The decrease that the method's model of the curvature predicts.
-    Expects(f64),
-}
-
-impl Iterate {
-    pub(crate) fn at(x: Vec<f64>) -> Self {
-        Self { k: 0, fun: f64::NAN, grad: vec![0.0; x.len()], x, has_grad: false, outlook: Outlook::Unknown }
-    }
-
-    /// Moves to the point of `other`, which is left with this one's buffers.
-    pub(crate) fn take_point(&mut self, other: &mut Self) {
-        (other.k, other.outlook) = (self.k, self.outlook);
-        std::mem::swap(self, other);
-    }
-
-    /// Sets `fun` after `x` has moved.
-    pub fn evaluate(&mut self, problem: &mut Problem) -> Result<(), Halt> {
-        self.has_grad = false;
-        self.fun = problem.value(&self.x)?;
-        Ok(())
-    }
-
-    /// Sets `fun` and `grad` after `x` has moved.
-    pub fn differentiate(&mut self, problem: &mut Problem) -> Result<(), Halt> {
-        self.has_grad = false;
-        self.fun = problem.value_and_gradient(&self.x, &mut self.grad)?;
-        self.has_grad = self.fun.is_finite();
-        Ok(())
-    }
-}
 
 /// Immutable settings of an algorithm, whose memory lives in its `State`.
 pub trait Method {

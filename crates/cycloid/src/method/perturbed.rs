@@ -9,10 +9,10 @@ use rand::RngExt;
 use rand_distr::StandardNormal;
 use serde::{Deserialize, Serialize};
 
-use super::parts::line_search::ROUNDING;
-use super::parts::saddle;
 use super::parts::step_size::{StepSize, Tangent, with_step};
 use super::{Spelling, named, resumable};
+use crate::descent::line_search::ROUNDING;
+use crate::descent::saddle;
 use crate::error::require;
 use crate::spec::Entry;
 use crate::vector::{add_scaled, combine, dot, dot_difference, norm, scale, squared_distance};

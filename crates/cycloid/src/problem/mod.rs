@@ -6,6 +6,7 @@
 mod budget;
 mod derivatives;
 mod differences;
+mod iterate;
 mod mirror;
 
 use rand::SeedableRng;
@@ -14,6 +15,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 pub(crate) use budget::Budget;
 pub(crate) use derivatives::magnitude;
 use differences::Differences;
+pub use iterate::{Iterate, Outlook};
 pub use mirror::Mirrored;
 
 use crate::domain::Region;

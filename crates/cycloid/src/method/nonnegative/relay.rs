@@ -9,9 +9,9 @@ use std::sync::Arc;
 use rand::RngExt;
 
 use super::chart::{Chart, Leg, Ray, sum_triples};
-use crate::method::parts::line_search::{LineSearch, ROUNDING, Sample};
-use crate::method::parts::memory::{Aligned, Memory, aligned_zeros};
-use crate::method::parts::saddle;
+use crate::descent::line_search::{LineSearch, ROUNDING, Sample};
+use crate::descent::memory::{Aligned, Memory, aligned_zeros};
+use crate::descent::saddle;
 use crate::vector::{add_scaled, combine, dot, max_abs, scale, sum, sum_pairs};
 use crate::{Halt, Iterate, Method, Outlook, Problem};
 

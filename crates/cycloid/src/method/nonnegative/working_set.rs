@@ -5,8 +5,8 @@
 //! common factor of all the rest, the *bulk*. A dense start therefore costs no more than a sparse one, and vanishes
 //! as a whole (compare Wang, 2007, and Kim, Carbonetto, Stephens and Anitescu, 2020).
 
-use crate::method::parts::active_set::{ActiveSet, Quadratic};
-use crate::method::parts::line_search::{LineSearch, ROUNDING, Sample};
+use crate::descent::line_search::{LineSearch, ROUNDING, Sample};
+use crate::numeric::active_set::{ActiveSet, Quadratic};
 use crate::objective::nonnegative::{Homogeneous, Structure};
 use crate::vector::{combine, dot, scale, sum, sum_pairs};
 use crate::{Halt, Iterate, Problem};

@@ -1,10 +1,4 @@
-//! Pieces that several methods share.
+//! Pieces that the named methods share.
 
-pub mod active_set;
-pub mod line_search;
-pub mod memory;
-pub mod regularised;
-pub mod saddle;
 pub mod slowing;
 pub mod step_size;
-pub mod subspace;

@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::line_search::ROUNDING;
+use crate::descent::line_search::ROUNDING;
 use crate::vector::{dot_difference, max_abs};
 use crate::{Halt, Iterate, Problem};
 

@@ -5,29 +5,23 @@
 //! method. The energy A(f − f*) + ½‖z − x*‖² of those steps only needs f not to rise between them, so for a convex f
 //! the whole keeps the rate O(1/k²).
 
-mod descent;
-mod face;
-mod metric;
 mod newton;
 
-use descent::Descent;
 use newton::Newton;
 
 use super::nesterov::Momentum;
-use super::parts::line_search::ROUNDING;
-use super::parts::saddle;
+use crate::descent::line_search::ROUNDING;
+use crate::descent::saddle;
+use crate::descent::{Descent, FLATNESS, pairs_for};
 use crate::vector::norm;
 use crate::{Halt, Iterate, Method, Outlook, Problem};
 
-const FLATNESS: f64 = 0.9;
 /// A step this much shorter than the metric proposed casts doubt on one-sided differences.
 const SUSPECT_STEP: f64 = 1e-3;
 const SAFEGUARD_PERIOD: usize = 20;
 /// The run has stalled after this many failed searches, or this many iterations, without a decrease above rounding.
 const MOST_FAILURES: usize = 3;
 const MOST_IDLE: usize = 30;
-/// The most steps of the probe that checks another method's answer.
-const PROBE_STEPS: usize = 20;
 
 pub(super) struct QuasiNewton;
 
@@ -43,11 +37,6 @@ pub(super) struct State {
     level: f64,
     failures: usize,
     idle: usize,
-}
-
-/// Forty pairs, but fewer where they would outweigh a cheap f: ten lose little and cost a quarter.
-fn pairs_for(n: usize) -> usize {
-    (400_000 / n).clamp(10, 40)
 }
 
 impl State {
@@ -192,21 +181,4 @@ impl Method for QuasiNewton {
         }
         Ok(())
     }
-}
-
-/// Where a few quasi-Newton steps from `from` end; `None` if they gain more than the accuracy asked for.
-pub(crate) fn probe(problem: &mut Problem, from: &Iterate) -> Result<Option<Iterate>, Halt> {
-    let steps = PROBE_STEPS.min(2 * problem.dimension() + 2);
-    let (mut descent, mut now) = (Descent::new(problem, steps.min(pairs_for(problem.dimension()))), from.clone());
-    for _ in 0..steps {
-        descent.aim(problem, &mut now);
-        if descent.search(problem, &mut now, FLATNESS)?.is_none() {
-            break;
-        }
-        if from.fun - now.fun > problem.accuracy {
-            return Ok(None);
-        }
-        descent.learn(&now);
-    }
-    Ok(Some(now))
 }

@@ -1,8 +1,8 @@
 //! Where the Hessian is given, the direction minimises gᵀd + ½dᵀ∇²f·d + (ν/3)‖d‖³ on the free variables
 //! (Nesterov and Polyak, 2006), and the line search corrects ν.
 
-use super::descent::Descent;
-use crate::method::parts::regularised::Spectrum;
+use crate::descent::Descent;
+use crate::numeric::regularised::Spectrum;
 use crate::vector::{dot, norm};
 use crate::{Halt, Iterate, Outlook, Problem};
 

@@ -12,8 +12,8 @@ use rand_distr::Distribution;
 use rand_distr::weighted::WeightedAliasIndex;
 
 use super::composite;
+use crate::descent::line_search::ROUNDING;
 use crate::kernel::loss::Observed;
-use crate::method::parts::line_search::ROUNDING;
 use crate::method::parts::step_size::with_step;
 use crate::objective::composite::{Data, Loss, Penalty, Profile};
 use crate::operator::{MOST_BLOCK_ROWS, Matrix};

@@ -6,8 +6,8 @@ mod newton;
 mod restricted;
 mod working_set;
 
-use super::parts::line_search::ROUNDING;
 use super::{AnyMethod, erased};
+use crate::descent::line_search::ROUNDING;
 use crate::objective::composite::{Composite, Data, Shape};
 use crate::{Halt, Iterate, Problem, Threads};
 

@@ -4,8 +4,8 @@
 //! on course to spend more than that yet.
 
 use super::{AFFORDABLE, Progress, closes_gap, composite, give_up, simplify};
-use crate::method::parts::line_search::{LineSearch, ROUNDING, Sample};
-use crate::method::parts::memory::{Aligned, Memory, aligned_zeros};
+use crate::descent::line_search::{LineSearch, ROUNDING, Sample};
+use crate::descent::memory::{Aligned, Memory, aligned_zeros};
 use crate::objective::composite::{Costs, Loss, Metric, Shape};
 use crate::vector::{combine, dot};
 use crate::{Halt, Iterate, Method, Outlook, Problem};

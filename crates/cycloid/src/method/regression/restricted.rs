@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::coordinates::{Descent, Model};
 use super::local;
 use super::working_set::{NEAR, violation};
-use crate::method::parts::line_search::ROUNDING;
+use crate::descent::line_search::ROUNDING;
 use crate::objective::composite::{Composite, Costs, Data, Evaluator, Penalty, Profile, Rows, Shape};
 use crate::operator::{Columns, MOST_BLOCK_ROWS, Matrix, blocks, scaled};
 use crate::vector::{add_scaled, combine, dot, sum};

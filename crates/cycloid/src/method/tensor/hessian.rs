@@ -1,8 +1,8 @@
 //! The Hessian at a point, dense or matrix-free, as the one subproblem needs it.
 
+use crate::descent::subspace::Subspace;
 use crate::linalg::multiply;
-use crate::method::parts::regularised::Spectrum;
-use crate::method::parts::subspace::Subspace;
+use crate::numeric::regularised::Spectrum;
 use crate::vector::{add_scaled, norm};
 use crate::{Halt, Iterate, Problem};
 

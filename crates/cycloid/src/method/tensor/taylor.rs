@@ -3,8 +3,8 @@
 //! the radius of the first sublevel set. Without a step, ε adapts as in Cartis, Gould and Toint (2011).
 
 use super::step::{MOST_FAILURES, Order, TaylorStep};
-use crate::method::parts::line_search::ROUNDING;
-use crate::method::parts::saddle;
+use crate::descent::line_search::ROUNDING;
+use crate::descent::saddle;
 use crate::method::{Spelling, named};
 use crate::spec::Entry;
 use crate::vector::norm;

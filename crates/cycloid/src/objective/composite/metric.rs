@@ -9,7 +9,7 @@ use super::request::Shape;
 use super::{Loss, Penalty, Profile};
 use crate::Halt;
 use crate::linalg::{Cholesky, multiply};
-use crate::method::parts::active_set::{ActiveSet, Quadratic};
+use crate::numeric::active_set::{ActiveSet, Quadratic};
 use crate::vector::{add_scaled, dot};
 
 /// The share of its diagonal that is first added to a Gram matrix, which gives collinear columns a factor.

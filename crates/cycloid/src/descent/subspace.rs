@@ -2,7 +2,7 @@
 
 use rand::RngExt;
 
-use super::regularised::Spectrum;
+use crate::numeric::regularised::Spectrum;
 use crate::vector::{add_scaled, dot, norm, scale};
 use crate::{Halt, Iterate, Problem};
 

@@ -2,9 +2,9 @@
 
 use super::face::Face;
 use super::metric::Metric;
+use crate::descent::line_search::{LineSearch, Sample};
+use crate::descent::memory::{Aligned, aligned_zeros};
 use crate::kernel::{sums_of, vectorized};
-use crate::method::parts::line_search::{LineSearch, Sample};
-use crate::method::parts::memory::{Aligned, aligned_zeros};
 use crate::vector::{combine, dot, norm, scale};
 use crate::{Halt, Iterate, Outlook, Problem};
 

@@ -2,8 +2,8 @@
 
 use fearless_simd::Simd;
 
+use crate::descent::memory::{Aligned, Memory};
 use crate::kernel::{sums_of, vectorized};
-use crate::method::parts::memory::{Aligned, Memory};
 use crate::vector::scale;
 
 /// The weight that the diagonal's fit, and its score, give to the past.

@@ -1,0 +1,4 @@
+//! Dense subproblems that know nothing of objectives or methods.
+
+pub mod active_set;
+pub mod regularised;
