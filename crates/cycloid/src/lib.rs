@@ -27,6 +27,7 @@ mod error;
 pub mod flow;
 pub mod formula;
 pub mod geometry;
+mod glm;
 mod kernel;
 mod linalg;
 pub mod method;

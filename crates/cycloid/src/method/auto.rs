@@ -2,15 +2,15 @@
 
 use super::nesterov::Nesterov;
 use super::quasi_newton::QuasiNewton;
-use super::{AnyMethod, erased, nonnegative, regression};
-use crate::Problem;
+use super::{AnyMethod, erased, nonnegative};
+use crate::{Problem, glm};
 
 pub(super) fn choose(problem: &mut Problem) -> AnyMethod<'static> {
     // The other schemes learn their own geometry, and so could not honour the user's.
     if problem.geometry_is_chosen() {
         return erased(Nesterov::ADAPTIVE);
     }
-    let scheme = regression::choose(problem)
+    let scheme = glm::solver::choose(problem)
         .or_else(|| nonnegative::choose(problem))
         .or_else(|| problem.domain().is_rectangular().then(|| erased(QuasiNewton)));
     problem.stay_interior = scheme.is_none();

@@ -9,7 +9,6 @@ mod nonnegative;
 pub(crate) mod parts;
 mod perturbed;
 mod quasi_newton;
-pub(crate) mod regression;
 mod relativistic;
 mod stochastic;
 mod tensor;

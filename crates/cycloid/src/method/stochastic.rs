@@ -8,7 +8,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::parts::step_size::with_step;
-use super::{AnyMethod, Choice, Spelling, erased, regression, resumable};
+use super::{AnyMethod, Choice, Spelling, erased, resumable};
 use crate::spec::Entry;
 use crate::vector::{add_scaled, between, combine, norm};
 use crate::{Halt, Iterate, Method, Mirrored, Problem};
@@ -25,7 +25,7 @@ const MOST_HALVINGS: i32 = 60;
 
 /// Variance reduction over the rows of a data model, or else the method for a noisy gradient.
 pub(super) fn choose(problem: &mut Problem, step: Option<f64>) -> AnyMethod<'static> {
-    regression::over_rows(problem, step).unwrap_or_else(|| erased(Noisy { step }))
+    crate::glm::solver::over_rows(problem, step).unwrap_or_else(|| erased(Noisy { step }))
 }
 
 struct Noisy {

@@ -1,12 +1,11 @@
 //! Objectives built from data. A model is immutable and borrows its data; [`solve`](crate::solve) minimises it.
 
-mod messages;
+pub(crate) mod messages;
 mod nonnegative;
-mod regression;
 
 pub use nonnegative::*;
-pub use regression::*;
 
+pub use crate::glm::public::*;
 use crate::{Domain, Error, Geometry, Objective, Threads};
 
 /// A whole problem: an objective, a domain and a start.

@@ -1,8 +1,6 @@
 //! The function to minimise, and the further things that it may offer a method.
 
 #[doc(hidden)]
-pub mod composite;
-#[doc(hidden)]
 pub mod nonnegative;
 
 use crate::{Reason, UserError};
@@ -53,7 +51,7 @@ pub trait Objective {
 
     /// f(x) = loss(Ax), opened up.
     #[doc(hidden)]
-    fn composite(&mut self) -> Option<&mut dyn composite::Composite> {
+    fn composite(&mut self) -> Option<&mut dyn crate::glm::Composite> {
         None
     }
 
@@ -91,7 +89,7 @@ macro_rules! forward_objective {
             fn extra_work(&self) -> crate::Counts {
                 (**self).extra_work()
             }
-            fn composite(&mut self) -> Option<&mut dyn composite::Composite> {
+            fn composite(&mut self) -> Option<&mut dyn crate::glm::Composite> {
                 (**self).composite()
             }
             fn nonnegative(&mut self) -> Option<&mut dyn nonnegative::Nonnegative> {

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Loss, Penalty, Regression, Source};
+use super::model::Source;
+use super::{Data, Loss, Penalty, Profile, Reduce, Regression, Request, Rows, Summary};
 use crate::error::require;
 use crate::model::messages::{Round, ask, decode};
-use crate::objective::composite::{Data, Profile, Reduce, Request, Rows, Summary};
 use crate::operator::Matrix;
 use crate::{Error, Threads, UserError};
 

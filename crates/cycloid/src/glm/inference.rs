@@ -1,8 +1,7 @@
 //! Standard errors and the deviance of a fit without a penalty.
 
-use super::{Loss, Regression};
+use super::{Composite, Loss, NullSpace, Regression, Shape};
 use crate::error::require;
-use crate::objective::composite::{Composite, NullSpace, Shape};
 use crate::vector::dot;
 use crate::{Error, Objective, Threads};
 

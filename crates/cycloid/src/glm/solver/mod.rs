@@ -6,9 +6,9 @@ mod newton;
 mod restricted;
 mod working_set;
 
-use super::{AnyMethod, erased};
 use crate::descent::line_search::ROUNDING;
-use crate::objective::composite::{Composite, Data, Shape};
+use crate::glm::{Composite, Data, Shape};
+use crate::method::{AnyMethod, erased};
 use crate::{Halt, Iterate, Problem, Threads};
 
 /// A metric that costs this many passes over the data is built at once.
@@ -17,7 +17,7 @@ const AFFORDABLE: f64 = 12.0;
 const MOST_IDLE: usize = 6;
 
 /// The scheme that `auto` runs, if the objective offers the structure for one.
-pub(super) fn choose(problem: &mut Problem) -> Option<AnyMethod<'static>> {
+pub(crate) fn choose(problem: &mut Problem) -> Option<AnyMethod<'static>> {
     let composite = problem.objective().composite()?;
     let (is_local, cost) = (composite.local().is_some(), composite.costs().metric(Shape::Coupled));
     if composite.penalty().l1 == 0.0 && !composite.profile().positive {
@@ -30,7 +30,7 @@ pub(super) fn choose(problem: &mut Problem) -> Option<AnyMethod<'static>> {
 }
 
 /// Variance reduction over the rows, if they are at hand and the user has named no geometry.
-pub(super) fn over_rows(problem: &mut Problem, step: Option<f64>) -> Option<AnyMethod<'static>> {
+pub(crate) fn over_rows(problem: &mut Problem, step: Option<f64>) -> Option<AnyMethod<'static>> {
     let is_offered = !problem.geometry_is_chosen() && problem.objective().composite()?.local().is_some();
     is_offered.then(|| erased(katyusha::Katyusha { step }))
 }

@@ -3,7 +3,7 @@
 
 use super::restricted::Restricted;
 use super::{Progress, composite, give_up, local, simplify};
-use crate::objective::composite::{Penalty, Profile};
+use crate::glm::{Penalty, Profile};
 use crate::{Halt, Iterate, Method, Outlook, Problem};
 
 /// The set may always hold this many columns, and otherwise twice those in use.

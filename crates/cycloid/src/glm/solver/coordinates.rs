@@ -7,7 +7,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::SliceRandom;
 
 use crate::Halt;
-use crate::objective::composite::{Data, Penalty, Profile};
+use crate::glm::{Data, Penalty, Profile};
 use crate::operator::Columns;
 use crate::vector::{soft_threshold, sum};
 

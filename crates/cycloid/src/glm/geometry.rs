@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use super::Regression;
+use super::{Composite, Profile, Regression, Shape};
 use crate::geometry::{Mahalanobis, MirrorError};
-use crate::objective::composite::{Composite, Profile, Shape};
 use crate::vector::{combine, dot, soft_threshold};
 use crate::{Domain, Error, Geometry, Model, Threads, UserError};
 

@@ -6,7 +6,7 @@
 use super::{AFFORDABLE, Progress, closes_gap, composite, give_up, simplify};
 use crate::descent::line_search::{LineSearch, ROUNDING, Sample};
 use crate::descent::memory::{Aligned, Memory, aligned_zeros};
-use crate::objective::composite::{Costs, Loss, Metric, Shape};
+use crate::glm::{Costs, Loss, Metric, Shape};
 use crate::vector::{combine, dot};
 use crate::{Halt, Iterate, Method, Outlook, Problem};
 

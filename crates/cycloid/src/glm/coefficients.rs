@@ -1,8 +1,7 @@
 //! A fitted regression, apart from its data.
 
-use super::Loss;
+use super::{Loss, require_rows};
 use crate::error::require;
-use crate::objective::composite::require_rows;
 use crate::operator::Matrix;
 use crate::vector::{add_scaled, all_finite, scale, sum};
 use crate::{Error, Threads};

@@ -13,9 +13,9 @@ use rand_distr::weighted::WeightedAliasIndex;
 
 use super::composite;
 use crate::descent::line_search::ROUNDING;
+use crate::glm::{Data, Loss, Penalty, Profile};
 use crate::kernel::loss::Observed;
 use crate::method::parts::step_size::with_step;
-use crate::objective::composite::{Data, Loss, Penalty, Profile};
 use crate::operator::{MOST_BLOCK_ROWS, Matrix};
 use crate::vector::{add_scaled, dot, sum};
 use crate::{Halt, Iterate, Method, Problem};
@@ -24,13 +24,13 @@ use crate::{Halt, Iterate, Method, Problem};
 const LEAST_BATCH: usize = 8;
 const MOST_CAUTION: f64 = 1e30;
 
-pub(in crate::method) struct Katyusha {
+pub(super) struct Katyusha {
     /// 1/(3L), if the user gave it.
     pub step: Option<f64>,
 }
 
 /// Its vectors hold, class by class, the coefficients and then the margin at the centre of the columns.
-pub(in crate::method) struct State {
+pub(super) struct State {
     /// The rows of a CSC matrix.
     by_rows: Option<Matrix<'static>>,
     /// Rows are drawn in proportion to s·(1 + ‖standardised row‖²), whose mean is `mean_norm`.

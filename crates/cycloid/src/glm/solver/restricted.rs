@@ -9,7 +9,7 @@ use super::coordinates::{Descent, Model};
 use super::local;
 use super::working_set::{NEAR, violation};
 use crate::descent::line_search::ROUNDING;
-use crate::objective::composite::{Composite, Costs, Data, Evaluator, Penalty, Profile, Rows, Shape};
+use crate::glm::{Composite, Costs, Data, Evaluator, Penalty, Profile, Rows, Shape};
 use crate::operator::{Columns, MOST_BLOCK_ROWS, Matrix, blocks, scaled};
 use crate::vector::{add_scaled, combine, dot, sum};
 use crate::{Halt, Problem};

@@ -1,24 +1,12 @@
 //! Linear, logistic, softmax and Poisson regression.
 
-mod coefficients;
-mod geometry;
-mod inference;
-mod partition;
-mod path;
-
 use std::borrow::Cow;
 use std::sync::Arc;
 
-pub use coefficients::Coefficients;
-pub use inference::Inference;
-pub use partition::RegressionPartition;
-use partition::RemoteRows;
-pub use path::CrossValidation;
-
-use super::messages::Round;
+use super::partition::RemoteRows;
+use super::{Coefficients, Data, Evaluator, Loss, Penalty, Profile, Reduce, Rows, Summary};
 use crate::error::require;
-use crate::objective::composite::{Data, Evaluator, Profile, Reduce, Rows, Summary};
-pub use crate::objective::composite::{Loss, Penalty};
+use crate::model::messages::Round;
 use crate::operator::Matrix;
 use crate::{Domain, Error, Geometry, Model, Objective, Threads};
 
@@ -39,13 +27,13 @@ use crate::{Domain, Error, Geometry, Model, Objective, Threads};
 /// ```
 #[derive(Clone)]
 pub struct Regression<'a> {
-    source: Source<'a>,
-    profile: Arc<Profile>,
-    penalty: Penalty,
+    pub(super) source: Source<'a>,
+    pub(super) profile: Arc<Profile>,
+    pub(super) penalty: Penalty,
 }
 
 #[derive(Clone)]
-enum Source<'a> {
+pub(super) enum Source<'a> {
     Local(Arc<Data<'a>>),
     Partitioned(Arc<Round<'a>>),
 }
@@ -183,7 +171,7 @@ impl<'a> Regression<'a> {
         Coefficients::new(self.loss(), coef.to_vec(), intercept)
     }
 
-    fn evaluator(&self, threads: &Threads) -> Evaluator<'_> {
+    pub(super) fn evaluator(&self, threads: &Threads) -> Evaluator<'_> {
         let rows: Box<dyn Reduce> = match &self.source {
             Source::Local(data) => Box::new(Rows::new(data, threads)),
             Source::Partitioned(round) => Box::new(RemoteRows(&**round)),
@@ -191,7 +179,7 @@ impl<'a> Regression<'a> {
         Evaluator::new(self.profile.clone(), self.penalty, rows)
     }
 
-    fn require_point(&self, x: &[f64]) -> Result<(), Error> {
+    pub(super) fn require_point(&self, x: &[f64]) -> Result<(), Error> {
         let (given, needed) = (x.len(), self.profile.dimension());
         require!(given == needed, "x has {given} entries, but the model has {needed} variables");
         Ok(())

@@ -1,29 +1,9 @@
 //! f(x) = Σ sᵢ ℓᵢ(zᵢ) / Σ sᵢ + (l2/2)‖w‖² with the margins z = Aw + b, opened up as sums over the rows.
 
-mod certificate;
-mod costs;
-mod data;
-mod degeneracy;
-mod metric;
-mod profile;
-mod request;
-mod rows;
-mod selection;
-
 use std::sync::Arc;
 
-pub(crate) use costs::Costs;
-pub use data::Loss;
-pub(crate) use data::{Data, require_rows};
-pub(crate) use degeneracy::NullSpace;
-pub(crate) use metric::Metric;
-pub use profile::Penalty;
-pub(crate) use profile::{Profile, Summary};
-pub(crate) use request::{Reduce, Request, Shape};
-use request::{Sampling, Selection};
-pub(crate) use rows::Rows;
-
-use super::{Bound, Certificate, Curvature, Review, Verdict};
+use super::{Costs, Data, Loss, Metric, Penalty, Profile, Reduce, Request, Sampling, Selection, Shape};
+use crate::objective::{Bound, Certificate, Curvature, Review, Verdict};
 use crate::vector::{add_scaled, dot, scale};
 use crate::{Counts, Objective, Threads, UserError};
 
@@ -54,16 +34,16 @@ pub trait Composite {
 
 /// The smooth part of a regression.
 pub struct Evaluator<'a> {
-    profile: Arc<Profile>,
-    penalty: Penalty,
-    costs: Costs,
+    pub(super) profile: Arc<Profile>,
+    pub(super) penalty: Penalty,
+    pub(super) costs: Costs,
     rows: Box<dyn Reduce + 'a>,
     /// The mean of ℓ′² at the last point, which sets the rounding of the gradient.
-    mean_square_slope: f64,
+    pub(super) mean_square_slope: f64,
     /// The Hessian of the last Newton bound, and whether its step stayed where the quadratic model holds.
-    exact: Option<Metric>,
-    is_settled: Option<bool>,
-    work: Counts,
+    pub(super) exact: Option<Metric>,
+    pub(super) is_settled: Option<bool>,
+    pub(super) work: Counts,
 }
 
 impl<'a> Evaluator<'a> {
@@ -73,14 +53,20 @@ impl<'a> Evaluator<'a> {
     }
 
     /// The answer to a request as means over the rows, but for the two numbers, which stay sums.
-    fn ask(&mut self, x: &[f64], request: &Request) -> Result<(Vec<f64>, [f64; 2]), UserError> {
+    pub(super) fn ask(&mut self, x: &[f64], request: &Request) -> Result<(Vec<f64>, [f64; 2]), UserError> {
         let mut answer = vec![0.0; request.answer_len(x, self.profile.outputs)];
         let sums = self.rows.reduce(x, request, &mut answer)?;
         scale(&mut answer, self.profile.weight.recip());
         Ok((answer, sums))
     }
 
-    fn build(&mut self, x: &[f64], shape: Shape, selection: Selection, floor: f64) -> Result<Metric, UserError> {
+    pub(super) fn build(
+        &mut self,
+        x: &[f64],
+        shape: Shape,
+        selection: Selection,
+        floor: f64,
+    ) -> Result<Metric, UserError> {
         let profile = self.profile.clone();
         let (blocks, _) = self.ask(x, &Request::Hessian { shape, shift: (&profile.shift).into(), selection })?;
         self.work.nhev += 1;

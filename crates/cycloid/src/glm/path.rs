@@ -6,9 +6,9 @@ use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::SliceRandom;
 
-use super::{Loss, Penalty, Regression, Source};
+use super::model::Source;
+use super::{Data, Loss, Penalty, Reduce, Regression, Request, Rows, Summary};
 use crate::error::require;
-use crate::objective::composite::{Data, Reduce, Request, Rows, Summary};
 use crate::vector::sum;
 use crate::{Error, Model, Reason, Solution, Threads};
 
