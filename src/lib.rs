@@ -3,20 +3,16 @@
 
 mod commands;
 mod data;
-mod error;
 mod job;
 mod output;
-#[doc(hidden)]
-pub mod report;
 mod signals;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
+use std::path::Path;
 
 use clap::Parser;
-
-#[doc(hidden)]
-pub use error::Error;
+use cycloid_kit::{error, report};
 
 /// The exit status for bad input, bad usage or a failed write.
 const REFUSED: u8 = 2;
@@ -41,4 +37,9 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString>>) -> u8 {
             _ => REFUSED,
         },
     }
+}
+
+/// Writes a file as the command writes its outputs: if that fails, a file that was there before is left as it was.
+pub fn write_file(path: &Path, contents: &str) -> Result<(), error::Error> {
+    output::OutputFile::check(path)?.write_bytes(contents)
 }

@@ -3,10 +3,10 @@
 use std::io::BufRead;
 use std::path::Path;
 
+use super::Table;
 use super::layout::{DELIMITERS, Layout, is_fence};
 use super::number::{self, Mark};
 use super::records::{Records, simple_field};
-use super::table::Table;
 use super::{ReadFlags, Reading, Text, reserve};
 use crate::error::{Error, Result, refuse, require};
 
@@ -25,7 +25,8 @@ pub(super) fn read(path: &Path, text: Text, flags: &ReadFlags) -> Result<Table> 
     if layout.header_line.is_some() {
         has_record = advance(&mut records)?;
     }
-    let mut rows = Rows { path, layout: &layout, readings: table.readings(flags), table, scratch: Vec::new() };
+    let mut rows =
+        Rows { path, layout: &layout, readings: table.readings(&flags.readings), table, scratch: Vec::new() };
     // Any other delimiter might occur inside a number.
     let has_shortcut = DELIMITERS.contains(&layout.delimiter) || layout.delimiter == b' ';
     while has_record {

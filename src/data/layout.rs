@@ -4,10 +4,9 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use super::ReadFlags;
-use super::dates;
 use super::number::{self, Mark};
 use super::records::Records;
-use crate::error::{Result, quoted, refuse, require};
+use crate::error::{Result, refuse, require};
 
 /// In order of precedence. Commas come late because they also occur inside numbers and names.
 pub(super) const DELIMITERS: [u8; 4] = [b'\t', b';', b'|', b','];
@@ -198,7 +197,7 @@ fn is_data(first: &Record, rows: &[Record]) -> bool {
     }
     first.fields.iter().enumerate().all(|(column, field)| {
         let below = || rows.iter().filter_map(|row| row.fields.get(column));
-        is_number(field) || dates::is_date(field) || below().any(|other| other == field)
+        is_number(field) || super::is_date(field) || below().any(|other| other == field)
     })
 }
 
@@ -218,13 +217,8 @@ fn decimal_mark(path: &Path, rows: &[Record], delimiter: u8) -> Result<Option<Ma
         std::cmp::Ordering::Less => Some(Mark::Comma),
         // Semicolons come from the countries where a point separates thousands.
         std::cmp::Ordering::Equal => match cells().find(|(_, cell)| delimiter == b';' && number::is_ambiguous(cell)) {
-            Some((line, cell)) => refuse!("{}, line {line}: {}", path.display(), ambiguity(cell)),
+            Some((line, cell)) => refuse!("{}, line {line}: {}", path.display(), number::ambiguity(cell)),
             None => None,
         },
     })
-}
-
-/// What to say about a cell such as 1,234.
-pub(super) fn ambiguity(cell: &str) -> String {
-    format!("{} may have decimals or thousands; pass --decimal point or --decimal comma", quoted(cell))
 }

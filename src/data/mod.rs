@@ -1,15 +1,12 @@
-//! Data files. Every command reads its tables through [`Table::read`], whatever their format.
+//! Data files. Every command reads its tables through [`read`], whatever their format.
 
-mod dates;
 mod delimited;
 pub(crate) mod image;
 mod layout;
 pub(crate) mod npy;
-pub(crate) mod number;
 mod parquet;
 mod records;
 pub(crate) mod svmlight;
-mod table;
 #[cfg(test)]
 mod tests;
 
@@ -17,17 +14,17 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::path::Path;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
+use cycloid_kit::table::DateOrder;
+use cycloid_kit::table::number::Mark;
+pub(crate) use cycloid_kit::table::{Cell, Reading, Table, is_date, number, reserve, simplified};
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
 use crate::error::{Error, Result, refuse};
 use crate::output::Meter;
-use dates::DateOrder;
-pub(crate) use dates::is_date;
-use number::Mark;
-pub(crate) use table::{Cell, Table, simplified};
 
 /// How much of a text file is examined to learn its layout.
 const SAMPLE_BYTES: u64 = 1 << 20;
@@ -54,31 +51,16 @@ pub(crate) struct ReadFlags {
     #[arg(long, value_name = "NAME", value_parser = parse_encoding)]
     pub encoding: Option<&'static Encoding>,
     /// How to read a date such as 01/02/2024
-    #[arg(long, value_enum, value_name = "ORDER", ignore_case = true)]
+    #[arg(long, value_name = "ORDER", ignore_case = true, value_parser = date_orders())]
     pub dates: Option<DateOrder>,
     /// The columns that are not to be read as numbers where they can be.
     #[arg(skip)]
     pub readings: Vec<(String, Reading)>,
 }
 
-/// What becomes of a cell that looks like a number.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Reading {
-    Number,
-    /// A number, so that 3 and 3.0 are one label, unless it is a code such as 007 whose digits that would change.
-    Label,
-    Verbatim,
-}
-
-impl Reading {
-    #[inline]
-    fn keeps_as_text(self, field: &[u8]) -> bool {
-        let is_code = || {
-            (field.len() > f64::DIGITS as usize || matches!(field, [b'0', _, ..]))
-                && field.iter().all(u8::is_ascii_digit)
-        };
-        self == Self::Verbatim || (self == Self::Label && is_code())
-    }
+fn date_orders() -> impl TypedValueParser<Value = DateOrder> {
+    PossibleValuesParser::new(["day-first", "month-first"])
+        .map(|name| if name.eq_ignore_ascii_case("day-first") { DateOrder::DayFirst } else { DateOrder::MonthFirst })
 }
 
 fn parse_delimiter(text: &str) -> Result<u8, &'static str> {
@@ -207,16 +189,7 @@ impl Source {
     }
 }
 
-impl Table {
-    /// Reads delimited text (gzipped or not), Parquet or a NumPy matrix. The table has at least one row.
-    pub(crate) fn read(path: &Path, flags: &ReadFlags) -> Result<Self> {
-        Source::open(path, flags, Meter::new("", true))?.into_table(path, flags)
-    }
-}
-
-/// Makes room in a vector that grows with the input, so that running out of memory is an ordinary error.
-pub(crate) fn reserve<T>(values: &mut Vec<T>, more: usize, path: &Path) -> Result<()> {
-    values.try_reserve(more).map_err(|_| {
-        Error::reading(path, "it does not fit in memory; `fit` can stream a .npy file of any size from the disk")
-    })
+/// Reads delimited text (gzipped or not), Parquet or a NumPy matrix. The table has at least one row.
+pub(crate) fn read(path: &Path, flags: &ReadFlags) -> Result<Table> {
+    Source::open(path, flags, Meter::new("", true))?.into_table(path, flags)
 }

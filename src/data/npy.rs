@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use memmap2::Mmap;
 use npyz::{DType, Deserialize, Endianness, NpyFile, NpyHeader, Order, TypeChar, TypeStr};
 
+use super::Table;
 use super::records::MOST_COLUMNS;
 use super::reserve;
-use super::table::Table;
 use crate::error::{Error, Result, refuse, require};
 
 /// NumPy itself refuses a longer header.

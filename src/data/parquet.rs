@@ -5,6 +5,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 
 use chrono::{DateTime, NaiveTime};
+use cycloid_kit::table::NESTED;
 use parquet::basic::{LogicalType, TimeUnit};
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
 use parquet::data_type::DataType;
@@ -13,14 +14,12 @@ use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::Field;
 use parquet::schema::types::ColumnDescPtr;
 
-use super::table::Table;
+use super::Table;
 use super::{ReadFlags, Reading, number, reserve};
 use crate::error::{Error, Result, require};
 
 /// The rows that are decoded together, so that their part of the table stays in cache.
 const BATCH_ROWS: usize = 1024;
-/// What stands for a list or a record. Like a spreadsheet's errors it counts as missing, and matters only if it is used.
-pub(super) const NESTED: &str = "#NESTED!";
 
 pub(super) fn read(path: &Path, file: File, flags: &ReadFlags) -> Result<Table> {
     // The library panics on some damaged files, which is no fault of this program's to be reported as one.
@@ -37,7 +36,7 @@ fn read_groups(path: &Path, file: File, flags: &ReadFlags) -> Result<Table> {
     let schema = reader.metadata().file_metadata().schema_descr();
     let names = schema.root_schema().get_fields().iter().map(|field| field.name().to_owned());
     let mut table = Table::new(path, names.collect());
-    let (width, readings, mut fields) = (table.width(), table.readings(flags), Vec::new());
+    let (width, readings, mut fields) = (table.width(), table.readings(&flags.readings), Vec::new());
     // For each column of the table, the column of the file that holds it, unless it is nested.
     let mut leaves = vec![None; width];
     for (leaf, column) in schema.columns().iter().enumerate() {

@@ -143,7 +143,7 @@ impl<'f> Job<'f> {
         if let Some(file) = self.report.take() {
             let mut page = Page::new(&self.title);
             page.warnings(&self.warnings);
-            self.saved(illustrate(&mut page).and_then(|()| page.write(&file)));
+            self.saved(illustrate(&mut page).and_then(|()| file.write_bytes(page.contents(file.path()))));
         }
         let printed = if self.flags.json {
             answer.json["warnings"] = std::mem::take(&mut self.warnings).into();

@@ -57,8 +57,10 @@ impl Input {
             "{flag}: {missing}{}",
             if name.contains('.') { "; nor is there such a file" } else { "" }
         );
-        let file =
-            Table::read(path, &ReadFlags { encoding: flags.encoding, decimal: flags.decimal, ..Default::default() })?;
+        let file = crate::data::read(
+            path,
+            &ReadFlags { encoding: flags.encoding, decimal: flags.decimal, ..Default::default() },
+        )?;
         let (rows, width) = (file.rows(), file.columns().len());
         require!(
             (rows, width) == (self.table.rows(), 1),

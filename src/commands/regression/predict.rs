@@ -68,7 +68,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
     if let Some(Block::Mapped(array)) = &input.block
         && array.columns != fitted.columns.len()
     {
-        input = Input { table: Table::read(data, read)?, block: None };
+        input = Input { table: crate::data::read(data, read)?, block: None };
     }
 
     let rows: Vec<usize> = (0..input.table.rows()).collect();

@@ -102,7 +102,7 @@ fn write_plots(folder: &Path, name: &str, plots: &[Figure]) -> Result<()> {
     for (i, plot) in plots.iter().enumerate() {
         let path = folder.join(if i == 0 { name.into() } else { format!("{name}-{}", i + 1) });
         OutputFile::check(&path.with_extension("svg"))?.write_bytes(plot.svg())?;
-        plot.write_csv(&OutputFile::check(&path.with_extension("csv"))?)?;
+        OutputFile::check(&path.with_extension("csv"))?.write_points(plot)?;
     }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! Comparisons of runs, which SciPy may have made.
 
 use cycloid::Domain;
-use cycloid_cli::report::{Comparison, Cost, Curve, Run};
+use cycloid_kit::report::{Comparison, Cost, Curve, Run};
 use numpy::PyArray1;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;

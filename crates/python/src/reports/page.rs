@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use cycloid_cli::report::{Chains, Figure, Motion, Page, Path, Table};
+use cycloid_kit::report::{Chains, Figure, Motion, Page, Path, Table};
 use pyo3::exceptions::{PyException, PyOSError};
 use pyo3::prelude::*;
 
@@ -138,7 +138,7 @@ impl NativePage {
     }
 
     fn save(&self, path: PathBuf) -> PyResult<()> {
-        self.0.save(&path).map_err(|error| PyOSError::new_err(error.to_string()))
+        cycloid_cli::write_file(&path, &self.0.contents(&path)).map_err(|error| PyOSError::new_err(error.to_string()))
     }
 
     fn fragment(&self) -> String {

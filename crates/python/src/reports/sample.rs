@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use cycloid::sample::{self, Diffusion, FokkerPlanck, Sampler, Samples, Summary};
 use cycloid::{Error, Field};
-use cycloid_cli::report::Chains;
+use cycloid_kit::report::Chains;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;

@@ -9,8 +9,6 @@ use super::draw::draw;
 use super::figure::Figure;
 use super::image::{Plane, common_scale};
 use super::sheet::Sheet;
-use crate::error::Error;
-use crate::output::OutputFile;
 
 /// Longer tables belong in a data file.
 const MOST_ROWS: usize = 200;
@@ -203,19 +201,14 @@ impl Page {
         self.to_string()
     }
 
-    /// Writes the HTML file, or the pictures alone if the name ends in `.svg`. If that fails, a file that was there
-    /// before is left as it was.
-    pub fn save(&self, path: &std::path::Path) -> Result<(), Error> {
-        self.write(&OutputFile::check(path)?)
-    }
-
-    pub(crate) fn write(&self, file: &OutputFile) -> Result<(), Error> {
-        if !file.path().extension().is_some_and(|extension| extension.eq_ignore_ascii_case("svg")) {
-            return file.write_bytes(self.render());
+    /// The text of a file of this name: the HTML page, or the pictures alone if the name ends in `.svg`.
+    pub fn contents(&self, path: &std::path::Path) -> String {
+        if !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("svg")) {
+            return self.render();
         }
         let panels =
             self.blocks.iter().flat_map(|block| if let Block::Panels(panels) = block { &panels[..] } else { &[] });
-        file.write_bytes(Sheet::new(&self.title, &panels.collect::<Vec<_>>()).to_string())
+        Sheet::new(&self.title, &panels.collect::<Vec<_>>()).to_string()
     }
 
     /// HTML for a notebook's cell, which brings no script and no style sheet into the page around it.

@@ -2,12 +2,14 @@
 
 use std::str::FromStr;
 
+use crate::error::quoted;
+
 /// What stands between thousands in some locale, besides the point or comma that is not the decimal mark.
 const GROUP_SPACES: [char; 6] = [' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’'];
 
 /// The decimal mark.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Mark {
+pub enum Mark {
     Point,
     Comma,
 }
@@ -26,18 +28,18 @@ impl FromStr for Mark {
 
 /// A finite number in the notation of programming languages.
 #[inline]
-pub(crate) fn plain(bytes: &[u8]) -> Option<f64> {
+pub fn plain(bytes: &[u8]) -> Option<f64> {
     fast_float2::parse(bytes).ok().filter(|value: &f64| value.is_finite())
 }
 
 /// The plain number with which the bytes begin, and its length.
 #[inline]
-pub(super) fn leading(bytes: &[u8]) -> Option<(f64, usize)> {
+pub fn leading(bytes: &[u8]) -> Option<(f64, usize)> {
     fast_float2::parse_partial(bytes).ok().filter(|(value, _): &(f64, usize)| value.is_finite())
 }
 
 /// A finite number with this decimal mark, whose thousands may be grouped and whose minus may be typographic.
-pub(crate) fn localised(text: &str, mark: Mark) -> Option<f64> {
+pub fn localised(text: &str, mark: Mark) -> Option<f64> {
     let (decimal, group) = if mark == Mark::Point { ('.', ',') } else { (',', '.') };
     let (sign, unsigned) = match text.strip_prefix(['-', '−', '–']) {
         Some(rest) => ("-", rest),
@@ -65,12 +67,12 @@ fn is_digits(text: &str) -> bool {
 }
 
 /// Whether the text is a number under each mark, but not the same one, as 1,234 is.
-pub(crate) fn is_ambiguous(text: &str) -> bool {
+pub fn is_ambiguous(text: &str) -> bool {
     matches!((localised(text, Mark::Point), localised(text, Mark::Comma)), (Some(a), Some(b)) if a != b)
 }
 
 /// Whether the text is a number with something about it, such as $12, 12%, (12) or 12-.
-pub(crate) fn is_decorated(text: &str) -> bool {
+pub fn is_decorated(text: &str) -> bool {
     let bare = text.trim_matches(|c: char| c.is_whitespace() || "$€£¥₹%()+-−'".contains(c));
     let is_wide = |c: char| ('０'..='９').contains(&c);
     [Mark::Point, Mark::Comma].iter().any(|&mark| localised(bare, mark).is_some())
@@ -78,14 +80,19 @@ pub(crate) fn is_decorated(text: &str) -> bool {
 }
 
 /// Whether the text is one of the usual ways to say that there is no value.
-pub(crate) fn is_missing(text: &str) -> bool {
+pub fn is_missing(text: &str) -> bool {
     const WORDS: [&str; 9] = ["", "na", "n/a", "nan", "null", "<na>", "#n/a", "nat", "?"];
     WORDS.iter().any(|word| word.eq_ignore_ascii_case(text)) || (text.starts_with('#') && text.ends_with(['!', '?']))
 }
 
 /// The shortest text that reads back as the same number, with an exponent where that is easier to read.
-pub(crate) fn exact(value: f64) -> String {
+pub fn exact(value: f64) -> String {
     let is_moderate = value == 0.0 || (1e-5..1e16).contains(&value.abs());
     // Adding zero turns −0 into 0.
     if is_moderate { (value + 0.0).to_string() } else { format!("{value:e}") }
+}
+
+/// What to say about a cell such as 1,234.
+pub fn ambiguity(cell: &str) -> String {
+    format!("{} may have decimals or thousands; pass --decimal point or --decimal comma", quoted(cell))
 }

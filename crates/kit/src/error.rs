@@ -1,4 +1,4 @@
-//! The one error of the command: a sentence that says what was found, where, and what to do.
+//! The one error of the doors: a sentence that says what was found, where, and what to do.
 
 use std::fmt::Display;
 use std::path::Path;
@@ -6,16 +6,16 @@ use std::path::Path;
 /// Bad input, bad usage or a failed write. The command prints it and exits with status 2.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Error(pub(crate) String);
+pub struct Error(pub String);
 
-pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
-    pub(crate) fn reading(path: &Path, cause: impl Display) -> Self {
+    pub fn reading(path: &Path, cause: impl Display) -> Self {
         Self(format!("cannot read {}: {cause}", path.display()))
     }
 
-    pub(crate) fn writing(path: &Path, cause: impl Display) -> Self {
+    pub fn writing(path: &Path, cause: impl Display) -> Self {
         Self(format!("cannot write {}: {cause}", path.display()))
     }
 }
@@ -27,14 +27,16 @@ impl From<cycloid::Error> for Error {
 }
 
 /// Returns an [`Error`] with a formatted message.
+#[macro_export]
 macro_rules! refuse {
     ($($message:tt)+) => {
         return Err($crate::error::Error(format!($($message)+)))
     };
 }
-pub(crate) use refuse;
+pub use crate::refuse;
 
 /// Returns an [`Error`] with a formatted message unless the condition holds. NaN fails any comparison.
+#[macro_export]
 macro_rules! require {
     ($condition:expr, $($message:tt)+) => {{
         let holds: bool = $condition;
@@ -43,22 +45,22 @@ macro_rules! require {
         }
     }};
 }
-pub(crate) use require;
+pub use crate::require;
 
 /// The user's text in quotes, shortened and with control characters spelled out, fit for a message.
-pub(crate) fn quoted(text: &str) -> String {
+pub fn quoted(text: &str) -> String {
     const MOST_CHARACTERS: usize = 60;
     let shown: String = text.chars().take(MOST_CHARACTERS).collect();
     format!("'{}{}'", printable(&shown), if shown.len() < text.len() { "…" } else { "" })
 }
 
 /// Text that cannot move the cursor or colour a terminal.
-pub(crate) fn printable(text: &str) -> String {
+pub fn printable(text: &str) -> String {
     text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
 
 /// The first few of some names, quoted, and a count of the rest.
-pub(crate) fn listed<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
+pub fn listed<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
     const MOST_NAMES: usize = 12;
     let mut names = names.into_iter();
     let shown: Vec<String> = names.by_ref().take(MOST_NAMES).map(|name| quoted(name.as_ref())).collect();

@@ -56,6 +56,16 @@ impl Figure {
         Self { title: title.into(), x: Scale::new(x_label), y: Scale::new(y_label), ..Self::default() }
     }
 
+    /// The labels of the two axes.
+    pub fn labels(&self) -> [&str; 2] {
+        [&self.x.label, &self.y.label]
+    }
+
+    /// The name and the points of each series.
+    pub fn data(&self) -> impl Iterator<Item = (&str, &[(f64, f64)])> {
+        self.series.iter().map(|series| (series.name.as_str(), series.points.as_slice()))
+    }
+
     /// Horizontal bars for coefficients or weights. Of many, only the largest are shown, and the caption says so.
     pub fn bars(title: &str, label: &str, names: &[impl AsRef<str>], values: &[f64]) -> Self {
         Self::bars_with_errors(title, label, names, values, &[])

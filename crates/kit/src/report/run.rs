@@ -4,7 +4,7 @@ use cycloid::Solution;
 
 use super::axis::extent;
 use super::{Figure, Page, Path};
-use crate::output::text::{counted, significant};
+use crate::text::{counted, significant};
 
 /// From this many iterations on, a linear axis would squeeze the early ones out of sight.
 const LONG_RUN: usize = 2000;

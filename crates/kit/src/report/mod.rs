@@ -6,7 +6,6 @@
 mod axis;
 mod chains;
 mod compare;
-mod data;
 mod draw;
 mod explorer;
 mod figure;

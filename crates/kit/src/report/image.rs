@@ -1,7 +1,7 @@
 //! Intensities as grey pictures inside a page.
 
 use super::thin::quantile;
-use crate::output::text::number;
+use crate::text::number;
 
 /// No wider than it is shown on a fine screen.
 const LONGEST_SIDE: usize = 900;

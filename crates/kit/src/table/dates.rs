@@ -2,14 +2,13 @@
 
 use chrono::format::{Parsed, StrftimeItems, parse_and_remainder};
 use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta};
-use clap::ValueEnum;
 
-use super::table::{Cell, Table, simplified};
+use super::{Cell, Table, simplified};
 use crate::error::{Result, quoted, refuse};
 
 /// Which comes first in a date such as 01/02/2024.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub(crate) enum DateOrder {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DateOrder {
     DayFirst,
     MonthFirst,
 }
@@ -59,7 +58,7 @@ fn spelled(text: &str, spelling: &str) -> Option<NaiveDateTime> {
 }
 
 /// Whether the text is a date in any spelling.
-pub(crate) fn is_date(text: &str) -> bool {
+pub fn is_date(text: &str) -> bool {
     SPELLINGS.iter().any(|(spelling, _)| spelled(text, spelling).is_some())
 }
 
@@ -87,7 +86,7 @@ fn from_unix(seconds: f64) -> Option<NaiveDateTime> {
 
 impl Table {
     /// The first column that holds dates: text that reads as one, or numbers under a name such as "date".
-    pub(crate) fn date_column(&self) -> Option<usize> {
+    pub fn date_column(&self) -> Option<usize> {
         let holds_dates = |&column: &usize| match self.cell(0, column) {
             Cell::Text(text) if is_date(text) => true,
             _ => DATE_NAMES.contains(&simplified(self.name(column)).as_str()),
@@ -96,7 +95,7 @@ impl Table {
     }
 
     /// The moments in a column, in UTC where a zone is given.
-    pub(crate) fn dates(&self, column: usize) -> Result<Vec<NaiveDateTime>> {
+    pub fn dates(&self, column: usize) -> Result<Vec<NaiveDateTime>> {
         let mut furthest = 0;
         let mut read = |date: &dyn Fn(Cell) -> Option<NaiveDateTime>| {
             let dates: Vec<_> = (0..self.rows()).map_while(|row| date(self.cell(row, column))).collect();

@@ -4,7 +4,7 @@
 
 use kuva::render::render_utils::compute_tick_step;
 
-use crate::output::text::significant;
+use crate::text::significant;
 
 const TICKS: usize = 5;
 /// The gaps between names, such as dates, that fit along an axis.

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::axis::extent;
 use super::{Figure, Page, Run, Table};
-use crate::output::text::{self, significant};
+use crate::text::{self, significant};
 
 /// The share of the first error at which the methods' costs are compared.
 const TARGET: f64 = 1e-6;

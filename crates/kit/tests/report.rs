@@ -1,6 +1,6 @@
 //! Pages and figures stay small, finite and literal, whatever they are given.
 
-use cycloid_cli::report::{Figure, Page, Path, Run, Table};
+use cycloid_kit::report::{Figure, Page, Path, Run, Table};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 

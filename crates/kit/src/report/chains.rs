@@ -4,7 +4,7 @@ use cycloid::Threads;
 use cycloid::sample::{Summary, summarise};
 
 use super::{Figure, Page, Table};
-use crate::output::text::{self, significant};
+use crate::text::{self, significant};
 
 /// The most variables that get a trace and a marginal, and the most chains in a trace.
 const MOST_DRAWN: usize = 8;

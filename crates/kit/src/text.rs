@@ -5,17 +5,17 @@ use unicode_width::UnicodeWidthStr;
 use crate::error::printable;
 
 /// A table of more rows is cut short. `--json` and `--out` have them all.
-pub(crate) const MOST_ROWS: usize = 60;
+pub const MOST_ROWS: usize = 60;
 /// A weight below this is left out of a table, since first-order methods never make exact zeros.
-pub(crate) const LEAST_WEIGHT: f64 = 1e-9;
+pub const LEAST_WEIGHT: f64 = 1e-9;
 
 /// A number to six significant digits.
-pub(crate) fn number(value: f64) -> String {
+pub fn number(value: f64) -> String {
     significant(value, 6)
 }
 
 /// A number to that many significant digits, with an exponent only if it is very large or small.
-pub(crate) fn significant(value: f64, digits: usize) -> String {
+pub fn significant(value: f64, digits: usize) -> String {
     let rounded: f64 = format!("{value:.*e}", digits - 1).parse().unwrap_or(value);
     if rounded == 0.0 || (1e-4..1e9).contains(&rounded.abs()) {
         (rounded + 0.0).to_string()
@@ -25,12 +25,12 @@ pub(crate) fn significant(value: f64, digits: usize) -> String {
 }
 
 /// A count with its noun, as in "1 row" and "2 rows".
-pub(crate) fn counted(count: usize, noun: &str) -> String {
+pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// Aligned columns under a header: the first to the left, the others to the right and on their decimal points.
-pub(crate) fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+pub fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
     let mut rows = rows.into_iter();
     let header = header.iter().map(|name| name.to_string()).collect();
     let mut shown: Vec<Vec<String>> = std::iter::once(header).chain(rows.by_ref().take(MOST_ROWS)).collect();
@@ -43,7 +43,7 @@ pub(crate) fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>
 }
 
 /// One line for each fact: its name, then its value.
-pub(crate) fn facts<'a>(facts: impl IntoIterator<Item = (&'a str, String)>) -> String {
+pub fn facts<'a>(facts: impl IntoIterator<Item = (&'a str, String)>) -> String {
     aligned(facts.into_iter().map(|(name, value)| vec![name.into(), value]).collect(), |_| true)
 }
 

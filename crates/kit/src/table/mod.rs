@@ -3,6 +3,9 @@
 //! The cells lie row after row in one vector, so that they become a model's matrix without a second copy. Numbers
 //! are finite, which leaves the NaNs free to stand for text: the payload is a position in the list of texts.
 
+mod dates;
+pub mod number;
+
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,10 +13,8 @@ use std::sync::Arc;
 use foldhash::fast::RandomState;
 use unicode_normalization::UnicodeNormalization;
 
-use super::dates::DateOrder;
-use super::layout::ambiguity;
-use super::{ReadFlags, Reading, number};
 use crate::error::{Error, Result, listed, quoted, refuse, require};
+pub use dates::{DateOrder, is_date};
 
 /// The bits of a quiet NaN, below which a payload fits.
 const TEXT_TAG: u64 = 0x7ff8 << 48;
@@ -22,16 +23,39 @@ const TOTALS: [&str; 6] = ["total", "totals", "grandtotal", "subtotal", "sum", "
 /// The share by which a total that a spreadsheet rounded may differ from the sum.
 const TOTAL_ROUNDING: f64 = 0.005;
 
+/// What stands for a list or a record. Like a spreadsheet's errors it counts as missing, and matters only if it is used.
+pub const NESTED: &str = "#NESTED!";
+
+/// What becomes of a cell that looks like a number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reading {
+    Number,
+    /// A number, so that 3 and 3.0 are one label, unless it is a code such as 007 whose digits that would change.
+    Label,
+    Verbatim,
+}
+
+impl Reading {
+    #[inline]
+    pub fn keeps_as_text(self, field: &[u8]) -> bool {
+        let is_code = || {
+            (field.len() > f64::DIGITS as usize || matches!(field, [b'0', _, ..]))
+                && field.iter().all(u8::is_ascii_digit)
+        };
+        self == Self::Verbatim || (self == Self::Label && is_code())
+    }
+}
+
 /// What one cell holds. Text has no spaces around it, and is empty for a blank.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Cell<'t> {
+pub enum Cell<'t> {
     Number(f64),
     Text(&'t str),
 }
 
 impl Cell<'_> {
     /// The cell as a number. `true` and `false` are 1 and 0.
-    pub(crate) fn number(self) -> Option<f64> {
+    pub fn number(self) -> Option<f64> {
         match self {
             Self::Number(number) => Some(number),
             Self::Text(text) => text.parse::<bool>().ok().map(f64::from),
@@ -39,7 +63,7 @@ impl Cell<'_> {
     }
 
     /// The cell as a label, so that 3 and 3.0 are the same one.
-    pub(crate) fn label(self) -> String {
+    pub fn label(self) -> String {
         match self {
             Self::Number(number) => number::exact(number),
             Self::Text(text) => text.to_owned(),
@@ -48,10 +72,10 @@ impl Cell<'_> {
 }
 
 /// Rows and columns are counted from 0 here, and from 1 in messages.
-pub(crate) struct Table {
+pub struct Table {
     path: PathBuf,
     names: Vec<String>,
-    pub(super) cells: Vec<f64>,
+    pub cells: Vec<f64>,
     /// Where the first row begins among the cells. Only [`into_matrix`](Self::into_matrix) moves it.
     origin: usize,
     rows: usize,
@@ -63,46 +87,46 @@ pub(crate) struct Table {
     line_jumps: Vec<(usize, u64)>,
     index: Option<usize>,
     columns: Vec<usize>,
-    pub(super) date_order: Option<DateOrder>,
+    date_order: Option<DateOrder>,
     warnings: Vec<String>,
 }
 
 impl Table {
-    pub(crate) fn rows(&self) -> usize {
+    pub fn rows(&self) -> usize {
         self.rows
     }
 
     /// The columns that hold data, in the file's order. An index and empty unnamed columns are not among them.
-    pub(crate) fn columns(&self) -> &[usize] {
+    pub fn columns(&self) -> &[usize] {
         &self.columns
     }
 
     /// The column of row labels that pandas or R wrote, if there is one.
-    pub(crate) fn index(&self) -> Option<usize> {
+    pub fn index(&self) -> Option<usize> {
         self.index
     }
 
-    pub(crate) fn name(&self, column: usize) -> &str {
+    pub fn name(&self, column: usize) -> &str {
         &self.names[column]
     }
 
-    pub(crate) fn path(&self) -> &Path {
+    pub fn path(&self) -> &Path {
         &self.path
     }
 
     /// What the user should know about how the file was read.
-    pub(crate) fn warnings(&self) -> &[String] {
+    pub fn warnings(&self) -> &[String] {
         &self.warnings
     }
 
     /// The column with this name, if there is one.
-    pub(crate) fn find(&self, name: &str) -> Result<Option<usize>> {
+    pub fn find(&self, name: &str) -> Result<Option<usize>> {
         Ok(self.find_all([name])?[0])
     }
 
     /// For each name the column that has it or else, unless another name took it, the one that is the same once
     /// [`simplified`].
-    pub(crate) fn find_all<'n>(&self, names: impl IntoIterator<Item = &'n str>) -> Result<Vec<Option<usize>>> {
+    pub fn find_all<'n>(&self, names: impl IntoIterator<Item = &'n str>) -> Result<Vec<Option<usize>>> {
         let exact: HashMap<&str, usize> = self.names.iter().map(String::as_str).zip(0..).collect();
         let names: Vec<&str> = names.into_iter().collect();
         let mut found: Vec<Option<usize>> = names.iter().map(|name| exact.get(&*tidied(name)).copied()).collect();
@@ -121,7 +145,7 @@ impl Table {
     }
 
     /// The column with this name. Letter case, spaces and punctuation matter only if they tell two columns apart.
-    pub(crate) fn column(&self, name: &str) -> Result<usize> {
+    pub fn column(&self, name: &str) -> Result<usize> {
         self.find(name)?.ok_or_else(|| {
             let names = listed(self.columns.iter().map(|&column| self.name(column)));
             Error(format!("{} has no column {}; its columns are {names}", self.path.display(), quoted(name)))
@@ -129,7 +153,7 @@ impl Table {
     }
 
     #[inline]
-    pub(crate) fn cell(&self, row: usize, column: usize) -> Cell<'_> {
+    pub fn cell(&self, row: usize, column: usize) -> Cell<'_> {
         match self.cells[self.origin + row * self.width() + column] {
             text if text.is_nan() => Cell::Text(&self.texts[(text.to_bits() & !TEXT_TAG) as usize]),
             number => Cell::Number(number),
@@ -137,39 +161,39 @@ impl Table {
     }
 
     /// A key that two cells share if they hold the same.
-    pub(crate) fn key(&self, row: usize, column: usize) -> u64 {
+    pub fn key(&self, row: usize, column: usize) -> u64 {
         let cell = self.cells[self.origin + row * self.width() + column];
         if cell == 0.0 { 0 } else { cell.to_bits() }
     }
 
     /// Whether the file names its columns. If not, they are called 1, 2, and so on.
-    pub(crate) fn has_names(&self) -> bool {
+    pub fn has_names(&self) -> bool {
         self.columns.iter().any(|&column| self.names[column] != (column + 1).to_string())
     }
 
     /// Whether every cell of the column is a number.
-    pub(crate) fn is_numeric(&self, column: usize) -> bool {
+    pub fn is_numeric(&self, column: usize) -> bool {
         self.text_counts[column] == 0
     }
 
     /// Whether no cell of the column is a number.
-    pub(crate) fn is_text(&self, column: usize) -> bool {
+    pub fn is_text(&self, column: usize) -> bool {
         self.text_counts[column] == self.rows
     }
 
     /// A finite number, or an error that names the place and says what is there instead.
     #[inline]
-    pub(crate) fn number(&self, row: usize, column: usize) -> Result<f64> {
+    pub fn number(&self, row: usize, column: usize) -> Result<f64> {
         self.cell(row, column).number().ok_or_else(|| self.not_a_number(row, column))
     }
 
-    pub(crate) fn numbers(&self, column: usize) -> Result<Vec<f64>> {
+    pub fn numbers(&self, column: usize) -> Result<Vec<f64>> {
         (0..self.rows).map(|row| self.number(row, column)).collect()
     }
 
     /// Turns the table into a matrix, in its own memory. For each of `rows`, which ascend,
     /// `encode` fills in `width` zeros, and may read that row only.
-    pub(crate) fn into_matrix(
+    pub fn into_matrix(
         mut self,
         rows: &[usize],
         width: usize,
@@ -179,7 +203,7 @@ impl Table {
         let length = self.cells.len();
         self.origin = rows.len() * width.saturating_sub(self.width());
         if self.origin > 0 {
-            super::reserve(&mut self.cells, self.origin, &self.path)?;
+            reserve(&mut self.cells, self.origin, &self.path)?;
             self.cells.resize(self.origin + length, 0.0);
             self.cells.copy_within(..length, self.origin);
         }
@@ -195,7 +219,7 @@ impl Table {
     }
 
     /// The file and the row, for a message.
-    pub(crate) fn row_place(&self, row: usize) -> String {
+    pub fn row_place(&self, row: usize) -> String {
         let place = format!("{}, row {}", self.path.display(), row + 1);
         match self.line_jumps[..self.line_jumps.partition_point(|jump| jump.0 <= row)].last() {
             Some(&(from, line)) => format!("{place} (line {})", line + (row - from) as u64),
@@ -204,12 +228,12 @@ impl Table {
     }
 
     /// The file, the row and the column, for a message.
-    pub(crate) fn place(&self, row: usize, column: usize) -> String {
+    pub fn place(&self, row: usize, column: usize) -> String {
         format!("{}, column {}", self.row_place(row), quoted(self.name(column)))
     }
 
     /// Why the cell is not a number, and what to do about it.
-    pub(crate) fn why_not_a_number(&self, row: usize, column: usize) -> String {
+    pub fn why_not_a_number(&self, row: usize, column: usize) -> String {
         let text = self.cell(row, column).label();
         let shown = quoted(&text);
         let is_all_text = |&column: &usize| matches!(self.cell(row, column), Cell::Text(_));
@@ -217,14 +241,14 @@ impl Table {
             "the row has no number; delete it if it holds units, or pass --header-line if it holds the names".into()
         } else if text.is_empty() {
             "the cell is blank; fill in the missing value or delete the row".into()
-        } else if text == super::parquet::NESTED {
+        } else if text == NESTED {
             "the column holds lists or records; flatten it or leave it out".into()
         } else if number::is_missing(&text) {
             format!("{shown} is a missing value; fill it in or delete the row")
         } else if text.parse::<f64>().is_ok_and(f64::is_infinite) {
             format!("{shown} is not a finite number; correct it or delete the row")
         } else if number::is_ambiguous(&text) {
-            ambiguity(&text)
+            number::ambiguity(&text)
         } else if [number::Mark::Point, number::Mark::Comma].iter().any(|&m| number::localised(&text, m).is_some()) {
             format!("{shown} has another decimal mark than the rows at the top; correct it or pass --decimal")
         } else if number::is_decorated(&text) {
@@ -239,14 +263,14 @@ impl Table {
         Error(format!("{}: {}", self.place(row, column), self.why_not_a_number(row, column)))
     }
 
-    pub(crate) fn width(&self) -> usize {
+    pub fn width(&self) -> usize {
         self.names.len()
     }
 }
 
 /// How the readers build a table: they push cells, end each row, and finish.
 impl Table {
-    pub(super) fn new(path: &Path, names: Vec<String>) -> Self {
+    pub fn new(path: &Path, names: Vec<String>) -> Self {
         Self {
             path: path.to_owned(),
             text_counts: vec![0; names.len()],
@@ -265,12 +289,12 @@ impl Table {
     }
 
     /// The rows of a file whose numbers are kept elsewhere.
-    pub(crate) fn without_columns(path: &Path, rows: usize) -> Self {
+    pub fn without_columns(path: &Path, rows: usize) -> Self {
         Self { rows, ..Self::new(path, Vec::new()) }
     }
 
     /// The cell that stands for a text.
-    pub(super) fn text_cell(&mut self, text: &str) -> Result<f64> {
+    pub fn text_cell(&mut self, text: &str) -> Result<f64> {
         let position = match self.positions.get(text) {
             Some(&position) => position,
             None => self.intern(text)?,
@@ -279,12 +303,12 @@ impl Table {
     }
 
     /// The cell for a number from a binary file, where it may not be finite.
-    pub(super) fn number_cell(&mut self, number: f64) -> Result<f64> {
+    pub fn number_cell(&mut self, number: f64) -> Result<f64> {
         if number.is_finite() { Ok(number) } else { self.text_cell(&number.to_string()) }
     }
 
     fn intern(&mut self, text: &str) -> Result<u64> {
-        super::reserve(&mut self.texts, 1, &self.path)?;
+        reserve(&mut self.texts, 1, &self.path)?;
         self.positions.try_reserve(2).map_err(|_| Error::reading(&self.path, "its text does not fit in memory"))?;
         let mut tidy = tidied(text);
         if ["true", "false"].iter().any(|word| word.eq_ignore_ascii_case(&tidy)) {
@@ -302,20 +326,20 @@ impl Table {
     }
 
     /// Whether a line between two rows was passed over.
-    pub(super) fn has_skipped_lines(&self) -> bool {
+    pub fn has_skipped_lines(&self) -> bool {
         self.line_jumps.len() > 1
     }
 
     /// How each column is to be read.
-    pub(super) fn readings(&self, flags: &ReadFlags) -> Vec<Reading> {
+    pub fn readings(&self, wanted: &[(String, Reading)]) -> Vec<Reading> {
         let exact: HashSet<&String> = self.names.iter().collect();
         let key = |name: &String| if exact.contains(name) { (true, name.clone()) } else { (false, simplified(name)) };
-        let wanted: HashMap<_, _> = flags.readings.iter().map(|(name, reading)| (key(name), *reading)).collect();
+        let wanted: HashMap<_, _> = wanted.iter().map(|(name, reading)| (key(name), *reading)).collect();
         let reading = |name: &String| wanted.get(&key(name)).or_else(|| wanted.get(&(false, simplified(name))));
         self.names.iter().map(|name| reading(name).copied().unwrap_or(Reading::Number)).collect()
     }
 
-    pub(super) fn end_row(&mut self, line: Option<u64>) {
+    pub fn end_row(&mut self, line: Option<u64>) {
         let expected = self.line_jumps.last().map(|&(from, line)| line + (self.rows - from) as u64);
         if let Some(line) = line.filter(|&line| Some(line) != expected) {
             self.line_jumps.push((self.rows, line));
@@ -323,12 +347,12 @@ impl Table {
         self.rows += 1;
     }
 
-    pub(super) fn warn_about_file(&mut self, warning: &str) {
+    pub fn warn_about_file(&mut self, warning: &str) {
         self.warnings.push(format!("{}: {warning}", self.path.display()));
     }
 
     /// Sorts out the columns, and refuses what is no table of observations.
-    pub(super) fn finished(mut self, date_order: Option<DateOrder>) -> Result<Self> {
+    pub fn finished(mut self, date_order: Option<DateOrder>) -> Result<Self> {
         let file = self.path.display().to_string();
         require!(self.rows > 0, "{file} has no rows of data");
         self.date_order = date_order;
@@ -395,6 +419,13 @@ impl Table {
     }
 }
 
+/// Makes room in a vector that grows with the input, so that running out of memory is an ordinary error.
+pub fn reserve<T>(values: &mut Vec<T>, more: usize, path: &Path) -> Result<()> {
+    values.try_reserve(more).map_err(|_| {
+        Error::reading(path, "it does not fit in memory; `fit` can stream a .npy file of any size from the disk")
+    })
+}
+
 /// The one spelling of texts that look the same: composed accents and ordinary spaces.
 fn tidied(text: &str) -> String {
     let text = text.trim_matches(|c: char| c.is_whitespace() || c == '\0');
@@ -402,6 +433,6 @@ fn tidied(text: &str) -> String {
 }
 
 /// A name without its letter case, its spaces and the punctuation that stands for spaces.
-pub(crate) fn simplified(name: &str) -> String {
+pub fn simplified(name: &str) -> String {
     name.nfkc().filter(|&c| !c.is_whitespace() && !"_-.:#".contains(c)).flat_map(char::to_lowercase).collect()
 }

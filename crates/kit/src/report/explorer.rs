@@ -2,7 +2,7 @@
 
 use super::axis::extent;
 use super::{Figure, Page, Path};
-use crate::output::text::number;
+use crate::text::number;
 
 /// The most variables that get a plot against time, where there is no landscape.
 const MOST_COORDINATES: usize = 4;
