@@ -12,7 +12,7 @@ use stopping::Stopping;
 
 use crate::error::require;
 use crate::objective::{Review, Verdict};
-use crate::{Counts, Error, Halt, Iterate, Method, Options, Problem, Reason, Solution, Trace, UserError};
+use crate::{Counts, Error, Halt, Iterate, Method, Options, Outlook, Problem, Reason, Solution, Trace, UserError};
 
 pub(crate) const DEFAULT_MAX_ITERATIONS: usize = 100_000;
 
@@ -70,6 +70,7 @@ pub(crate) fn run(
     start: Vec<f64>,
     plan: Plan,
 ) -> Result<Solution, Error> {
+    problem.tol = plan.tol;
     let (now, stopping) = (Iterate::at(start), Stopping::new(plan.tol, plan.options.gtol));
     let mut run = Run {
         problem,
@@ -186,7 +187,7 @@ impl Run<'_, '_, '_> {
         if self.now.fun < before && self.now.k < self.plan.options.max_iterations.unwrap_or(DEFAULT_MAX_ITERATIONS) {
             self.count_iteration()?;
         }
-        if confirmed && !self.plan.is_model {
+        if confirmed && !self.plan.is_model && self.now.outlook != Outlook::Settled {
             diagnosis::audit_gradient(self.problem, &self.now)?;
         }
         Ok(confirmed)

@@ -25,6 +25,7 @@ const SHARE_OF_DECREASE: f64 = 1e-6;
 const SHORTEST_WINDOW: usize = 10;
 /// A method that finds its own step has stalled after this many idle iterations, if they are half of its run.
 const LONGEST_IDLE: usize = 300;
+const SETTLED: &str = "the conditions for a minimum hold, and the step that remains is negligible";
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Stopping {
@@ -120,6 +121,7 @@ impl Stopping {
             let is_due = match now.outlook {
                 Outlook::Unknown => self.close_window(now.k, 10).is_some(),
                 Outlook::Unfinished => false,
+                Outlook::Settled => true,
                 Outlook::Expects(decrease) => self.tol > 0.0 && decrease <= problem.accuracy,
             };
             if is_due && problem.certificate() == Certificate::Costly && self.gap_test(problem, now).is_none() {
@@ -133,6 +135,9 @@ impl Stopping {
         }
         if self.tol == 0.0 || now.outlook == Outlook::Unfinished {
             return Ok(None);
+        }
+        if now.outlook == Outlook::Settled {
+            return Ok(Some(SETTLED.into()));
         }
         if is_exactly_stationary(problem, now) {
             return Ok(Some("the gradient is exactly zero".into()));
@@ -160,6 +165,9 @@ impl Stopping {
         problem.accuracy = self.accuracy(now);
         if let Some(gtol) = self.gtol {
             return gradient_test(problem, now, gtol);
+        }
+        if self.tol > 0.0 && now.outlook == Outlook::Settled {
+            return Ok(Some(SETTLED.into()));
         }
         let passes = self.tol > 0.0
             && match now.outlook {

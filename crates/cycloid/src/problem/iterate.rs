@@ -33,6 +33,9 @@ pub enum Outlook {
     Unfinished,
     /// The decrease that the method's model of the curvature predicts.
     Expects(f64),
+    /// The point passes a test that needs the problem's structure, such as its residuals or its constraints. The
+    /// method is `Unfinished` until then, and has the last word in [`confirm`](crate::Method::confirm).
+    Settled,
 }
 
 impl Iterate {

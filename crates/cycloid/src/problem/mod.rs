@@ -41,6 +41,8 @@ pub struct Problem<'a> {
     pub(crate) counts: Counts,
     pub(crate) best: Best,
     pub(crate) bound: Option<Bound>,
+    /// The relative accuracy that counts as success.
+    pub(crate) tol: f64,
     /// The decrease that the stopping test would now overlook: a guide to the accuracy that inner solves need.
     pub(crate) accuracy: f64,
     /// The least curvature that the method has found at its point.
@@ -90,6 +92,7 @@ impl<'a> Problem<'a> {
             counts: Counts::default(),
             best: Best { x: x0.clone(), fun: f64::INFINITY },
             bound: None,
+            tol: 0.0,
             accuracy: 0.0,
             least_curvature: None,
             warnings: Vec::new(),
