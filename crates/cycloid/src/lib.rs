@@ -40,6 +40,7 @@ pub mod sample;
 pub mod schedule;
 mod solution;
 mod solver;
+pub mod sparse;
 #[doc(hidden)]
 pub mod spec;
 mod threads;
