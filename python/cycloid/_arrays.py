@@ -86,6 +86,23 @@ def matrix(value: Any, name: str) -> Matrix:
     return Matrix(shape, data.format == "csr", *(np.require(part, requirements=["C", "A"]) for part in parts))
 
 
+def compressed(value: Any, name: str, shape: tuple[int, int]) -> Array | tuple[Array, Array, Array]:
+    """A matrix of this shape: the offsets, indices and values of its rows if it is sparse, or else its flat entries."""
+    if not scipy.sparse.issparse(value):
+        value = floats(dense(value), name)
+        has_axes_of_x = value.ndim > 2 and shape[0] in np.cumprod(value.shape)
+        if value.size == shape[0] * shape[1] and (1 in shape or has_axes_of_x):
+            return value.reshape(-1)
+    elif value.ndim == 1:
+        value = value.reshape(1, -1)
+    if value.shape != shape:
+        raise ValueError(f"{name} has the shape {value.shape}, but {shape} is needed")
+    if isinstance(value, np.ndarray):
+        return value.reshape(-1)
+    parts = matrix(value.tocsr(), name)
+    return np.asarray(parts.offsets, np.uintp), np.asarray(parts.indices, np.uintp), floats(parts.values, name)
+
+
 def dense(operator: Any) -> Any:
     """The entries of an array, a sparse matrix or a `LinearOperator`."""
     if isinstance(operator, LinearOperator):

@@ -1,6 +1,7 @@
 //! The engine's flat vectors as NumPy arrays of the user's shape, and back.
 
 use cycloid::Field;
+use cycloid::sparse::SparseMatrix;
 use numpy::prelude::*;
 use numpy::{Complex64, PyArray1, PyArrayDyn, PyUntypedArray};
 use pyo3::exceptions::PyValueError;
@@ -8,6 +9,8 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyFloat, PyTuple};
+
+use crate::error::OrRaise;
 
 /// The module `cycloid._arrays`, which knows the many things that users pass as arrays.
 pub fn arrays(py: Python<'_>) -> PyResult<&Bound<'_, PyModule>> {
@@ -23,6 +26,18 @@ pub fn scalar(value: &Bound<PyAny>, name: &str) -> PyResult<f64> {
     let mut number = [0.0];
     Layout::real(&[]).read(value, name, &mut number)?;
     Ok(number[0])
+}
+
+/// An array, a sparse matrix or a `LinearOperator`, which must have this shape. `name` is for the message.
+pub fn sparse(value: &Bound<PyAny>, name: &str, rows: usize, columns: usize) -> PyResult<SparseMatrix> {
+    type Indices<'py> = Bound<'py, PyArray1<usize>>;
+    let py = value.py();
+    let parts = arrays(py)?.call_method1(intern!(py, "compressed"), (value, name, (rows, columns)))?;
+    if let Ok(dense) = parts.cast::<PyArray1<f64>>() {
+        return Ok(SparseMatrix::from_dense(columns, &dense.to_vec()?));
+    }
+    let (offsets, indices, values): (Indices, Indices, Bound<PyArray1<f64>>) = parts.extract()?;
+    SparseMatrix::from_compressed(columns, offsets.to_vec()?, indices.to_vec()?, values.to_vec()?).or_raise()
 }
 
 /// How a point looks in Python. The engine holds a complex entry as a (re, im) pair.

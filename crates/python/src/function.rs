@@ -5,13 +5,14 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use cycloid::objective::Curvature;
+use cycloid::sparse::SparseMatrix;
 use cycloid::{Domain, Field, Objective, UserError};
 use numpy::PyUntypedArray;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
 
-use crate::array::{Layout, arrays, scalar};
+use crate::array::{Layout, arrays, scalar, sparse};
 use crate::error::{OrRaise, call_python};
 
 /// What `cycloid._function.function` returns. Each call gives the user fresh arrays and copies the answer in.
@@ -24,7 +25,7 @@ pub struct Function {
     jac: Jac,
     hess: Option<Py<PyAny>>,
     hessp: Option<Py<PyAny>>,
-    /// The last point at which `hess` was called for products, and what it returned.
+    /// The last point at which `hess` was called for products or for its form, and what it returned.
     last_hessian: Option<(Vec<f64>, Py<PyAny>)>,
 }
 
@@ -146,11 +147,27 @@ impl Curvature for Function {
     fn hessian(&mut self, x: &[f64], hessian: &mut [f64]) -> Result<bool, UserError> {
         let Some(hess) = &self.hess else { return Ok(false) };
         call_python(|py| {
-            let entries = arrays(py)?.call_method1("dense", (self.call(py, hess, &[x])?,))?;
+            let given = match &self.last_hessian {
+                Some((at, hessian)) if at == x => hessian.bind(py).clone(),
+                _ => self.call(py, hess, &[x])?,
+            };
+            let entries = arrays(py)?.call_method1("dense", (given,))?;
             let by_axes = self.layout.stacked(&self.layout.shape);
             let has_axes = entries.getattr("ndim").and_then(|ndim| ndim.extract()).is_ok_and(|ndim: usize| ndim > 2);
             let layout = if has_axes && by_axes.len() == hessian.len() { by_axes } else { Layout::real(&[x.len(); 2]) };
             layout.read(&entries, "the result of hess", hessian).map(|()| true)
+        })
+    }
+
+    fn sparse_hessian(&mut self, x: &[f64]) -> Result<Option<SparseMatrix>, UserError> {
+        call_python(|py| {
+            let Some(hess) = &self.hess else { return Ok(None) };
+            let hessian = self.call(py, hess, &[x])?;
+            if py.import("scipy.sparse")?.call_method1("issparse", (&hessian,))?.is_truthy()? {
+                return sparse(&hessian, "the result of hess", x.len(), x.len()).map(Some);
+            }
+            self.last_hessian = Some((x.to_vec(), hessian.unbind()));
+            Ok(None)
         })
     }
 

@@ -113,6 +113,11 @@ pub trait Curvature {
         Ok(false)
     }
 
+    /// ∇²f(x) with both triangles, if it is at hand as a sparse matrix.
+    fn sparse_hessian(&mut self, _x: &[f64]) -> Result<Option<crate::sparse::SparseMatrix>, UserError> {
+        Ok(None)
+    }
+
     /// ∇²f(x)·v.
     fn product(&mut self, _x: &[f64], _v: &[f64], _out: &mut [f64]) -> Result<bool, UserError> {
         Ok(false)
