@@ -18,7 +18,6 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
-mod compare;
 mod constraints;
 mod descent;
 mod domain;
@@ -36,6 +35,7 @@ mod numeric;
 pub mod objective;
 pub mod operator;
 mod problem;
+mod rate;
 pub mod sample;
 pub mod schedule;
 mod solution;
@@ -46,7 +46,6 @@ pub mod spec;
 mod threads;
 mod vector;
 
-pub use compare::{Comparison, Rate, compare};
 pub use constraints::Constraints;
 pub use domain::{Domain, Field};
 pub use driver::Progress;
@@ -56,6 +55,7 @@ pub use method::{Iterate, Method, Outlook};
 pub use model::Model;
 pub use objective::Objective;
 pub use problem::{Mirrored, Problem};
+pub use rate::Rate;
 pub use schedule::Schedule;
 pub use solution::{Counts, Reason, Solution, Trace};
 pub use solver::{Options, Solver, minimize, solve};

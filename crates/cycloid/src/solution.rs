@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Progress;
+use crate::{Progress, Rate};
 
 /// The trace stops growing at this many iterations (480 MB), and its iterates at this many numbers (1 GiB).
 const LONGEST_TRACE: usize = 10_000_000;
@@ -36,6 +36,8 @@ pub enum Reason {
     Stopped,
     /// The interruption hook fired.
     Interrupted,
+    /// A method of the user's own raised an error or returned no usable point.
+    Failed,
 }
 
 impl Reason {
@@ -63,6 +65,7 @@ impl Reason {
             Self::Infeasible => (8, "infeasible"),
             Self::Stopped => (9, "stopped"),
             Self::Interrupted => (10, "interrupted"),
+            Self::Failed => (11, "failed"),
         }
     }
 }
@@ -77,6 +80,21 @@ pub struct Counts {
     pub njev: usize,
     /// Hessians and products with them.
     pub nhev: usize,
+}
+
+impl Counts {
+    /// Values or gradients, whichever were more.
+    pub fn evaluations(self) -> usize {
+        self.nfev.max(self.njev)
+    }
+}
+
+impl std::ops::Sub for Counts {
+    type Output = Self;
+
+    fn sub(self, earlier: Self) -> Self {
+        Self { nfev: self.nfev - earlier.nfev, njev: self.njev - earlier.njev, nhev: self.nhev - earlier.nhev }
+    }
 }
 
 impl std::ops::Add for Counts {
@@ -101,9 +119,41 @@ pub struct Trace {
     pub time: Vec<f64>,
     /// The iterates, one after another. Empty unless they were asked for.
     pub x: Vec<f64>,
+    /// The step that led to each iterate. This and the next two are empty unless they were asked for and the method
+    /// has them, and are NaN at an iterate where it has not.
+    pub step: Vec<f64>,
+    /// The dual points ∇h(z), one after another.
+    pub dual: Vec<f64>,
+    /// The method's Lyapunov function about [`Options::x_star`](crate::Options::x_star).
+    pub lyapunov: Vec<f64>,
+    /// The evaluations so far that the method did not need to reach each iterate. Empty if there were none.
+    pub(crate) uncharged: Vec<usize>,
 }
 
 impl Trace {
+    /// The evaluations that the method needed to reach each iterate: values or gradients, whichever were more. With a
+    /// fixed step that leaves out what was computed only for the trace and the stopping test.
+    pub fn cost(&self) -> Vec<usize> {
+        let uncharged = self.uncharged.iter().chain(std::iter::repeat(&0));
+        self.counts.iter().zip(uncharged).map(|(all, uncharged)| all.evaluations().saturating_sub(*uncharged)).collect()
+    }
+
+    /// Adds the method's state to the last entry, for `n` variables.
+    pub(crate) fn record_state(&mut self, step: Option<f64>, dual: &[f64], lyapunov: Option<f64>, n: usize) {
+        let entries = self.fun.len();
+        let append = |series: &mut Vec<f64>, values: &[f64], width: usize| {
+            let is_kept = !(series.is_empty() && values.is_empty());
+            if is_kept && entries * width <= MOST_STORED_NUMBERS {
+                series.resize((entries - 1) * width, f64::NAN);
+                series.extend_from_slice(values);
+                series.resize(entries * width, f64::NAN);
+            }
+        };
+        append(&mut self.step, step.as_slice(), 1);
+        append(&mut self.dual, dual, n);
+        append(&mut self.lyapunov, lyapunov.as_slice(), 1);
+    }
+
     pub(crate) fn record(&mut self, now: &Progress, seconds: f64, keep_iterates: bool) {
         if self.fun.len() <= LONGEST_TRACE {
             // Iterates are kept only as an unbroken run from the start.
@@ -149,6 +199,8 @@ pub struct Solution {
     pub multipliers: Vec<f64>,
     /// What really ran.
     pub method: String,
+    /// The rate that a theorem gives this method in this geometry, if f is convex and the step is short enough.
+    pub rate: Option<Rate>,
     /// Things that the user should know, whether or not the run succeeded.
     pub warnings: Vec<String>,
     /// The history of the run.

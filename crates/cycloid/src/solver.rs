@@ -11,8 +11,8 @@ use crate::error::require;
 use crate::method::{self, Choice, erased};
 use crate::vector::blend;
 use crate::{
-    Constraints, Domain, Error, Geometry, Method, Model, Objective, Problem, Progress, Solution, Threads, UserError,
-    constraints, geometry,
+    Constraints, Domain, Error, Geometry, Method, Model, Objective, Problem, Progress, Schedule, Solution, Threads,
+    UserError, constraints, geometry, schedule,
 };
 
 pub(crate) const DEFAULT_TOL: f64 = 1e-8;
@@ -42,6 +42,10 @@ pub struct Options {
     pub seed: Option<u64>,
     /// Whether the trace holds every iterate.
     pub keep_iterates: bool,
+    /// Whether the trace holds the method's step and dual point at every iterate.
+    pub keep_states: bool,
+    /// A minimiser. With it the trace holds the method's states and its Lyapunov function.
+    pub x_star: Option<Vec<f64>>,
     /// A file to which the run is saved at intervals, and from which it resumes if the file exists.
     pub checkpoint: Option<PathBuf>,
 }
@@ -76,6 +80,7 @@ pub struct Solver<'a> {
     method: Result<Choice<'a>, Error>,
     domain: Option<Domain>,
     geometry: Option<Named<'a>>,
+    schedule: Option<Result<Box<dyn Schedule + 'a>, Error>>,
     l1: f64,
     convex: bool,
     constraints: Option<Box<dyn Constraints + 'a>>,
@@ -102,6 +107,7 @@ impl<'a> Solver<'a> {
             method: Ok(Choice::Auto),
             domain: None,
             geometry: None,
+            schedule: None,
             l1: 0.0,
             convex: false,
             constraints: None,
@@ -121,7 +127,7 @@ impl<'a> Solver<'a> {
         Self { method: method::parse(text), ..self }
     }
 
-    /// A method of your own.
+    /// A method as an object: a built-in one such as `method::Nesterov`, or your own.
     pub fn with_method(self, method: impl Method + 'a) -> Self {
         Self { method: Ok(Choice::Named(erased(method))), ..self }
     }
@@ -139,6 +145,16 @@ impl<'a> Solver<'a> {
     /// A geometry as an object.
     pub fn with_geometry(self, geometry: Box<dyn Geometry + 'a>) -> Self {
         Self { geometry: Some(Named::Object(geometry)), ..self }
+    }
+
+    /// A schedule in its text form, such as `polynomial:p=3`, for a method that follows one. `auto` then runs `symplectic`.
+    pub fn schedule(self, text: &str) -> Self {
+        Self { schedule: Some(schedule::parse(text).map(|schedule| schedule as _)), ..self }
+    }
+
+    /// A schedule as an object.
+    pub fn with_schedule(self, schedule: Box<dyn Schedule + 'a>) -> Self {
+        Self { schedule: Some(Ok(schedule)), ..self }
     }
 
     /// Adds l1·‖x‖₁ to your own function.
@@ -203,9 +219,22 @@ impl<'a> Solver<'a> {
 
     /// Solves. A run that does not converge is still `Ok`: see [`Solution::success`].
     pub fn run(self) -> Result<Solution, Error> {
-        let Self { source, x0, method, domain, geometry, l1, convex, constraints, options, mut callback, interrupt } =
-            self;
-        let choice = method?;
+        let Self {
+            source,
+            x0,
+            method,
+            domain,
+            geometry,
+            schedule,
+            l1,
+            convex,
+            constraints,
+            options,
+            mut callback,
+            interrupt,
+        } = self;
+        let schedule = schedule.transpose()?;
+        let choice = if schedule.is_some() { method?.under_schedule()? } else { method? };
         options.validate()?;
         require!(l1 >= 0.0 && l1.is_finite(), "l1 must be zero or a positive number, not {l1}");
         let threads = Threads::new(options.threads);
@@ -234,6 +263,7 @@ impl<'a> Solver<'a> {
         let mut setting = Setting {
             geometry,
             geometry_chosen,
+            schedule,
             l1: model.map_or_else(|| vec![l1; if l1 > 0.0 { n } else { 0 }], Model::l1),
             // Constraints change the optimum that the linearisation would bound.
             convex: convex && constraints.is_none(),
@@ -256,6 +286,7 @@ impl<'a> Solver<'a> {
 pub(crate) struct Setting<'a> {
     geometry: Box<dyn Geometry + 'a>,
     geometry_chosen: bool,
+    schedule: Option<Box<dyn Schedule + 'a>>,
     pub l1: Vec<f64>,
     convex: bool,
     pub choice: Choice<'a>,
@@ -289,6 +320,7 @@ impl Setting<'_> {
     ) -> Result<Solution, Error> {
         let mut problem = Problem::new(objective, &mut *self.geometry, x0)?;
         problem.l1.clone_from(&self.l1);
+        problem.schedule = self.schedule.as_deref();
         problem.declared_convex = self.convex;
         problem.geometry_chosen = self.geometry_chosen;
         problem.rng = SeedableRng::seed_from_u64(options.seed.unwrap_or(0));

@@ -92,6 +92,7 @@ pub(crate) fn solve(
         counts: lagrangian.f.total_counts(),
         gap: None,
         curvature: None,
+        rate: None,
         method: format!("augmented Lagrangian over {method}"),
         warnings: Vec::new(),
         trace,

@@ -144,7 +144,8 @@ impl Run<'_, '_, '_> {
         let (fun, gap, counts, time, x) = stored.trace;
         self.earlier_seconds = time.last().copied().unwrap_or(0.0);
         let has_every_iterate = self.plan.options.keep_iterates && x.len() == fun.len() * self.now.x.len();
-        self.trace = Trace { fun, gap, counts, time, x: if has_every_iterate { x } else { Vec::new() } };
+        self.trace =
+            Trace { fun, gap, counts, time, x: if has_every_iterate { x } else { Vec::new() }, ..Trace::default() };
         self.now.k = stored.k;
         self.problem.rng = stored.rng;
         self.problem.counts = self.problem.counts + stored.counts;
@@ -167,7 +168,7 @@ impl Run<'_, '_, '_> {
         let Some(mut checkpoint) = self.checkpoint.take() else { return Ok(()) };
         let bytes = self.state.as_ref().filter(|_| with_state).and_then(|state| self.method.save(state));
         let bytes = bytes.and_then(|state| postcard::to_stdvec(&(&self.stopping, state)).ok());
-        let Trace { fun, gap, counts, time, x } = self.trace.clone();
+        let Trace { fun, gap, counts, time, x, .. } = self.trace.clone();
         checkpoint.write(&Stored {
             start: checkpoint.start.clone(),
             k: self.now.k,

@@ -123,16 +123,21 @@ impl Run<'_, '_, '_> {
             self.resume(&checkpoint)?;
             self.checkpoint = Some(checkpoint);
         }
+        let Options { keep_states, x_star, .. } = self.plan.options;
+        if *keep_states || x_star.is_some() {
+            self.problem.keep_notes(x_star.as_deref())?;
+        }
         if self.state.is_none() {
             self.state = Some(self.method.start(self.problem, &mut self.now)?);
         }
+        self.problem.annotate(&mut self.trace, &self.now, self.method.is_textbook());
         Ok(())
     }
 
     fn iterate(&mut self) -> Result<Verdict, Halt> {
         let max_iterations = self.plan.options.max_iterations.unwrap_or(DEFAULT_MAX_ITERATIONS);
         loop {
-            if let Some(message) = self.stopping.test(self.problem, &mut self.now)?
+            if let Some(message) = self.test()?
                 && self.method_confirms()?
             {
                 // The method's last word may have narrowed the gap.
@@ -160,9 +165,21 @@ impl Run<'_, '_, '_> {
         }
     }
 
+    /// The stopping test. A textbook method is not charged for its calls.
+    fn test(&mut self) -> Result<Option<String>, Halt> {
+        let mut test = |problem: &mut Problem| self.stopping.test(problem, &mut self.now);
+        if self.method.is_textbook() { self.problem.uncharged(test) } else { test(self.problem) }
+    }
+
     fn step(&mut self) -> Result<(), Halt> {
         let state = self.state.as_mut().expect("`begin` made the state");
         self.method.step(self.problem, state, &mut self.now)?;
+        let (found, n) = (self.now.x.len(), self.problem.dimension());
+        if found != n {
+            self.now = Iterate { k: self.now.k, ..Iterate::at(self.problem.best.x.clone()) };
+            let message = format!("{} left x with {found} entries, but there are {n} variables", self.method.name());
+            return Err(Halt::Ended(Reason::Failed, message));
+        }
         self.count_iteration()?;
         self.stopping.watch(self.problem, &self.now, self.method)
     }
@@ -171,6 +188,7 @@ impl Run<'_, '_, '_> {
         self.now.k += 1;
         self.problem.best.offer(&self.now.x, self.now.fun);
         self.record();
+        self.problem.annotate(&mut self.trace, &self.now, self.method.is_textbook());
         if let Some(callback) = &mut self.plan.callback
             && callback(&Progress::of(self.problem, &self.now))?.is_break()
         {
@@ -240,7 +258,7 @@ impl Run<'_, '_, '_> {
         }
         // Only a run that ended between steps has saved a state that belongs to its point.
         let is_saved = verdict.reason == Reason::MaxIterations;
-        if verdict.reason != Reason::Converged {
+        if verdict.reason != Reason::Converged && !self.method_answers(verdict.reason)? {
             self.return_to_best();
         }
         if matches!(verdict.reason, Reason::MaxIterations | Reason::MaxEvaluations | Reason::MaxTime | Reason::Stopped)
@@ -269,6 +287,7 @@ impl Run<'_, '_, '_> {
         let in_geometry = || format!("{} in the geometry {}", method.name(), problem.geometry().name());
         Ok(Solution {
             method: state.and_then(|state| method.describe(&state)).unwrap_or_else(in_geometry),
+            rate: method.rate(problem),
             fun: now.fun,
             grad: now.has_grad.then_some(now.grad),
             x: now.x,
@@ -283,6 +302,12 @@ impl Run<'_, '_, '_> {
             warnings: problem.warnings.drain(..).chain(verdict.warning).chain(cut).collect(),
             trace,
         })
+    }
+
+    /// Whether the method's own last point is the answer of a run that has not converged.
+    fn method_answers(&mut self, reason: Reason) -> Result<bool, Error> {
+        let Some(state) = self.state.as_ref().filter(|_| reason != Reason::Diverged) else { return Ok(false) };
+        Ok(optional(self.method.answer(self.problem, state, &mut self.now))? == Some(true))
     }
 
     /// A step that was cut short may have left `now` half moved, so the best point is taken even on a tie.

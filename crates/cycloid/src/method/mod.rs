@@ -17,7 +17,7 @@ use std::any::Any;
 
 pub use crate::problem::{Iterate, Outlook};
 use crate::spec::{self, Entry, Spec};
-use crate::{Error, Halt, Problem};
+use crate::{Error, Halt, Problem, Rate};
 
 /// Immutable settings of an algorithm, whose memory lives in its `State`.
 pub trait Method {
@@ -41,6 +41,22 @@ pub trait Method {
     /// Whether its values wander by design, so that a long wait for a lower one is no stall.
     fn is_noisy(&self) -> bool {
         false
+    }
+
+    /// Whether it reads [`Problem::schedule`]. A schedule is refused for a method that would ignore it.
+    fn follows_schedule(&self) -> bool {
+        false
+    }
+
+    /// The rate that a theorem gives it in the problem's geometry, if f is convex and the step is short enough.
+    fn rate(&self, _problem: &mut Problem) -> Option<Rate> {
+        None
+    }
+
+    /// Called when a run ends without success. True returns `now` in place of the lowest point seen, which for a noisy
+    /// f is only the luckiest.
+    fn answer(&self, _problem: &mut Problem, _state: &Self::State, _now: &mut Iterate) -> Result<bool, Halt> {
+        Ok(false)
     }
 
     /// What has run, for the result, if that is more than [`name`](Self::name) in the problem's geometry.
@@ -112,6 +128,18 @@ impl<M: Method> Method for Erased<M> {
         self.0.is_noisy()
     }
 
+    fn follows_schedule(&self) -> bool {
+        self.0.follows_schedule()
+    }
+
+    fn rate(&self, problem: &mut Problem) -> Option<Rate> {
+        self.0.rate(problem)
+    }
+
+    fn answer(&self, problem: &mut Problem, state: &Self::State, now: &mut Iterate) -> Result<bool, Halt> {
+        self.0.answer(problem, state.downcast_ref().expect(OWN_STATE), now)
+    }
+
     fn describe(&self, state: &Self::State) -> Option<String> {
         self.0.describe(state.downcast_ref().expect(OWN_STATE))
     }
@@ -137,6 +165,19 @@ pub(crate) enum Choice<'a> {
 }
 
 impl<'a> Choice<'a> {
+    /// The method to run under a schedule of the user's, which for `auto` is `symplectic`.
+    pub(crate) fn under_schedule(self) -> Result<Self, Error> {
+        let name = match &self {
+            Self::Auto => return parse("symplectic"),
+            Self::Named(method) if method.follows_schedule() => return Ok(self),
+            Self::Named(method) => method.name(),
+            Self::Stochastic { .. } => "stochastic".into(),
+        };
+        Err(Error::Input(format!(
+            "{name} takes no schedule; leave that out, or use symplectic, euler or runge-kutta without their keys schedule, p and C"
+        )))
+    }
+
     /// The method for this problem. One that has to be made is kept in `made`.
     pub(crate) fn settle<'m>(
         &'m self,
@@ -179,9 +220,13 @@ pub(crate) fn parse(text: &str) -> Result<Choice<'static>, Error> {
 }
 
 /// Checks the text form of a method, so that a typing error is found before any data is read.
-#[doc(hidden)]
 pub fn check(text: &str) -> Result<(), Error> {
     parse(text).map(drop)
+}
+
+/// Whether the method with this text form can be given a schedule.
+pub fn takes_schedule(text: &str) -> Result<bool, Error> {
+    Ok(parse(text)?.under_schedule().is_ok())
 }
 
 /// The names of the built-in methods.

@@ -44,7 +44,7 @@ impl Iterate {
     }
 
     /// Moves to the point of `other`, which is left with this one's buffers.
-    pub(crate) fn take_point(&mut self, other: &mut Self) {
+    pub fn take_point(&mut self, other: &mut Self) {
         (other.k, other.outlook) = (self.k, self.outlook);
         std::mem::swap(self, other);
     }
@@ -54,6 +54,11 @@ impl Iterate {
         self.has_grad = false;
         self.fun = problem.value(&self.x)?;
         Ok(())
+    }
+
+    /// The same where only the trace and the stopping test read the value, so that it is no part of the method's cost.
+    pub fn observe(&mut self, problem: &mut Problem) -> Result<(), Halt> {
+        problem.uncharged(|problem| self.evaluate(problem))
     }
 
     /// Sets `fun` and `grad` after `x` has moved.

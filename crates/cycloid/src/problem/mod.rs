@@ -8,6 +8,7 @@ mod derivatives;
 mod differences;
 mod iterate;
 mod mirror;
+mod study;
 
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
@@ -22,7 +23,7 @@ use crate::domain::Region;
 use crate::error::require;
 use crate::objective::{Bound, Certificate};
 use crate::vector::{all_finite, sum_pairs, weighted_l1};
-use crate::{Counts, Domain, Error, Geometry, Halt, Objective};
+use crate::{Counts, Domain, Error, Geometry, Halt, Objective, Schedule};
 
 /// The objective f + Σ l1ᵢ|xᵢ| on a domain with a geometry, as a method sees it.
 pub struct Problem<'a> {
@@ -39,6 +40,10 @@ pub struct Problem<'a> {
     /// Whether the method moves by mirror steps, and so must stay where h is differentiable.
     pub(crate) stay_interior: bool,
     pub(crate) counts: Counts,
+    /// The calls among `counts` that the method itself did not need.
+    uncharged: Counts,
+    pub(crate) schedule: Option<&'a dyn Schedule>,
+    notes: Option<Box<study::Notes>>,
     pub(crate) best: Best,
     pub(crate) bound: Option<Bound>,
     /// The relative accuracy that counts as success.
@@ -90,6 +95,9 @@ impl<'a> Problem<'a> {
             geometry_chosen: false,
             stay_interior: true,
             counts: Counts::default(),
+            uncharged: Counts::default(),
+            schedule: None,
+            notes: None,
             best: Best { x: x0.clone(), fun: f64::INFINITY },
             bound: None,
             tol: 0.0,

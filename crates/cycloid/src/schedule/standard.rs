@@ -17,6 +17,9 @@ pub struct Polynomial {
 }
 
 impl Polynomial {
+    /// The default.
+    pub const NESTEROV: Self = Self { p: 2.0, c: 0.25 };
+
     /// The schedule for positive p and C.
     pub fn new(p: f64, c: f64) -> Result<Self, Error> {
         require!(p > 0.0 && p.is_finite(), "polynomial: p must be a positive number, not {p}");
@@ -27,7 +30,7 @@ impl Polynomial {
 
 impl Default for Polynomial {
     fn default() -> Self {
-        Self { p: 2.0, c: 0.25 }
+        Self::NESTEROV
     }
 }
 

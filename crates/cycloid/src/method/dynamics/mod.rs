@@ -45,7 +45,6 @@ enum Restart {
 
 struct Dynamics {
     integrator: Integrator,
-    schedule: Box<dyn Schedule + Send>,
     mass: f64,
     t0: Option<f64>,
     restart: Restart,
@@ -63,7 +62,7 @@ struct State {
 }
 
 impl Dynamics {
-    fn spelled(mut integrator: Integrator, spec: &Spec) -> Result<Choice<'static>, Error> {
+    fn spelled(integrator: Integrator, spec: &Spec) -> Result<Choice<'static>, Error> {
         let (name, mass) = (&integrator.name, spec.number("mass")?.unwrap_or(1.0));
         require!(mass >= 0.0, "{name}: mass must be zero or a positive number");
         let restart = match spec.text("restart").map(str::to_ascii_lowercase).as_deref() {
@@ -74,27 +73,29 @@ impl Dynamics {
             Some(_) => return Err(Error::Input(format!("{name}: restart must be true, false or momentum"))),
         };
         let (t0, looping) = (spec.number("t0")?, spec.flag("looping")?.unwrap_or(false));
-        let schedule = integrator.schedule.take().unwrap_or_else(|| Box::new(Polynomial::default()));
-        named(Self { integrator, schedule, mass, t0, restart, looping })
+        named(Self { integrator, mass, t0, restart, looping })
     }
 
-    fn equation(&self) -> Equation<'_> {
-        Equation { schedule: &*self.schedule, mass: self.mass, rescaling: 0.0 }
+    /// The flow under the method's own schedule, or else the problem's, or else the default.
+    fn equation<'s, 'p: 's>(&'s self, problem: &Problem<'p>) -> Equation<'s> {
+        let own = self.integrator.schedule.as_deref().map(|own| own as &dyn Schedule);
+        let schedule = own.or(problem.schedule()).unwrap_or(&Polynomial::NESTEROV);
+        Equation { schedule, mass: self.mass, rescaling: 0.0 }
     }
 
     /// The earliest time from which the scheme is sound: pδ for the naive ones, where δe^α has fallen to 1.
-    fn usual_start(&self) -> Result<f64, UserError> {
+    fn usual_start(&self, schedule: &dyn Schedule) -> Result<f64, UserError> {
         let Some(step) = self.integrator.step else { return Ok(0.0) };
         Ok(match self.integrator.scheme {
-            _ if !self.schedule.is_singular(0.0)? => 0.0,
+            _ if !schedule.is_singular(0.0)? => 0.0,
             Scheme::Leapfrog | Scheme::Composed => 0.0,
             Scheme::Direct { .. } => step,
-            Scheme::Euler | Scheme::RungeKutta => step * step * self.schedule.at(step)?.alpha.exp(),
+            Scheme::Euler | Scheme::RungeKutta => step * step * schedule.at(step)?.alpha.exp(),
         })
     }
 
     fn fixed_step(&self, problem: &mut Problem, state: &mut State, step: f64) -> Result<(), Halt> {
-        let (equation, State { phase, stages, .. }) = (self.equation(), state);
+        let (equation, State { phase, stages, .. }) = (self.equation(problem), state);
         let to = self.integrator.next_time(&equation, phase.t, step)?;
         let outcome = self.integrator.scheme.advance(&equation, problem, phase, stages, to);
         outcome.map_err(|stop| stop.at(to, "shorten the step, or leave it out"))
@@ -103,12 +104,13 @@ impl Dynamics {
     /// Winds the clock back once the next kick would outweigh the last move.
     fn wind_back(&self, problem: &mut Problem, State { phase, before, .. }: &mut State) -> Result<(), Halt> {
         let (t, step, moved) = (before.t, phase.t - before.t, squared_distance(&phase.x, &before.x).sqrt());
-        let at = self.schedule.at(phase.t)?;
+        let schedule = self.equation(problem).schedule;
+        let at = schedule.at(phase.t)?;
         if step * step * (2.0 * at.alpha + at.beta).exp() * phase.t.powi(3) * norm(&phase.grad) > t * moved {
             phase.t = (LOOP.0 * phase.t).max(LOOP.1);
             if matches!(self.integrator.scheme, Scheme::Direct { .. }) {
                 // That scheme's own momentum is r = e^γ (w − ∇h(x)), which the clock leaves alone.
-                phase.grow_momentum(problem, (at.gamma - self.schedule.at(phase.t)?.gamma).exp_m1())?;
+                phase.grow_momentum(problem, (at.gamma - schedule.at(phase.t)?.gamma).exp_m1())?;
             }
         }
         Ok(())
@@ -126,10 +128,15 @@ impl Method for Dynamics {
         self.integrator.step.is_some()
     }
 
+    fn follows_schedule(&self) -> bool {
+        self.integrator.schedule.is_none()
+    }
+
     fn start(&self, problem: &mut Problem, now: &mut Iterate) -> Result<State, Halt> {
-        self.integrator.check(&self.equation(), problem)?;
-        let t0 = self.t0.map_or_else(|| self.usual_start(), Ok)?;
-        let is_defined = self.schedule.at(t0 + self.integrator.step.unwrap_or(LOOP.1).min(LOOP.1))?.is_finite();
+        let equation = self.equation(problem);
+        self.integrator.check(&equation, problem)?;
+        let t0 = self.t0.map_or_else(|| self.usual_start(equation.schedule), Ok)?;
+        let is_defined = equation.schedule.at(t0 + self.integrator.step.unwrap_or(LOOP.1).min(LOOP.1))?.is_finite();
         require!(is_defined, "{}: the schedule is not defined from t0 = {t0}", self.integrator.name);
         let mut phase = Phase::at_rest(problem, &now.x, t0)?;
         phase.fun = now.fun;

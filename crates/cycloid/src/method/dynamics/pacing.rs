@@ -95,7 +95,7 @@ impl Pacing {
 
 /// Takes one step that does not raise f. True if a restart would now do better.
 pub(super) fn step(method: &Dynamics, problem: &mut Problem, state: &mut State) -> Result<bool, Halt> {
-    let (equation, State { phase, before, stages, t0, pacing }) = (method.equation(), state);
+    let (equation, State { phase, before, stages, t0, pacing }) = (method.equation(problem), state);
     loop {
         let step = pacing.length(&equation, phase.t)?;
         let to = phase.t + step;
