@@ -25,7 +25,9 @@ X <- if (file.exists("indptr")) {
 settings <- list(X, y, family = arguments[1], alpha = as.numeric(arguments[2]), lambda = lambda, standardize = FALSE,
                  thresh = as.numeric(arguments[3]))
 folds <- as.integer(arguments[4])
-run <- function() if (folds > 0) do.call(cv.glmnet, c(settings, nfolds = folds))$glmnet.fit else do.call(glmnet, settings)
+run <- function() {
+  if (folds > 0) do.call(cv.glmnet, c(settings, nfolds = folds))$glmnet.fit else do.call(glmnet, settings)
+}
 times <- c()
 while (length(times) < 2 || (length(times) < 20 && sum(times) < 1)) {
   start <- Sys.time(); fit <- run(); times <- c(times, as.numeric(Sys.time() - start, units = "secs"))

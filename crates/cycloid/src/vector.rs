@@ -22,6 +22,7 @@ pub fn total_of(sums: [f64; LANES]) -> f64 {
     ((sums[0] + sums[4]) + (sums[2] + sums[6])) + ((sums[1] + sums[5]) + (sums[3] + sums[7]))
 }
 
+#[inline]
 pub fn dot(a: &[f64], b: &[f64]) -> f64 {
     sum_pairs(a, b, |a, b| a * b)
 }
@@ -62,6 +63,7 @@ pub fn all_finite(a: &[f64]) -> bool {
 }
 
 /// y += c·x.
+#[inline]
 pub fn add_scaled(y: &mut [f64], c: f64, x: &[f64]) {
     y.iter_mut().zip(x).for_each(|(y, x)| *y += c * x);
 }

@@ -8,6 +8,8 @@ pub mod gram;
 pub mod loss;
 pub mod sparse;
 
+use std::sync::LazyLock;
+
 pub use elementary::{exp, ln, ln_1p};
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, f64x8};
@@ -45,8 +47,17 @@ pub fn level() -> Level {
     if let Some(forced) = tests::FORCED.get() {
         return forced;
     }
-    Level::new()
+    *LEVEL
 }
+
+/// The machine's best instruction set. `CYCLOID_SIMD=avx2` or `baseline` holds it to a lesser one, for benchmarks and
+/// to repeat the last bits of another machine.
+static LEVEL: LazyLock<Level> = LazyLock::new(|| match std::env::var("CYCLOID_SIMD").as_deref() {
+    Ok("baseline") => Level::baseline(),
+    #[cfg(target_arch = "x86_64")]
+    Ok("avx2") => Level::new().as_avx2().map_or_else(Level::new, Simd::level),
+    _ => Level::new(),
+});
 
 /// A number as data is stored. All arithmetic is in double precision.
 pub trait Real: Copy + Default + Into<f64> + Send + Sync {

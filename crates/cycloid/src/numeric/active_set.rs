@@ -8,6 +8,7 @@
 //! so the answer is a descent direction wherever the search is cut short.
 
 use crate::Halt;
+use crate::kernel::vectorized;
 use crate::linalg::factor_in_place;
 use crate::vector::{add_scaled, all_finite, dot};
 
@@ -22,7 +23,7 @@ const LEAST_BLOCKED: usize = 64;
 
 /// A quadratic model around the point `x`.
 pub struct Quadratic<'a> {
-    /// H, positive semidefinite, as its full n × n entries.
+    /// H, positive semidefinite, as n full rows. They may be padded to a greater length.
     pub hessian: &'a [f64],
     /// r.
     pub grad: &'a [f64],
@@ -51,7 +52,17 @@ impl Quadratic<'_> {
     }
 
     fn row(&self, i: usize) -> &[f64] {
-        &self.hessian[i * self.x.len()..][..self.x.len()]
+        &self.hessian[i * (self.hessian.len() / self.x.len())..][..self.x.len()]
+    }
+
+    /// The side of zero on which coordinate i lies; 0 if it has no corner.
+    fn side(&self, i: usize) -> f64 {
+        if self.has_corner(i) { self.x[i].signum() } else { 0.0 }
+    }
+
+    /// The first guess at the free coordinates.
+    fn support(&self) -> impl Iterator<Item = usize> {
+        (0..self.x.len()).filter(|&i| self.x[i] != 0.0 || !self.has_corner(i))
     }
 }
 
@@ -87,6 +98,8 @@ pub struct ActiveSet {
     /// (violation, index), worst first.
     violators: Vec<(f64, usize)>,
     work: Vec<f64>,
+    /// How many violators are released together.
+    batch: usize,
 }
 
 impl ActiveSet {
@@ -97,32 +110,57 @@ impl ActiveSet {
         step: &mut [f64],
         poll: &mut dyn FnMut() -> Result<(), Halt>,
     ) -> Result<(), Halt> {
-        let n = model.x.len();
-        step.fill(0.0);
-        if !(all_finite(model.hessian) && all_finite(model.grad)) {
+        self.forget();
+        if !all_finite(model.hessian) {
+            step.fill(0.0);
             return Ok(());
         }
-        self.reset(model);
+        self.resume(model, step, poll)
+    }
+
+    /// Drops the factor, which must be done when H changes.
+    pub fn forget(&mut self) {
+        self.factor.order = 0;
+        self.free.clear();
+        self.status.clear();
+        self.scale.clear();
+        self.shift.clear();
+        self.batch = 1;
+    }
+
+    /// As [`solve`](Self::solve), for the H of the last model or that H with more coordinates. The factor is kept.
+    pub fn resume(
+        &mut self,
+        model: &Quadratic,
+        step: &mut [f64],
+        poll: &mut dyn FnMut() -> Result<(), Halt>,
+    ) -> Result<(), Halt> {
+        let n = model.x.len();
+        step.fill(0.0);
+        self.take_up(model);
+        if !all_finite(model.grad) {
+            return Ok(());
+        }
         self.release_support(model, poll)?;
         self.descend(model, step, poll)?;
         // Coordinates are released in batches that grow while all of them stay: few passes on a well-conditioned
         // model, and one at a time among near-duplicates.
-        let mut batch = 1;
         for _ in 0..PASSES_PER_COORDINATE * n {
             self.find_violators(model, step);
             let (Some(&(_, worst)), before) = (self.violators.first(), self.free.len()) else { break };
-            let released = batch.min(self.violators.len());
+            let released = self.batch.clamp(1, self.violators.len());
             for at in 0..released {
                 let i = self.violators[at].1;
                 self.release(model, i, -self.slope[i].signum());
             }
             self.descend(model, step, poll)?;
             if self.violators[..released].iter().any(|&(_, i)| self.status[i] == Status::Free) {
-                self.status.iter_mut().filter(|status| **status == Status::Barred).for_each(|s| *s = Status::Zero);
+                self.unbar();
             } else if released == 1 {
                 self.status[worst] = Status::Barred;
             }
-            batch = if self.free.len() == before + released { 2 * released } else { released.div_ceil(4) };
+            let have_stayed = self.free.len() == before + released;
+            self.batch = if have_stayed { self.batch.max(2 * released) } else { released.div_ceil(4) };
         }
         if !all_finite(step) {
             step.fill(0.0);
@@ -130,42 +168,48 @@ impl ActiveSet {
         Ok(())
     }
 
-    fn reset(&mut self, model: &Quadratic) {
-        let n = model.x.len();
-        self.factor.reset(n);
-        self.free.clear();
-        self.status.clear();
+    /// Makes room for the model's new coordinates, and puts the free ones on its side of zero.
+    fn take_up(&mut self, model: &Quadratic) {
+        let (known, n) = (self.scale.len(), model.x.len());
+        self.factor.reserve(n);
+        self.unbar();
         self.status.resize(n, Status::Zero);
-        self.scale.clear();
-        self.scale.extend((0..n).map(|i| {
+        for free in self.free.iter_mut().filter(|free| model.x[free.index] != 0.0) {
+            free.sign = model.side(free.index);
+        }
+        self.scale.extend((known..n).map(|i| {
             // An empty column has no curvature to set its unit, but its slope over its distance from zero is one.
             let curvatures = [model.row(i)[i], (model.grad[i].abs() + model.weight(i)) / model.x[i].abs()];
             curvatures.into_iter().find(|h| h.is_normal() && *h > 0.0).map_or(1.0, |h| h.sqrt().recip())
         }));
-        self.shift.clear();
-        self.shift.extend(self.scale.iter().map(|scale| RIDGE / scale / scale));
+        self.shift.extend(self.scale[known..].iter().map(|scale| RIDGE / scale / scale));
         self.slope.clear();
         self.slope.extend_from_slice(model.grad);
     }
 
+    fn unbar(&mut self) {
+        self.status.iter_mut().filter(|status| **status == Status::Barred).for_each(|status| *status = Status::Zero);
+    }
+
     /// Frees the first guess: by one blocked factorisation if it is large and regular, and otherwise one by one.
     fn release_support(&mut self, model: &Quadratic, poll: &mut dyn FnMut() -> Result<(), Halt>) -> Result<(), Halt> {
-        let sign = |i: usize| if model.has_corner(i) { model.x[i].signum() } else { 0.0 };
-        let support = (0..model.x.len()).filter(|&i| model.x[i] != 0.0 || !model.has_corner(i));
-        if support.clone().count() >= LEAST_BLOCKED {
-            let support: Vec<usize> = support.clone().collect();
+        if self.free.is_empty() && model.support().count() >= LEAST_BLOCKED {
+            let support: Vec<usize> = model.support().collect();
             let entry = |a: usize, b: usize| {
                 let (i, j) = (support[a], support[b]);
                 (model.row(i)[j] + if i == j { self.shift[i] } else { 0.0 }) * self.scale[i] * self.scale[j]
             };
             if self.factor.start_from(support.len(), entry) {
                 support.iter().for_each(|&i| self.status[i] = Status::Free);
-                self.free.extend(support.iter().map(|&index| Free { index, sign: sign(index), pull: 0.0 }));
+                self.free.extend(support.iter().map(|&index| Free { index, sign: model.side(index), pull: 0.0 }));
                 return Ok(());
             }
         }
-        for i in support {
-            self.release(model, i, sign(i));
+        for i in model.support() {
+            if self.status[i] == Status::Free {
+                continue;
+            }
+            self.release(model, i, model.side(i));
             if self.free.len().is_multiple_of(COLUMNS_PER_POLL) {
                 poll()?;
             }
@@ -220,10 +264,10 @@ impl ActiveSet {
 
     fn find_violators(&mut self, model: &Quadratic, step: &[f64]) {
         self.slope.copy_from_slice(model.grad);
-        for (i, &e) in step.iter().enumerate().filter(|(_, e)| **e != 0.0) {
+        vectorized!(_ => for (i, &e) in step.iter().enumerate().filter(|(_, e)| **e != 0.0) {
             add_scaled(&mut self.slope, e, model.row(i));
             self.slope[i] += self.shift[i] * e;
-        }
+        });
         self.violators.clear();
         for (i, &slope) in self.slope.iter().enumerate().filter(|&(i, _)| self.status[i] == Status::Zero) {
             let violation = if model.is_signed(i) { -slope } else { slope.abs() } - model.weight(i);
@@ -245,9 +289,18 @@ struct Factor {
 }
 
 impl Factor {
-    fn reset(&mut self, capacity: usize) {
-        self.entries.resize(self.entries.len().max(capacity * capacity), 0.0);
-        (self.stride, self.order) = (capacity, 0);
+    /// Makes room for this order. A factor that grows at all is likely to grow again, and so gets room to spare.
+    fn reserve(&mut self, order: usize) {
+        if order <= self.stride {
+            return;
+        }
+        // An odd stride keeps a column's entries out of each other's cache sets.
+        let stride = order.max(self.stride + self.stride / 2) | 1;
+        let mut entries = vec![0.0; stride * stride];
+        for i in 0..self.order {
+            entries[i * stride..][i..self.order].copy_from_slice(self.row(i));
+        }
+        (self.entries, self.stride) = (entries, stride);
     }
 
     /// Factors a whole matrix, unless one of its pivots is below the ridge.
@@ -262,26 +315,27 @@ impl Factor {
     }
 
     /// Row i, from the diagonal on.
+    #[inline(always)]
     fn row(&self, i: usize) -> &[f64] {
         &self.entries[i * self.stride..][i..self.order]
     }
 
     /// b ← R⁻ᵀb.
     fn forward(&self, b: &mut [f64]) {
-        for i in 0..self.order {
+        vectorized!(_ => for i in 0..self.order {
             let (row, (head, tail)) = (self.row(i), b.split_at_mut(i + 1));
             head[i] /= row[0];
             add_scaled(tail, -head[i], &row[1..]);
-        }
+        });
     }
 
     /// b ← (RᵀR)⁻¹b.
     fn solve(&self, b: &mut [f64]) {
         self.forward(b);
-        for i in (0..self.order).rev() {
+        vectorized!(_ => for i in (0..self.order).rev() {
             let row = self.row(i);
             b[i] = (b[i] - dot(&row[1..], &b[i + 1..])) / row[0];
-        }
+        });
     }
 
     /// Borders the matrix with a column and its diagonal entry. Returns what had to be added to that entry.
@@ -304,7 +358,7 @@ impl Factor {
             row.copy_within(from..self.order, from - 1);
         }
         self.order -= 1;
-        for i in at..self.order {
+        vectorized!(_ => for i in at..self.order {
             let (upper, lower) = self.entries[i * self.stride..].split_at_mut(self.stride);
             let (upper, lower) = (&mut upper[i..self.order], &mut lower[i..self.order]);
             let length = (upper[0] * upper[0] + lower[0] * lower[0]).sqrt();
@@ -312,7 +366,7 @@ impl Factor {
             for (u, l) in upper.iter_mut().zip(lower) {
                 (*u, *l) = (cos * *u + sin * *l, cos * *l - sin * *u);
             }
-        }
+        });
     }
 }
 
