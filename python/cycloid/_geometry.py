@@ -13,6 +13,8 @@ from ._native import theory as native
 
 REQUIRED = ("value", "gradient", "mirror")
 OPTIONAL = ("contains", "divergence", "hessian_solve")
+# The orders of uniform convexity that a method may ask about.
+ORDERS = (2, 3, 4)
 
 
 class Geometry:
@@ -55,6 +57,13 @@ class Geometry:
         """[∇²h(x)]⁻¹g, which is tangent to a simplex or a spectraplex, or None where the Hessian is singular."""
         solved: Array | None = self._apply("hessian_solve", x, g)
         return solved
+
+    def uniform_convexity(self, order: float) -> float | None:
+        """Replace this to declare the σ for which D(y, x) ≥ σ‖y − x‖ᵏ/k on the whole domain, with k = `order`.
+
+        None declares nothing. `rate-matching:p=k` needs it, and `nesterov` claims its rate only with the order 2.
+        """
+        return None
 
     def check(self, points: Iterable[ArrayLike]) -> None:
         """Test the laws of a geometry at two or more points well inside its domain.
@@ -111,6 +120,7 @@ class Maps(NamedTuple):
     """The functions of a user's geometry. None stands for the engine's default."""
 
     name: str
+    moduli: list[tuple[float, float]]
     value: Call
     gradient: Call
     mirror: Call
@@ -149,7 +159,18 @@ def recipe(given: Any, shape: Sequence[int]) -> Recipe:
         raise TypeError(
             f"geometry must be text such as 'entropy', or an object with value, gradient and mirror; not {given!r:.60}"
         )
-    return place._replace(own=Maps(type(given).__name__, *maps))
+    return place._replace(own=Maps(type(given).__name__, _moduli(given), *maps))
+
+
+def _moduli(given: Any) -> list[tuple[float, float]]:
+    """The orders of uniform convexity that a user's geometry declares, each with its modulus."""
+    declare = getattr(given, "uniform_convexity", lambda _: None)
+    if not callable(declare):
+        raise TypeError("a geometry's uniform_convexity must be a method that takes the order and returns the modulus")
+    moduli = [(float(order), float(modulus)) for order in ORDERS if (modulus := declare(order)) is not None]
+    if not all(0 < modulus < math.inf for _, modulus in moduli):
+        raise ValueError("a geometry's uniform_convexity must return a positive number or None")
+    return moduli
 
 
 def _own_method(given: Any, name: str) -> Call | None:

@@ -10,7 +10,9 @@ from scipy.optimize import OptimizeWarning
 from . import _native
 from ._constraints import SUM_TOL, Constraint, Stack, constraints_of, simplex_slope
 from ._function import BoundsLike, Box, Call, Function, Jac, box, function
+from ._method import Method
 from ._result import Result, deliver, result_of
+from ._schedule import Schedule
 from ._settings import IGNORED_OPTIONS, OPTIONS, Options, Settings, non_negative, settings
 
 __all__ = ["minimize", "scipy_method"]
@@ -20,7 +22,7 @@ def minimize(
     fun: Call,
     x0: ArrayLike,
     args: Any = (),
-    method: str | None = "auto",
+    method: str | Method | None = "auto",
     jac: Jac = None,
     hess: Any = None,
     hessp: Call | None = None,
@@ -32,6 +34,7 @@ def minimize(
     *,
     domain: str | None = None,
     geometry: Any = None,
+    schedule: str | Schedule | None = None,
     l1: float = 0.0,
     convex: bool = False,
 ) -> Result:
@@ -46,7 +49,7 @@ def minimize(
     args
         Further arguments of `fun`, `jac`, `hess` and `hessp`.
     method
-        `"auto"`, or a method with its keys, such as `"nesterov:step=0.1"`.
+        `"auto"`, a method with its keys, such as `"nesterov:step=0.1"`, or a `Method` of your own.
     jac
         A function that gives the gradient; True if `fun` returns (value, gradient); None for finite differences;
         `"jax"` or `"torch"` if `fun` is written with that library.
@@ -62,12 +65,14 @@ def minimize(
     callback
         `callback(x)` or `callback(intermediate_result)`, after each iteration. Raise `StopIteration` to stop.
     options
-        `maxiter`, `maxfev`, `maxtime`, `threads`, `seed`, `progress`, `keep_iterates`, `checkpoint`, and SciPy's
-        `gtol`, `ftol`, `maxfun` and `disp`.
+        `maxiter`, `maxfev`, `maxtime`, `threads`, `seed`, `progress`, `keep_iterates`, `keep_states`, `x_star`,
+        `checkpoint`, and SciPy's `gtol`, `ftol`, `maxfun` and `disp`.
     domain
         `"reals"`, `"box"`, `"orthant"`, `"simplex"`, `"spectraplex"` or `"psd"`.
     geometry
         The function h, as text such as `"entropy"` or as an object. By default the one that suits the domain.
+    schedule
+        Text or a `Schedule`, for a method that follows one. With it `auto` runs `symplectic`.
     l1
         The weight of ‖x‖₁.
     convex
@@ -79,7 +84,7 @@ def minimize(
         On Ctrl-C. Its attribute `result` holds the best point so far.
     """
     objective = function(fun, x0, args, jac, hess, hessp)
-    chosen = settings(method, geometry, tol, callback, options)
+    chosen = settings(method, geometry, tol, callback, options, schedule)
     chosen.l1, chosen.convex = non_negative(l1, "l1"), bool(convex)
     chosen.central_differences = isinstance(jac, str) and jac == "3-point"
     limits = box(bounds, objective.x0)

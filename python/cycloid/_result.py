@@ -18,7 +18,9 @@ class Trace:
     """One entry for each iteration; index 0 is the start.
 
     `gap` is NaN where there was none, the counts are running totals and `time` is in seconds. `x` is None unless
-    the option `keep_iterates` was set.
+    the option `keep_iterates` was set. `cost` is the evaluations that the method needed to reach the iterate, without
+    those made only for the trace. `step` and `dual` need the option `keep_states`, `lyapunov` needs `x_star`, and all
+    three need a method that has them.
     """
 
     fun: Array
@@ -28,6 +30,10 @@ class Trace:
     nhev: Array
     time: Array
     x: Array | None
+    cost: Array
+    step: Array | None = None
+    dual: Array | None = None
+    lyapunov: Array | None = None
 
     def __repr__(self) -> str:
         return f"Trace({len(self.fun)} entries)"

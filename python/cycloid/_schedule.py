@@ -59,6 +59,14 @@ class Schedule:
         alpha, beta, gamma = values.T.reshape(3, *times.shape)
         return alpha, beta, gamma
 
+    def drift(self, start: float, end: float) -> float:
+        """∫e^α between two times. Over them x covers the share 1 − e^(−drift) of the way to a fixed z."""
+        return native.schedule_integrals(self._recipe, start, end)[0]
+
+    def kick(self, start: float, end: float) -> float:
+        """∫e^(α+β) between two times: the multiple of a fixed gradient by which the dual point falls."""
+        return native.schedule_integrals(self._recipe, start, end)[1]
+
     def check(self, start: float, end: float) -> list[Violation]:
         """The conditions of ideal scaling that fail between two times, each with its onset. Empty if both hold."""
         return [Violation(*fields) for fields in native.check_schedule(self._recipe, start, end)]
@@ -81,6 +89,11 @@ class Schedule:
         return f"Schedule({inner})" + "".join(f".dilate({clock!r})" for clock in clocks)
 
 
+def schedule_of(given: str | Schedule | None) -> Schedule | None:
+    """What `schedule=given` means."""
+    return given if given is None or isinstance(given, Schedule) else Schedule(given)
+
+
 def recipe(given: str | Schedule | None) -> Any:
-    """What `schedule=given` means, as the native module reads it."""
-    return None if given is None else (given if isinstance(given, Schedule) else Schedule(given))._recipe
+    """The same, as the native module reads it."""
+    return None if (schedule := schedule_of(given)) is None else schedule._recipe

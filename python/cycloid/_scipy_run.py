@@ -238,5 +238,5 @@ class Record:
             nhev=self.nhev,
             method=f"SciPy's {method}",
             warnings=[],
-            trace=Trace(fun, np.full(len(fun), np.nan), nfev, njev, nhev, seconds, iterates),
+            trace=Trace(fun, np.full(len(fun), np.nan), nfev, njev, nhev, seconds, iterates, np.maximum(nfev, njev)),
         )

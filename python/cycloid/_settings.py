@@ -13,7 +13,9 @@ from typing import Any, TypeAlias
 
 from scipy.optimize import OptimizeResult, OptimizeWarning
 
-from ._arrays import Array
+from ._arrays import Array, point
+from ._method import Method, Runner
+from ._schedule import Schedule, schedule_of
 
 Options: TypeAlias = Mapping[str, Any] | None
 # Called after each iteration with x, fun, gap and the iteration's number. True stops the run.
@@ -27,8 +29,9 @@ LARGEST_COUNT = 2**63 - 1
 class Settings:
     """None stands for the engine's default."""
 
-    method: str
+    method: str | Runner
     geometry: Any
+    schedule: Schedule | None = None
     tol: float | None = None
     gtol: float | None = None
     central_differences: bool = False
@@ -42,6 +45,8 @@ class Settings:
     seed: int | None = None
     checkpoint: str | None = None
     keep_iterates: bool = False
+    keep_states: bool = False
+    x_star: Array | None = None
     progress: bool = False
     disp: bool = False
 
@@ -81,6 +86,8 @@ OPTIONS: dict[str, tuple[str, Callable[[Any, str], Any]]] = {
     "seed": ("seed", count),
     "progress": ("progress", _flag),
     "keep_iterates": ("keep_iterates", _flag),
+    "keep_states": ("keep_states", _flag),
+    "x_star": ("x_star", point),
     "checkpoint": ("checkpoint", lambda path, _: os.fsdecode(path)),
     "gtol": ("gtol", non_negative),
     "ftol": ("tol", non_negative),
@@ -98,15 +105,21 @@ SCIPY_METHODS = frozenset({"bfgs", "cg", "dogleg", "l-bfgs-b", "newton-cg", "sls
 }
 
 
-def settings(method: Any, geometry: Any, tol: Any, callback: Callable[..., Any] | None, options: Options) -> Settings:
+def settings(
+    method: Any, geometry: Any, tol: Any, callback: Callable[..., Any] | None, options: Options, schedule: Any = None
+) -> Settings:
     """Check the arguments that `minimize` and `solve` share."""
-    if not isinstance(method, str) and method is not None:
-        raise TypeError(f"method must be text such as 'auto' or 'nesterov:step=0.1', not {method!r:.60}")
-    chosen = Settings("auto" if method is None or method.lower() in SCIPY_METHODS else method, geometry)
+    if not isinstance(method, (str, Method)) and method is not None:
+        kinds = "text such as 'nesterov:step=0.1', or an instance of a subclass of cycloid.Method"
+        raise TypeError(f"method must be {kinds}, not {method!r:.60}")
+    is_named = isinstance(method, str) and method.lower() not in SCIPY_METHODS
+    chosen = Settings(str(method) if is_named else "auto", geometry, schedule_of(schedule))
     if tol is not None:
         chosen.tol = non_negative(tol, "tol")
     if options is not None:
         _apply(options, chosen)
+    if isinstance(method, Method):
+        chosen.method = Runner(method, chosen.schedule, chosen.seed)
     if callback is not None:
         chosen.observer = _observer(callback)
     if chosen.progress:

@@ -5,7 +5,9 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from ._function import Call
+from ._method import Method
 from ._result import Result, deliver, result_of
+from ._schedule import Schedule
 from ._settings import Options, Settings, settings
 from .models import Model
 
@@ -16,8 +18,9 @@ def solve(
     model: Model,
     x0: ArrayLike | None = None,
     *,
-    method: str = "auto",
+    method: str | Method = "auto",
     geometry: Any = None,
+    schedule: str | Schedule | None = None,
     tol: float | None = None,
     callback: Call | None = None,
     options: Options = None,
@@ -30,7 +33,7 @@ def solve(
     """
     if not isinstance(model, Model):
         raise TypeError(f"solve takes one of cycloid.models, not {type(model).__name__}; a function goes to minimize")
-    chosen = settings(method, geometry, tol, callback, options)
+    chosen = settings(method, geometry, tol, callback, options, schedule)
     return deliver(*run(model, x0, chosen), chosen)
 
 

@@ -1,11 +1,12 @@
 //! One solve: its settings on the way in, Ctrl-C and the callback meanwhile, and its result on the way out.
 
+use std::cell::Cell;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use cycloid::{Counts, Domain, Error, Geometry, Options, Progress, Reason, Solution, Solver, Trace};
+use cycloid::{Counts, Domain, Error, Geometry, Options, Progress, Rate, Reason, Solution, Solver, Trace};
 use numpy::PyArray1;
 use pyo3::exceptions::{PyBaseException, PyKeyboardInterrupt};
 use pyo3::intern;
@@ -24,10 +25,18 @@ const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 /// The fields of a result, and the exception that interrupted the run, for `cycloid._result`.
 pub type Outcome<'py> = (Bound<'py, PyDict>, Option<Py<PyBaseException>>);
 
+#[derive(FromPyObject)]
+enum MethodChoice {
+    Text(String),
+    /// `cycloid._method.Runner`.
+    Own(Py<PyAny>),
+}
+
 /// `cycloid._settings.Settings`.
 #[derive(FromPyObject)]
 pub struct Settings {
-    method: String,
+    method: MethodChoice,
+    schedule: Option<Py<PyAny>>,
     geometry: Option<Py<PyAny>>,
     observer: Option<Py<PyAny>>,
     tol: Option<f64>,
@@ -39,6 +48,8 @@ pub struct Settings {
     pub threads: Option<usize>,
     pub seed: Option<u64>,
     keep_iterates: bool,
+    keep_states: bool,
+    x_star: Option<Py<PyAny>>,
     l1: f64,
     convex: bool,
     checkpoint: Option<PathBuf>,
@@ -56,6 +67,7 @@ impl Settings {
         options.threads = self.threads;
         options.seed = self.seed;
         options.keep_iterates = self.keep_iterates;
+        options.keep_states = self.keep_states;
         options.checkpoint.clone_from(&self.checkpoint);
         options
     }
@@ -68,7 +80,20 @@ impl Settings {
         layout: &Layout,
         signals: &mut Signals,
     ) -> Result<Solution, Error> {
-        let mut solver = solver.method(&self.method).options(self.options()).interrupt(|| signals.interrupted());
+        let (mut options, failure) = (self.options(), Cell::new(None));
+        if let Some(x_star) = &self.x_star {
+            options.x_star = Some(call_python(|py| layout.to_vec(x_star.bind(py), "x_star"))?);
+        }
+        let solver = solver.options(options).interrupt(|| signals.interrupted());
+        let mut solver = match &self.method {
+            MethodChoice::Text(text) => solver.method(text),
+            MethodChoice::Own(runner) => solver.with_method(call_python(|py| {
+                theory::OwnMethod::new(py, runner, layout, self.geometry.is_some(), &failure)
+            })?),
+        };
+        if let Some(given) = &self.schedule {
+            solver = solver.with_schedule(call_python(|py| theory::schedule(given.bind(py)))?);
+        }
         if let Some(given) = &self.geometry {
             let geometry: Box<dyn Geometry> = call_python(|py| theory::geometry(given.bind(py), domain, layout))?;
             solver = solver.with_geometry(geometry);
@@ -81,7 +106,9 @@ impl Settings {
                 Ok(if stop { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
             });
         }
-        solver.run()
+        let outcome = solver.run();
+        signals.raised = signals.raised.take().or(failure.take());
+        outcome
     }
 }
 
@@ -173,6 +200,11 @@ pub fn fields<'py>(py: Python<'py>, solution: Solution, layout: &Layout) -> PyRe
     if let Some(curvature) = solution.curvature {
         fields.set_item(intern!(py, "curvature"), curvature)?;
     }
+    match solution.rate {
+        Some(Rate::Power(power)) => fields.set_item(intern!(py, "theoretical_slope"), -power)?,
+        Some(Rate::Geometric(factor)) => fields.set_item(intern!(py, "theoretical_factor"), factor)?,
+        _ => {}
+    }
     Ok(fields)
 }
 
@@ -181,7 +213,12 @@ fn trace<'py>(py: Python<'py>, trace: Trace, layout: &Layout) -> PyResult<impl I
     let numbers = |values| PyArray1::<f64>::from_vec(py, values);
     let counts = |kind: fn(&Counts) -> usize| PyArray1::from_iter(py, trace.counts.iter().map(|all| kind(all) as i64));
     let (nfev, njev, nhev) = (counts(|all| all.nfev), counts(|all| all.njev), counts(|all| all.nhev));
-    let stored = trace.x.len() / layout.len();
-    let x = (stored > 0).then(|| layout.stacked(&[stored]).owned_array(py, trace.x)).transpose()?;
-    Ok((numbers(trace.fun), numbers(trace.gap), nfev, njev, nhev, numbers(trace.time), x))
+    let cost = PyArray1::from_iter(py, trace.cost().into_iter().map(|cost| cost as i64));
+    let series = |values: Vec<f64>| (!values.is_empty()).then(|| numbers(values));
+    let points = |values: Vec<f64>| {
+        let stored = values.len() / layout.len();
+        (stored > 0).then(|| layout.stacked(&[stored]).owned_array(py, values)).transpose()
+    };
+    let (x, step, dual, lyapunov) = (points(trace.x)?, series(trace.step), points(trace.dual)?, series(trace.lyapunov));
+    Ok((numbers(trace.fun), numbers(trace.gap), nfev, njev, nhev, numbers(trace.time), x, cost, step, dual, lyapunov))
 }

@@ -194,8 +194,13 @@ impl<'a> Problem<'a> {
     }
 
     /// Whether f may be called at x.
-    pub(crate) fn contains(&mut self, x: &[f64]) -> Result<bool, Halt> {
+    pub fn contains(&mut self, x: &[f64]) -> Result<bool, Halt> {
         Ok(self.region.contains(x) && (!self.stay_interior || self.geometry.contains(x)?))
+    }
+
+    /// Lets f be called on the boundary of the domain, for a method that projects onto it.
+    pub fn allow_boundary(&mut self) {
+        self.stay_interior = false;
     }
 
     /// Whether the iterates can land on the boundary of the domain, rather than only tend to it.

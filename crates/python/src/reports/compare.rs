@@ -28,7 +28,7 @@ pub fn run(label: &str, result: &Bound<PyAny>) -> PyResult<Run> {
         nhev: result.get_item("nhev")?.extract()?,
         funs: series("fun")?,
         gaps: series("gap")?,
-        evaluations: series("nfev")?.into_iter().zip(series("njev")?).map(|(nfev, njev)| nfev.max(njev)).collect(),
+        evaluations: series("cost")?,
         times: series("time")?,
         iterates: Vec::new(),
     })

@@ -33,6 +33,8 @@ struct Maps {
     contains: Option<Py<PyAny>>,
     divergence: Option<Py<PyAny>>,
     hessian_solve: Option<Py<PyAny>>,
+    /// Orders of uniform convexity, each with its modulus.
+    moduli: Vec<(f64, f64)>,
 }
 
 /// The user's geometry with only its required functions, and so with the engine's defaults for the rest.
@@ -89,6 +91,10 @@ impl Geometry for Own {
 
     fn domain(&self) -> &Domain {
         &self.0.domain
+    }
+
+    fn uniform_convexity(&self, order: f64) -> Option<f64> {
+        self.0.maps.moduli.iter().find(|(declared, _)| *declared == order).map(|(_, modulus)| *modulus)
     }
 
     fn contains(&mut self, x: &[f64]) -> Result<bool, UserError> {
@@ -164,8 +170,18 @@ pub fn apply_geometry<'py>(
     first: &Bound<'py, PyUntypedArray>,
     second: &Bound<'py, PyAny>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let (py, layout) = (given.py(), Layout::of(first));
-    let (mut h, mut out) = (fitted(given, &layout)?, vec![0.0; layout.len()]);
+    let layout = Layout::of(first);
+    apply(&mut *fitted(given, &layout)?, &layout, name, first, second)
+}
+
+pub fn apply<'py>(
+    h: &mut dyn Geometry,
+    layout: &Layout,
+    name: &str,
+    first: &Bound<'py, PyAny>,
+    second: &Bound<'py, PyAny>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let (py, mut out) = (first.py(), vec![0.0; layout.len()]);
     let (mut first, second) = (layout.to_vec(first, "the point")?, layout.to_vec(second, "the second argument")?);
     let mapped = match name {
         "value" => return h.value(&first).or_raise()?.into_bound_py_any(py),

@@ -1,13 +1,19 @@
-//! Flows, geometries and schedules.
+//! Flows, geometries, schedules and methods of the user's own.
 
 mod flow;
 mod geometry;
+mod method;
+mod oracle;
 mod schedule;
 
 pub use geometry::geometry;
+pub use method::OwnMethod;
 use pyo3::prelude::*;
+pub use schedule::schedule;
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add_class::<oracle::Oracle>()?;
+    module.add_function(wrap_pyfunction!(schedule::schedule_integrals, module)?)?;
     module.add_function(wrap_pyfunction!(flow::run, module)?)?;
     module.add_function(wrap_pyfunction!(flow::at_point, module)?)?;
     module.add_function(wrap_pyfunction!(flow::action, module)?)?;

@@ -58,6 +58,18 @@ impl Recipe {
     }
 }
 
+/// The schedule that a `cycloid.Schedule` stands for.
+pub fn schedule(given: &Bound<PyAny>) -> PyResult<Box<dyn Schedule + Send>> {
+    given.getattr("_recipe")?.extract::<Recipe>()?.build()
+}
+
+/// ∫e^α and ∫e^(α+β) between two times.
+#[pyfunction]
+pub fn schedule_integrals(recipe: Recipe, start: f64, end: f64) -> PyResult<(f64, f64)> {
+    let schedule = recipe.build()?;
+    Ok((schedule.drift(start, end).or_raise()?, schedule.kick(start, end).or_raise()?))
+}
+
 /// α, β and γ at each time.
 #[pyfunction]
 pub fn schedule_at(recipe: Recipe, times: Vec<f64>) -> PyResult<Vec<[f64; 3]>> {
