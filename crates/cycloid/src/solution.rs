@@ -14,8 +14,10 @@ const MOST_STORED_NUMBERS: usize = 1 << 27;
 pub enum Reason {
     /// The stopping test passed.
     Converged,
-    /// A deconvolution stopped on purpose, where its residual looks like white noise.
+    /// An inverse problem stopped on purpose, at the least estimated error: what is left to fit is mostly white noise.
     Whitened,
+    /// An inverse problem ran the number of iterations that was set for it.
+    Completed,
     /// The budget of iterations is spent.
     MaxIterations,
     /// The budget of function calls is spent.
@@ -55,6 +57,7 @@ impl Reason {
         match self {
             Self::Converged => (0, "converged"),
             Self::Whitened => (0, "whitened"),
+            Self::Completed => (0, "completed"),
             Self::MaxIterations => (1, "max-iterations"),
             Self::MaxEvaluations => (2, "max-evaluations"),
             Self::MaxTime => (3, "max-time"),

@@ -269,6 +269,7 @@ impl<'a> Solver<'a> {
             convex: convex && constraints.is_none(),
             choice,
             default_tol: model.map_or(DEFAULT_TOL, Model::default_tol),
+            unit: model.map_or(1.0, Model::unit),
             is_model: model.is_some(),
             interrupt,
         };
@@ -291,6 +292,7 @@ pub(crate) struct Setting<'a> {
     convex: bool,
     pub choice: Choice<'a>,
     default_tol: f64,
+    unit: f64,
     is_model: bool,
     interrupt: Option<Box<dyn FnMut() -> bool + 'a>>,
 }
@@ -323,6 +325,7 @@ impl Setting<'_> {
         problem.schedule = self.schedule.as_deref();
         problem.declared_convex = self.convex;
         problem.geometry_chosen = self.geometry_chosen;
+        problem.default_stopping = options.tol.is_none() && options.max_iterations.is_none();
         problem.rng = SeedableRng::seed_from_u64(options.seed.unwrap_or(0));
         problem.budget.max_evaluations = options.max_evaluations;
         problem.budget.max_time = options.max_time.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
@@ -335,6 +338,7 @@ impl Setting<'_> {
         let method = self.choice.settle(&mut problem, &mut made);
         let plan = Plan {
             tol: options.tol.unwrap_or(self.default_tol),
+            unit: self.unit,
             options,
             plain_start: plain_start.filter(|plain| *plain != start),
             is_model: self.is_model,

@@ -114,20 +114,25 @@ impl Exposed for Deconvolution<'_> {
     fn layout(&self) -> Layout {
         Layout::real(self.shape())
     }
+
+    fn describe(&self, _: &[f64], fields: &Bound<PyDict>) -> PyResult<()> {
+        self.estimated_background().map_or(Ok(()), |level| fields.set_item("background", level))
+    }
 }
 
 fn image<'a>(loan: &'a Loan, array: &Bound<PyUntypedArray>) -> PyResult<Image<'a>> {
     Image::new(loan.slice::<f64>(array)?, array.shape()).or_raise()
 }
 
-/// `psf` is an array or its text form.
+/// `psf` is an array or its text form. With no `background` it is estimated.
 #[pyfunction]
 fn deconvolution(
     blurred: &Bound<PyUntypedArray>,
     psf: &Bound<PyAny>,
-    background: &Bound<PyAny>,
+    background: Option<&Bound<PyAny>>,
     tv: f64,
     boundary: &str,
+    iterations: Option<usize>,
 ) -> PyResult<NativeModel> {
     NativeModel::new(|loan| {
         let observed = image(loan, blurred)?;
@@ -135,10 +140,14 @@ fn deconvolution(
             Ok(text) => observed.point_spread(&text).or_raise()?,
             Err(_) => image(loan, psf.cast()?)?,
         };
-        let builder = Deconvolution::builder(observed, psf)
-            .backgrounds(loan.slice::<f64>(background)?)
-            .tv(tv)
-            .boundary(boundary.parse().or_raise()?);
+        let mut builder = Deconvolution::builder(observed, psf).tv(tv).boundary(boundary.parse().or_raise()?);
+        builder = match background {
+            Some(levels) => builder.backgrounds(loan.slice::<f64>(levels)?),
+            None => builder.estimate_background(),
+        };
+        if let Some(iterations) = iterations {
+            builder = builder.iterations(iterations);
+        }
         Ok(Box::new(blurred.py().detach(|| builder.build()).or_raise()?))
     })
 }
@@ -146,10 +155,16 @@ fn deconvolution(
 impl Exposed for PoissonInverse<'_> {}
 
 #[pyfunction]
-fn poisson_inverse(operator: &Bound<PyAny>, counts: &Bound<PyAny>, background: &Bound<PyAny>) -> PyResult<NativeModel> {
+fn poisson_inverse(
+    operator: &Bound<PyAny>,
+    counts: &Bound<PyAny>,
+    background: &Bound<PyAny>,
+    iterations: Option<usize>,
+) -> PyResult<NativeModel> {
     NativeModel::new(|loan| {
         let (matrix, counts, background) = (loan.matrix(operator)?, loan.slice(counts)?, loan.slice(background)?);
-        Ok(Box::new(operator.py().detach(|| PoissonInverse::new(matrix, counts, background)).or_raise()?))
+        let model = operator.py().detach(|| PoissonInverse::new(matrix, counts, background)).or_raise()?;
+        Ok(Box::new(if let Some(iterations) = iterations { model.iterations(iterations) } else { model }))
     })
 }
 

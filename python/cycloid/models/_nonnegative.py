@@ -11,24 +11,16 @@ from .. import _native
 from .._arrays import Array, Matrix, floats, matrix, point, vector
 from .._blocks import aligned, is_dask
 from .._result import Result
-from .._settings import count, non_negative
+from .._settings import count
 from ._model import Model
 from ._partitions import Partition, Partitions
 from ._table import is_frame
 
-__all__ = ["Deconvolution", "Design", "Mixture", "NormalMeans", "PoissonInverse", "Portfolio", "Runs", "Tomography"]
+__all__ = ["Design", "Mixture", "NormalMeans", "Portfolio", "Runs", "Tomography"]
 
 
 def _column_names(table: Any) -> list[str] | None:
     return [str(name) for name in table.columns] if is_frame(table) else None
-
-
-def _spread(value: ArrayLike, name: str, shape: tuple[int, ...]) -> Array:
-    """One number, or one for each entry of an array of this shape, as a flat array."""
-    array = floats(value, name)
-    if array.size != 1 and array.shape != shape:
-        raise ValueError(f"{name} must be one number or have the shape {shape}, but its shape is {array.shape}")
-    return array.reshape(-1)
 
 
 class Mixture(Model):
@@ -216,65 +208,6 @@ class Design(Model):
         """Round the shares `x` to whole runs, and exchange runs for other candidates while that helps."""
         counts, fun, efficiency = _native.nonnegative.round_design(self._matrix, vector(x, "x"), count(runs, "runs"))
         return Runs(np.array(counts), fun, efficiency)
-
-
-class Deconvolution(Model):
-    """The image x ≥ 0 behind blurred counts b: Σ [m − b + b log(b/m)] + tv·TV(x), with m = psf ∗ x + background.
-
-    Without `tv` the minimiser is amplified noise. So unless `tol` or `maxiter` is given, a solve stops where the
-    residual looks like white noise, with the reason `whitened`. Otherwise `tol` is 1e-2 by default.
-
-    Parameters
-    ----------
-    image
-        Grey values in one, two or three dimensions. NaN and masked pixels are left out.
-    psf
-        An array with as many dimensions, or text such as `"gaussian:sigma=2"`. It is scaled to sum 1, and its centre
-        is at index `size // 2`, as in `scipy.ndimage.convolve`.
-    background
-        The mean count of a pixel that the object does not light: a number, or an array like the image.
-    tv
-        The weight of the smoothed total variation. A first try is 0.04 / √(mean count).
-    boundary
-        What lies beyond the edges: `"reflect"`, `"periodic"` or `"zero"`.
-    """
-
-    def __init__(
-        self,
-        image: ArrayLike,
-        psf: ArrayLike,
-        *,
-        background: ArrayLike = 0.0,
-        tv: float = 0.0,
-        boundary: str = "reflect",
-    ) -> None:
-        self._image = floats(image, "image")
-        self._psf = psf if isinstance(psf, str) else floats(psf, "psf")
-        self._background = _spread(background, "background", self._image.shape)
-        self._tv, self._boundary = non_negative(tv, "tv"), boundary
-        super().__init__()
-
-    def _build(self) -> _native.Model:
-        return _native.nonnegative.deconvolution(self._image, self._psf, self._background, self._tv, self._boundary)
-
-    def _describe(self, result: Result) -> None:
-        result["observed"] = self._image
-
-
-class PoissonInverse(Model):
-    """The intensities x ≥ 0 behind counts b: Σ [m − b + b log(b/m)], with m = Ax + background.
-
-    `A` is dense or sparse, and not negative. NaN counts are left out. `background` is a number, or one for each
-    count. `tol` is 1e-2 by default.
-    """
-
-    def __init__(self, A: Any, counts: ArrayLike, *, background: ArrayLike = 0.0) -> None:
-        self._matrix, self._counts = matrix(A, "A"), vector(counts, "counts")
-        self._background = _spread(background, "background", self._counts.shape)
-        super().__init__()
-
-    def _build(self) -> _native.Model:
-        return _native.nonnegative.poisson_inverse(self._matrix, self._counts, self._background)
 
 
 class Tomography(Model):

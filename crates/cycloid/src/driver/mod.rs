@@ -44,6 +44,8 @@ type AnyState = Box<dyn Any>;
 /// What the driver needs besides the problem, the method and the start.
 pub(crate) struct Plan<'a> {
     pub tol: f64,
+    /// The size of f below which `tol` is absolute.
+    pub unit: f64,
     pub options: &'a Options,
     /// The point from which progress is measured, if it is not the start.
     pub plain_start: Option<Vec<f64>>,
@@ -71,7 +73,7 @@ pub(crate) fn run(
     plan: Plan,
 ) -> Result<Solution, Error> {
     problem.tol = plan.tol;
-    let (now, stopping) = (Iterate::at(start), Stopping::new(plan.tol, plan.options.gtol));
+    let (now, stopping) = (Iterate::at(start), Stopping::new(plan.tol, plan.unit, plan.options.gtol));
     let mut run = Run {
         problem,
         method,
@@ -235,7 +237,7 @@ impl Run<'_, '_, '_> {
     }
 
     fn review(&mut self, ending: Option<Reason>) -> Result<Option<Verdict>, UserError> {
-        let default_stopping = self.plan.options.tol.is_none() && self.plan.options.max_iterations.is_none();
+        let default_stopping = self.problem.default_stopping;
         let Iterate { k, ref x, fun, .. } = self.now;
         self.problem.objective().review(&Review { k, x, fun, default_stopping, ending })
     }
@@ -258,7 +260,7 @@ impl Run<'_, '_, '_> {
         }
         // Only a run that ended between steps has saved a state that belongs to its point.
         let is_saved = verdict.reason == Reason::MaxIterations;
-        if verdict.reason != Reason::Converged && !self.method_answers(verdict.reason)? {
+        if verdict.reason.status() != 0 && !self.method_answers(verdict.reason)? {
             self.return_to_best();
         }
         if matches!(verdict.reason, Reason::MaxIterations | Reason::MaxEvaluations | Reason::MaxTime | Reason::Stopped)

@@ -1,6 +1,6 @@
 //! The tests that earn a success, and those that end a hopeless run.
 //!
-//! With a certificate there is one test: the gap is at most tol · min(max(1, |f|), f₀ − f), up to rounding.
+//! With a certificate there is one test: the gap is at most tol · min(max(unit, |f|), f₀ − f), up to rounding.
 //! Without one, the accuracy asked for is tol·S, where S is |f| but no more than the decrease so far, and
 //!
 //! 1. the method's model of f, or else a short quasi-Newton probe, finds no more than tol·S to gain;
@@ -30,6 +30,8 @@ const SETTLED: &str = "the conditions for a minimum hold, and the step that rema
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Stopping {
     tol: f64,
+    #[serde(skip)]
+    unit: f64,
     gtol: Option<f64>,
     /// The value at the plain start.
     pub f0: f64,
@@ -44,10 +46,11 @@ pub(super) struct Stopping {
 }
 
 impl Stopping {
-    pub fn new(tol: f64, gtol: Option<f64>) -> Self {
+    pub fn new(tol: f64, unit: f64, gtol: Option<f64>) -> Self {
         let unset = f64::INFINITY;
         Self {
             tol,
+            unit,
             gtol,
             f0: unset,
             previous: unset,
@@ -66,6 +69,7 @@ impl Stopping {
     pub fn resume(&mut self, earlier: &Self) {
         *self = Self {
             tol: self.tol,
+            unit: self.unit,
             gtol: self.gtol,
             record: (earlier.record.0, self.record.1),
             nearly_passed: None,
@@ -187,7 +191,7 @@ impl Stopping {
     }
 
     fn allowed_gap(&self, fun: f64) -> f64 {
-        self.tol * fun.abs().max(1.0).min(self.f0 - fun).max(0.0)
+        self.tol * fun.abs().max(self.unit).min(self.f0 - fun).max(0.0)
     }
 
     pub fn gap_test(&self, problem: &Problem, now: &Iterate) -> Option<String> {

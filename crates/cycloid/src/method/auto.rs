@@ -2,7 +2,7 @@
 
 use super::nesterov::Nesterov;
 use super::quasi_newton::QuasiNewton;
-use super::{AnyMethod, erased, nonnegative};
+use super::{AnyMethod, em, erased, nonnegative};
 use crate::{Problem, glm};
 
 pub(super) fn choose(problem: &mut Problem) -> AnyMethod<'static> {
@@ -11,6 +11,7 @@ pub(super) fn choose(problem: &mut Problem) -> AnyMethod<'static> {
         return erased(Nesterov::ADAPTIVE);
     }
     let scheme = glm::solver::choose(problem)
+        .or_else(|| em::choose(problem))
         .or_else(|| nonnegative::choose(problem))
         .or_else(|| problem.domain().is_rectangular().then(|| erased(QuasiNewton)));
     problem.stay_interior = scheme.is_none();

@@ -2,6 +2,7 @@
 
 mod auto;
 mod dynamics;
+mod em;
 mod gradient;
 mod high_resolution;
 mod nesterov;

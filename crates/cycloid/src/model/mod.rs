@@ -36,6 +36,11 @@ pub trait Model: Sync {
         crate::solver::DEFAULT_TOL
     }
 
+    /// The size of the objective below which the tolerance is absolute, and no longer relative.
+    fn unit(&self) -> f64 {
+        1.0
+    }
+
     /// Σsᵢ if the objective is a mean over rows, so that this many times the objective is the posterior's potential.
     fn total_weight(&self) -> f64 {
         1.0

@@ -6,6 +6,61 @@ use crate::UserError;
 
 pub trait Nonnegative {
     fn structure(&mut self) -> Structure<'_>;
+
+    /// The counts behind a Poisson likelihood, if it has no penalty, so that its minimiser is amplified noise.
+    fn counted(&mut self) -> Option<&mut dyn Counted> {
+        None
+    }
+}
+
+/// Counts b with the means m = Ax + background, opened up so that their noise can be followed into x.
+pub trait Counted {
+    /// NaN where a count is left out.
+    fn counts(&self) -> &[f64];
+
+    fn acquisition(&self) -> Acquisition;
+
+    /// Announces a method that calls [`respond`](Self::respond), and stops by itself.
+    fn prepare(&mut self);
+
+    /// The derivatives at the point that was evaluated last, as x moves by δx and b by √(b · mean b) · probe.
+    fn respond(&mut self, response: Response);
+
+    /// What the user would take for x without a solve, if there is such a thing.
+    fn unprocessed(&self, _probe: &[f32]) -> Option<Unprocessed> {
+        None
+    }
+}
+
+/// The counts less their background, NaN where they are left out, and their derivative along the probe.
+pub struct Unprocessed {
+    pub x: Vec<f64>,
+    pub dx: Vec<f64>,
+}
+
+pub struct Acquisition {
+    /// Aᵀ1 is sensitivity/ease. The ease is empty if it is 1 throughout.
+    pub sensitivity: f64,
+    pub ease: Arc<[f64]>,
+    /// The level of the flat x that explains the counts.
+    pub level: f64,
+    /// The number of iterations, if the user has set it.
+    pub iterations: Option<usize>,
+}
+
+pub struct Response<'a> {
+    pub x: &'a [f64],
+    pub probe: &'a [f32],
+    pub dx: &'a [f64],
+    pub dgrad: &'a mut [f64],
+    pub energies: &'a mut [Energy],
+}
+
+/// For one count, (b − m)² and (δb − δm)², over m · mean b.
+#[derive(Clone, Copy, Default, serde::Serialize, serde::Deserialize)]
+pub struct Energy {
+    pub real: f32,
+    pub simulated: f32,
 }
 
 pub enum Structure<'a> {

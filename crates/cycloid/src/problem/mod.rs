@@ -37,6 +37,8 @@ pub struct Problem<'a> {
     pub(crate) l1: Vec<f64>,
     pub(crate) declared_convex: bool,
     pub(crate) geometry_chosen: bool,
+    /// Whether the user set neither a tolerance nor a budget of iterations.
+    pub(crate) default_stopping: bool,
     /// Whether the method moves by mirror steps, and so must stay where h is differentiable.
     pub(crate) stay_interior: bool,
     pub(crate) counts: Counts,
@@ -93,6 +95,7 @@ impl<'a> Problem<'a> {
             l1: Vec::new(),
             declared_convex: false,
             geometry_chosen: false,
+            default_stopping: false,
             stay_interior: true,
             counts: Counts::default(),
             uncharged: Counts::default(),

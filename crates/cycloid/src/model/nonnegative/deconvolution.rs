@@ -2,13 +2,14 @@
 
 use std::borrow::Cow;
 
+use super::calibration;
 use super::convolution::{Boundary, Convolution, Convolver};
+use super::ending::Ending;
 use super::image::{Image, by, coordinates, place, volume};
 use super::photons::{Photons, Sensitivity};
 use super::variation::Variation;
-use super::whiteness::Whiteness;
 use crate::error::require;
-use crate::objective::nonnegative::{Nonnegative, Structure};
+use crate::objective::nonnegative::{Acquisition, Counted, Nonnegative, Response, Structure, Unprocessed};
 use crate::objective::{Bound, Certificate, Review, Verdict};
 use crate::{Counts, Domain, Error, Model, Objective, Threads, UserError};
 
@@ -22,8 +23,8 @@ const UNSEEN: f64 = 1e-6;
 const FAINT: f64 = 1e-2;
 /// δ of the total variation, as a share of the flat start.
 const SMOOTHING: f64 = 0.01;
-/// Residuals are standardised as if no mean were below this share of the mean count.
-const LEAST_VARIANCE: f64 = 1e-3;
+/// The negative values of a measured PSF stay above this share of its peak.
+const PSF_NOISE: f64 = 0.05;
 /// The memory of a solve in images, apart from the transforms and the BFGS pairs, and its limit in all.
 const FIXED_IMAGES: usize = 12;
 const MOST_IMAGES: usize = 29;
@@ -33,7 +34,7 @@ const MOST_PAIRS: usize = 5;
 /// Σ \[m − b + b log(b/m)\] + tv · Σ √(|∇x|² + δ²), with m = psf ∗ x + background.
 ///
 /// Without `tv` the minimiser is amplified noise, so unless a tolerance or a number of iterations is given, a solve
-/// stops where the residual looks like white noise, with [`Reason::Whitened`](crate::Reason::Whitened).
+/// stops at the image whose estimated error is least, with [`Reason::Whitened`](crate::Reason::Whitened).
 ///
 /// ```
 /// use cycloid::model::{Deconvolution, Image};
@@ -50,6 +51,8 @@ pub struct Deconvolution<'a> {
     convolution: Convolution,
     sensitivity: Sensitivity,
     variation: Option<Variation>,
+    iterations: Option<usize>,
+    estimated_background: Option<f64>,
     warnings: Vec<String>,
 }
 
@@ -58,21 +61,35 @@ pub struct Deconvolution<'a> {
 pub struct DeconvolutionBuilder<'a, 'p> {
     image: Image<'a>,
     psf: Image<'p>,
-    background: Cow<'a, [f64]>,
+    /// `None` if it is to be estimated.
+    background: Option<Cow<'a, [f64]>>,
     tv: f64,
+    iterations: Option<usize>,
     boundary: Boundary,
 }
 
 impl<'a> Deconvolution<'a> {
     /// NaN pixels of the image are left out. The PSF is scaled to sum 1, and its centre is at index size/2, rounded
-    /// down, as in `scipy.ndimage.convolve`.
+    /// down, as in `scipy.ndimage.convolve`. Both may be as slightly negative as noise makes them.
     pub fn builder<'p>(image: Image<'a>, psf: Image<'p>) -> DeconvolutionBuilder<'a, 'p> {
-        DeconvolutionBuilder { image, psf, background: Cow::Borrowed(&[0.0]), tv: 0.0, boundary: Boundary::default() }
+        DeconvolutionBuilder {
+            image,
+            psf,
+            background: Some(Cow::Borrowed(&[0.0])),
+            tv: 0.0,
+            iterations: None,
+            boundary: Boundary::default(),
+        }
     }
 
     /// The shape of the image, and of x.
     pub fn shape(&self) -> &[usize] {
         &self.shape
+    }
+
+    /// The background that [`estimate_background`](DeconvolutionBuilder::estimate_background) found.
+    pub fn estimated_background(&self) -> Option<f64> {
+        self.estimated_background
     }
 }
 
@@ -84,7 +101,17 @@ impl<'a> DeconvolutionBuilder<'a, '_> {
 
     /// A background for each pixel.
     pub fn backgrounds(self, levels: impl Into<Cow<'a, [f64]>>) -> Self {
-        Self { background: levels.into(), ..self }
+        Self { background: Some(levels.into()), ..self }
+    }
+
+    /// Takes the level of the darkest part of the image as the background.
+    pub fn estimate_background(self) -> Self {
+        Self { background: None, ..self }
+    }
+
+    /// Runs this many iterations, and ends in success with [`Reason::Completed`](crate::Reason::Completed).
+    pub fn iterations(self, iterations: usize) -> Self {
+        Self { iterations: Some(iterations), ..self }
     }
 
     /// The weight of the total variation, by default 0. A first try is 0.04/√(mean count).
@@ -99,13 +126,16 @@ impl<'a> DeconvolutionBuilder<'a, '_> {
 
     /// Checks the data, and plans the transforms.
     pub fn build(self) -> Result<Deconvolution<'a>, Error> {
-        let Self { image: Image { pixels, shape }, psf, background, tv, boundary } = self;
+        let Self { image: Image { mut pixels, shape }, mut psf, background, tv, iterations, boundary } = self;
         require!(tv >= 0.0 && tv.is_finite(), "tv must be zero or a positive number, not {tv}");
-        let mut warnings = check_psf(&psf, &shape)?;
+        let mut warnings = check_psf(&mut psf, &shape)?;
         let n = pixels.len();
         let has_room = Vec::<f64>::new().try_reserve_exact(n.saturating_mul(MOST_IMAGES)).is_ok();
         let gigabytes = (8 * MOST_IMAGES) as f64 * n as f64 / 1e9;
         require!(has_room, "an image of {} pixels needs up to {gigabytes:.1} GB; cut it into tiles", by(&shape));
+        let estimated_background = background.is_none().then(|| calibration::background(&pixels, &shape));
+        let mut background = background.unwrap_or_else(|| Vec::from_iter(estimated_background).into());
+        warnings.extend(lift_negatives(&mut pixels, &mut background));
         let mut photons = Photons::new(pixels, background, &|at| format!("the pixel at {}", place(&shape, at)))?;
         photons.floor = FLOOR * photons.mean();
 
@@ -136,13 +166,39 @@ impl<'a> DeconvolutionBuilder<'a, '_> {
         let delta = SMOOTHING * sensitivity.level;
         let variation = (tv > 0.0).then(|| Variation::new(tv, delta, volume(&shape), boundary == Boundary::Periodic));
         drop(convolver);
-        Ok(Deconvolution { shape, photons, convolution, sensitivity, variation, warnings })
+        Ok(Deconvolution {
+            shape,
+            photons,
+            convolution,
+            sensitivity,
+            variation,
+            iterations,
+            estimated_background,
+            warnings,
+        })
     }
 }
 
+/// Where a background was subtracted, noise dips below zero. The same constant is then added to the image and to the
+/// background, which leaves x as it was; setting the dips to zero would add light. A pixel that is further below zero
+/// stays so, to be refused.
+fn lift_negatives(pixels: &mut Cow<[f64]>, background: &mut Cow<[f64]>) -> Option<String> {
+    let count = pixels.iter().filter(|&&pixel| pixel < 0.0).count();
+    let limit = (count > 0).then(|| calibration::lowest_plausible(pixels))?;
+    if pixels.iter().any(|&pixel| pixel < limit) {
+        pixels.to_mut().iter_mut().filter(|pixel| (limit..0.0).contains(*pixel)).for_each(|pixel| *pixel = 0.0);
+        return None;
+    }
+    let least = pixels.iter().copied().fold(0.0, f64::min);
+    pixels.to_mut().iter_mut().chain(background.to_mut()).for_each(|value| *value -= least);
+    Some(format!(
+        "{count} pixels are negative, down to {least:.3e}; they are taken as noise around a subtracted background"
+    ))
+}
+
 /// Refuses a PSF that cannot be one, and warns of one that is probably not what was meant.
-fn check_psf(psf: &Image, shape: &[usize]) -> Result<Vec<String>, Error> {
-    let Image { pixels, shape: own } = psf;
+fn check_psf(psf: &mut Image, shape: &[usize]) -> Result<Vec<String>, Error> {
+    let (pixels, own) = (&mut psf.pixels, &psf.shape);
     require!(
         !matches!((shape, own.len()), ([_, _, 3 | 4], 2)),
         "the image of {} looks like a colour image; deconvolve one channel at a time, or convert it to grey",
@@ -155,16 +211,23 @@ fn check_psf(psf: &Image, shape: &[usize]) -> Result<Vec<String>, Error> {
         by(shape),
         by(own)
     );
-    if let Some(at) = pixels.iter().position(|value| !(0.0..f64::INFINITY).contains(value)) {
+    let lowest = -PSF_NOISE * pixels.iter().copied().filter(|value| value.is_finite()).fold(0.0, f64::max);
+    if let Some(at) = pixels.iter().position(|value| !(lowest..f64::INFINITY).contains(value)) {
         let (value, place) = (pixels[at], place(own, at));
         return Err(Error::Input(format!(
-            "the PSF is {value} at {place}, but it must be finite and not negative; set such values to 0"
+            "the PSF is {value} at {place}, but it must be finite, and no more negative than noise makes it; set such \
+             values to 0"
         )));
+    }
+    let mut warnings = Vec::new();
+    if pixels.iter().any(|&value| value < 0.0) {
+        let count = calibration::clean_psf(pixels.to_mut());
+        warnings
+            .push(format!("{count} values of the PSF are slightly negative; they are taken as noise, and set to 0"));
     }
     let total = crate::vector::sum(pixels);
     require!(total.is_normal(), "the PSF sums to {total}, so it cannot be scaled to sum 1");
 
-    let mut warnings = Vec::new();
     if own.iter().zip(shape).any(|(own, image)| own > image) {
         let (own, image) = (by(own), by(shape));
         warnings.push(format!("the PSF ({own}) is larger than the image ({image}); check that they are not swapped"));
@@ -206,9 +269,8 @@ impl Model for Deconvolution<'_> {
             convolver: self.convolution.convolver(threads),
             variation: self.variation.clone(),
             rows: vec![Row::default(); self.convolution.rows().0],
-            last_value: f64::NAN,
-            whiteness: None,
-            reviews: Counts::default(),
+            ending: Ending::new(self, self.iterations, self.variation.is_some()),
+            responses: Counts::default(),
         })
     }
 
@@ -221,7 +283,11 @@ impl Model for Deconvolution<'_> {
     }
 
     fn default_tol(&self) -> f64 {
-        IMAGING_TOL
+        if self.iterations.is_some() { 0.0 } else { IMAGING_TOL }
+    }
+
+    fn unit(&self) -> f64 {
+        self.photons.unit()
     }
 
     fn warnings(&self) -> Vec<String> {
@@ -234,10 +300,8 @@ struct Blur<'m> {
     convolver: Convolver<'m>,
     variation: Option<Variation>,
     rows: Vec<Row>,
-    /// The value of the evaluation that the residuals in `rows` belong to.
-    last_value: f64,
-    whiteness: Option<Whiteness>,
-    reviews: Counts,
+    ending: Ending<'m>,
+    responses: Counts,
 }
 
 /// What the last evaluation found in one row of the image.
@@ -245,30 +309,27 @@ struct Blur<'m> {
 struct Row {
     deviance: f64,
     floored: f64,
-    /// Standardised. It is kept only while whiteness is watched.
-    residual: Vec<f32>,
+    /// Kept only while noise is followed.
+    means: Vec<f32>,
 }
 
 impl Objective for Blur<'_> {
     fn eval(&mut self, x: &[f64], mut grad: Option<&mut [f64]>) -> Result<f64, UserError> {
         let Deconvolution { photons, sensitivity, .. } = self.model;
         let visit = |index: usize, pixels: &mut [f64], row: &mut Row| {
-            let (first, unit) = (index * pixels.len(), photons.mean());
+            let first = index * pixels.len();
             row.floored = photons.means(first, pixels);
-            for ((residual, mean), count) in row.residual.iter_mut().zip(&*pixels).zip(&photons.counts[first..]) {
-                let (excess, variance) = (((count - mean) / unit) as f32, (mean / unit) as f32);
-                *residual = if count.is_nan() { 0.0 } else { excess / variance.max(LEAST_VARIANCE as f32).sqrt() };
-            }
+            photons.keep(pixels, &mut row.means);
             row.deviance = photons.deviance(first, pixels);
         };
         self.convolver.pass(x, &mut self.rows, visit, grad.as_deref_mut());
-        self.last_value = self.rows.iter().map(|row| row.deviance).sum();
+        let mut value = self.rows.iter().map(|row| row.deviance).sum();
         match (&mut self.variation, grad) {
-            (Some(variation), grad) => self.last_value += variation.eval(x, grad),
+            (Some(variation), grad) => value += variation.eval(x, grad),
             (None, Some(grad)) => sensitivity.hidden.iter().for_each(|&j| grad[j] = 0.0),
             (None, None) => {}
         }
-        Ok(self.last_value)
+        Ok(value)
     }
 
     fn is_convex(&self) -> bool {
@@ -288,32 +349,11 @@ impl Objective for Blur<'_> {
     }
 
     fn review(&mut self, run: &Review) -> Result<Option<Verdict>, UserError> {
-        if !run.default_stopping || self.variation.is_some() {
-            return Ok(None);
-        }
-        if run.ending.is_none() {
-            if self.whiteness.is_none() {
-                let width = self.model.convolution.rows().1;
-                self.rows.iter_mut().for_each(|row| row.residual.resize(width, 0.0));
-                self.last_value = f64::NAN;
-            }
-            if self.last_value != run.fun {
-                self.reviews.nfev += 1;
-                self.eval(run.x, None)?;
-            }
-            let colour = self.convolver.colour(&|index, pixels| {
-                pixels
-                    .iter_mut()
-                    .zip(&self.rows[index].residual)
-                    .for_each(|(pixel, &residual)| *pixel = residual.into());
-            });
-            self.whiteness.get_or_insert_with(Whiteness::new).observe(run, colour);
-        }
-        Ok(self.whiteness.as_mut().and_then(|whiteness| whiteness.verdict(run)))
+        self.ending.review(run)
     }
 
     fn extra_work(&self) -> Counts {
-        self.reviews
+        self.responses
     }
 
     fn nonnegative(&mut self) -> Option<&mut dyn Nonnegative> {
@@ -326,5 +366,49 @@ impl Nonnegative for Blur<'_> {
         let Deconvolution { convolution, photons, sensitivity, .. } = self.model;
         let room = MOST_IMAGES.saturating_sub(FIXED_IMAGES + convolution.storage() / photons.counts.len());
         Structure::Intensities { ease: sensitivity.ease.clone(), pairs: (room / 2).clamp(3, MOST_PAIRS) }
+    }
+
+    fn counted(&mut self) -> Option<&mut dyn Counted> {
+        self.variation.is_none().then_some(self)
+    }
+}
+
+impl Counted for Blur<'_> {
+    fn counts(&self) -> &[f64] {
+        &self.model.photons.counts
+    }
+
+    fn acquisition(&self) -> Acquisition {
+        self.model.sensitivity.acquisition(self.model.iterations)
+    }
+
+    fn unprocessed(&self, probe: &[f32]) -> Option<Unprocessed> {
+        let photons = &self.model.photons;
+        let pixel = |(at, &count): (usize, &f64)| match count - photons.background(at) {
+            light if light <= 0.0 => (0.0, 0.0),
+            light => (light, (count * photons.mean()).sqrt() * f64::from(probe[at])),
+        };
+        let (x, dx) = photons.counts.iter().enumerate().map(pixel).unzip();
+        Some(Unprocessed { x, dx })
+    }
+
+    fn prepare(&mut self) {
+        let width = self.model.convolution.rows().1;
+        self.rows.iter_mut().for_each(|row| row.means.resize(width, 0.0));
+        self.ending.needs_target = false;
+    }
+
+    fn respond(&mut self, Response { probe, dx, dgrad, energies, .. }: Response) {
+        let Deconvolution { photons, sensitivity, convolution, .. } = self.model;
+        let width = convolution.rows().1;
+        let mut rows: Vec<_> = self.rows.iter().zip(energies.chunks_mut(width)).collect();
+        self.convolver.pass(
+            dx,
+            &mut rows,
+            |index, changes, (row, energies)| photons.respond(index * width, &row.means, probe, changes, energies),
+            Some(dgrad),
+        );
+        sensitivity.hidden.iter().for_each(|&j| dgrad[j] = 0.0);
+        self.responses.nhev += 1;
     }
 }

@@ -1,8 +1,10 @@
 //! Models over weights, intensities and states.
 
+mod calibration;
 mod convolution;
 mod deconvolution;
 mod design;
+mod ending;
 mod image;
 mod likelihood;
 mod mixture;
@@ -12,7 +14,6 @@ mod poisson_inverse;
 mod portfolio;
 mod tomography;
 mod variation;
-mod whiteness;
 
 pub use convolution::Boundary;
 pub use deconvolution::{Deconvolution, DeconvolutionBuilder};

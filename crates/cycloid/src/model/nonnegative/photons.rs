@@ -15,10 +15,13 @@ use crate::Error;
 use crate::error::require;
 use crate::kernel::{LANES, Lanes, ln, load, store, vectorized};
 use crate::objective::Bound;
+use crate::objective::nonnegative::{Acquisition, Energy};
 use crate::vector::{dot, sum};
 
 /// Sensitivities that differ by less than this share are equal but for rounding.
 const EVEN: f64 = 1e-14;
+/// An objective below this share of the mean count is an exact fit.
+const NEGLIGIBLE: f64 = 1e-3;
 /// Counts and intensities beyond this factor from 1 would overflow when squared.
 pub const WIDEST_SCALE: f64 = 1e100;
 
@@ -44,7 +47,8 @@ impl<'a> Photons<'a> {
         if let Some(at) = counts.iter().position(|count| !((0.0..=WIDEST_SCALE).contains(count) || count.is_nan())) {
             let remedy = match counts[at] < 0.0 {
                 true => {
-                    "counts cannot be negative: if a background was subtracted, add it back and pass it as the background"
+                    "counts cannot be negative beyond their noise: set bad ones to NaN or mask them, and if a background \
+                     was subtracted, add it back and pass it as the background"
                 }
                 false => "counts must be finite and below 1e100",
             };
@@ -75,6 +79,11 @@ impl<'a> Photons<'a> {
 
     pub fn mean(&self) -> f64 {
         self.total / self.observed as f64
+    }
+
+    /// The objective scales with the counts, so what is negligible must shrink with them.
+    pub fn unit(&self) -> f64 {
+        (NEGLIGIBLE * self.mean()).min(1.0)
     }
 
     /// Turns Ax, from index `first` on, into the means m. Returns what the floor has added to them.
@@ -109,6 +118,28 @@ impl<'a> Photons<'a> {
             sum(&total.to_array())
         })
     }
+
+    /// Turns δm, from index `first` on, into the change of the derivative in m, as b changes by √(b · mean b) · probe.
+    /// The means are in units of the mean count.
+    pub fn respond(&self, first: usize, means: &[f32], probe: &[f32], changes: &mut [f64], energies: &mut [Energy]) {
+        let scale = self.mean().max(f64::MIN_POSITIVE).recip();
+        let inputs = self.counts[first..].iter().zip(means).zip(&probe[first..]);
+        for (((count, &mean), &probe), (change, energy)) in inputs.zip(changes.iter_mut().zip(energies)) {
+            let (count, mean, mean_change) = (count * scale, f64::from(mean), *change * scale);
+            let (weight, count_change) = (mean.recip(), count.sqrt() * f64::from(probe));
+            let is_seen = !count.is_nan() && mean > 0.0;
+            let [real, simulated] =
+                [count - mean, count_change - mean_change].map(|r| if is_seen { (r * r * weight) as f32 } else { 0.0 });
+            *energy = Energy { real, simulated };
+            *change = if is_seen { (count * weight * mean_change - count_change) * weight } else { 0.0 };
+        }
+    }
+
+    /// Stores means in units of the mean count, where single precision holds them.
+    pub fn keep(&self, means: &[f64], kept: &mut [f32]) {
+        let scale = self.mean().max(f64::MIN_POSITIVE).recip();
+        kept.iter_mut().zip(means).for_each(|(kept, mean)| *kept = (mean * scale) as f32);
+    }
 }
 
 /// Aᵀ1 over the counts that are observed, as mean/ease.
@@ -138,6 +169,10 @@ impl Sensitivity {
             hidden: (0..n).filter(|&j| is_hidden(sums[j])).collect(),
             level: (photons.total - background).max(0.1 * photons.total) / total,
         }
+    }
+
+    pub fn acquisition(&self, iterations: Option<usize>) -> Acquisition {
+        Acquisition { sensitivity: self.mean, ease: self.ease.clone(), level: self.level, iterations }
     }
 
     /// The bound of this module. No hidden variable is above `ceiling` at the optimum, and the floor added `floored`.

@@ -3,15 +3,19 @@
 use std::borrow::Cow;
 
 use super::deconvolution::IMAGING_TOL;
+use super::ending::Ending;
 use super::photons::{Photons, Sensitivity, WIDEST_SCALE};
 use crate::error::require;
-use crate::objective::nonnegative::{Nonnegative, Structure};
-use crate::objective::{Bound, Certificate};
+use crate::objective::nonnegative::{Acquisition, Counted, Nonnegative, Response, Structure};
+use crate::objective::{Bound, Certificate, Review, Verdict};
 use crate::operator::{Matrix, Pass};
-use crate::{Domain, Error, Model, Objective, Threads, UserError};
+use crate::{Counts, Domain, Error, Model, Objective, Threads, UserError};
 
 /// The intensities x ≥ 0 that minimise Σ \[m − b + b log(b/m)\], where the counts b have the means
-/// m = Ax + background. The default tolerance is 1e-2, by which an image no longer changes to the eye.
+/// m = Ax + background.
+///
+/// The minimiser is mostly noise wherever A blurs, so unless a tolerance or a number of iterations is given, a solve
+/// stops at the x whose estimated error is least, with [`Reason::Whitened`](crate::Reason::Whitened).
 ///
 /// ```
 /// use cycloid::model::PoissonInverse;
@@ -27,6 +31,7 @@ pub struct PoissonInverse<'a> {
     operator: Matrix<'a>,
     photons: Photons<'a>,
     sensitivity: Sensitivity,
+    iterations: Option<usize>,
 }
 
 impl<'a> PoissonInverse<'a> {
@@ -64,13 +69,25 @@ impl<'a> PoissonInverse<'a> {
                 sums[j]
             )));
         }
-        Ok(Self { sensitivity: Sensitivity::new(&photons, &sums, 0.0), operator, photons })
+        Ok(Self { sensitivity: Sensitivity::new(&photons, &sums, 0.0), operator, photons, iterations: None })
+    }
+
+    /// Runs this many iterations, and ends in success with [`Reason::Completed`](crate::Reason::Completed).
+    #[must_use]
+    pub fn iterations(self, iterations: usize) -> Self {
+        Self { iterations: Some(iterations), ..self }
     }
 }
 
 impl Model for PoissonInverse<'_> {
     fn objective(&self, threads: &Threads) -> Box<dyn Objective + Send + '_> {
-        Box::new(Projection { model: self, pass: Pass::new(&self.operator, 1, threads) })
+        Box::new(Projection {
+            model: self,
+            pass: Pass::new(&self.operator, 1, threads),
+            threads: threads.clone(),
+            ending: Ending::new(self, self.iterations, false),
+            responses: Counts::default(),
+        })
     }
 
     fn start(&self) -> Vec<f64> {
@@ -82,7 +99,11 @@ impl Model for PoissonInverse<'_> {
     }
 
     fn default_tol(&self) -> f64 {
-        IMAGING_TOL
+        if self.iterations.is_some() { 0.0 } else { IMAGING_TOL }
+    }
+
+    fn unit(&self) -> f64 {
+        self.photons.unit()
     }
 
     fn warnings(&self) -> Vec<String> {
@@ -106,6 +127,9 @@ impl Model for PoissonInverse<'_> {
 struct Projection<'m> {
     model: &'m PoissonInverse<'m>,
     pass: Pass,
+    threads: Threads,
+    ending: Ending<'m>,
+    responses: Counts,
 }
 
 impl Objective for Projection<'_> {
@@ -129,6 +153,14 @@ impl Objective for Projection<'_> {
         Ok(Some(self.model.sensitivity.bound(&self.model.photons, (x, fun, grad), 0.0, 0.0)))
     }
 
+    fn review(&mut self, run: &Review) -> Result<Option<Verdict>, UserError> {
+        self.ending.review(run)
+    }
+
+    fn extra_work(&self) -> Counts {
+        self.responses
+    }
+
     fn nonnegative(&mut self) -> Option<&mut dyn Nonnegative> {
         Some(self)
     }
@@ -140,5 +172,35 @@ impl Nonnegative for Projection<'_> {
         let PoissonInverse { operator, sensitivity, .. } = self.model;
         let pairs = (operator.entries().max(1 << 18) / operator.columns() / 8).clamp(5, 40);
         Structure::Intensities { ease: sensitivity.ease.clone(), pairs }
+    }
+
+    fn counted(&mut self) -> Option<&mut dyn Counted> {
+        Some(self)
+    }
+}
+
+impl Counted for Projection<'_> {
+    fn counts(&self) -> &[f64] {
+        &self.model.photons.counts
+    }
+
+    fn acquisition(&self) -> Acquisition {
+        self.model.sensitivity.acquisition(self.model.iterations)
+    }
+
+    fn prepare(&mut self) {
+        self.ending.needs_target = false;
+    }
+
+    fn respond(&mut self, Response { x, probe, dx, dgrad, energies }: Response) {
+        let PoissonInverse { operator, photons, .. } = self.model;
+        let (mut values, mut means) = (vec![0.0; probe.len()], vec![0.0; probe.len()]);
+        operator.multiply(x, &mut values, &self.threads);
+        photons.means(0, &mut values);
+        photons.keep(&values, &mut means);
+        operator.multiply(dx, &mut values, &self.threads);
+        photons.respond(0, &means, probe, &mut values, energies);
+        operator.multiply_transposed(&values, dgrad, &self.threads);
+        self.responses.nhev += 1;
     }
 }

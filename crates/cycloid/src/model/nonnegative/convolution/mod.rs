@@ -56,11 +56,7 @@ impl Convolution {
     }
 
     pub fn convolver(&self, threads: &Threads) -> Convolver<'_> {
-        Convolver {
-            convolution: self,
-            transform: Transform::new(&self.plans, &self.object, threads),
-            moments: vec![[0.0; 2]; self.plans.frequencies()],
-        }
+        Convolver { convolution: self, transform: Transform::new(&self.plans, &self.object, threads) }
     }
 
     /// The numbers that the PSF's spectrum and one convolver take.
@@ -78,7 +74,6 @@ impl Convolution {
 pub struct Convolver<'c> {
     convolution: &'c Convolution,
     transform: Transform<'c>,
-    moments: Vec<[f64; 2]>,
 }
 
 impl Convolver<'_> {
@@ -105,22 +100,6 @@ impl Convolver<'_> {
     pub fn adjoint(&mut self, write: &(dyn Fn(usize, &mut [f64]) + Sync), out: &mut [f64]) {
         self.load(&self.convolution.data, write);
         self.finish_adjoint(out);
-    }
-
-    /// mean(S²) / mean(S)² for the periodogram S of the image whose rows `write` gives. It is 2 for white noise, and
-    /// more for anything with structure.
-    pub fn colour(&mut self, write: &(dyn Fn(usize, &mut [f64]) + Sync)) -> f64 {
-        let Convolution { plans, data, .. } = self.convolution;
-        self.load(data, write);
-        self.moments.fill([0.0; 2]);
-        self.transform.filter((data, None), &mut self.moments, &|_, entries, moments| {
-            let add = |[first, second]: [f64; 2], power: f64| [first + power, second + power * power];
-            moments[0] = entries.iter().map(c64::norm_sqr).fold(moments[0], add);
-        });
-        let copies = |k: usize| if k == 0 || 2 * k == plans.slots[2] { 1.0 } else { 2.0 };
-        let total =
-            |order: usize| self.moments.iter().enumerate().map(|(k, sums)| copies(k) * sums[order]).sum::<f64>();
-        (plans.plane() * plans.slots[2]) as f64 * total(1) / total(0).powi(2)
     }
 
     fn load(&mut self, side: &Side, write: &(dyn Fn(usize, &mut [f64]) + Sync)) {
