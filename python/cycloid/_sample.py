@@ -21,10 +21,10 @@ class Plan(NamedTuple):
     """The settings of a run, as the native module reads them."""
 
     method: str
-    draws: int
+    draws: int | None
     chains: int
     warmup: int | None
-    temperature: float
+    temperature: float | None
     seed: int
     threads: int | None
     names: list[str]
@@ -37,7 +37,7 @@ class Samples:
     Attributes
     ----------
     draws
-        An array of chains × draws × the shape of x.
+        An array of chains × draws × the shape of x. If the noise of a linear model was sampled, x ends with `sigma`.
     success, message, warnings
         Whether the draws passed every check, the outcome in a sentence, and the cause and remedy of each doubt.
     mean, sd, mcse
@@ -132,10 +132,10 @@ def sample(
     domain: str | None = None,
     bounds: BoundsLike = None,
     method: str = "auto",
-    draws: int = 1000,
+    draws: int | None = None,
     chains: int = 4,
     warmup: int | None = None,
-    temperature: float = 1.0,
+    temperature: float | None = None,
     seed: int | None = None,
     threads: int | None = None,
 ) -> Samples:
@@ -155,8 +155,9 @@ def sample(
         a step, as in `"underdamped:step=0.1,friction=2"`, they are the textbook's, with no Metropolis test.
     draws, chains, warmup
         The draws kept from each chain, the chains, and the iterations that tune each chain and are discarded.
+        Without `draws`, each chain keeps 1000, and up to 16,000 if the checks ask for more.
     temperature
-        For a linear model, the variance of the noise.
+        By default 1. For a linear model it fixes the variance of the noise, which is otherwise sampled as `sigma`.
     seed
         The same seed gives the same draws on any number of `threads`. By default it is fresh, and kept in the result.
 
@@ -174,10 +175,10 @@ def sample(
         raise TypeError(f"method must be text such as 'auto' or 'underdamped:step=0.1', not {method!r:.60}")
     plan = Plan(
         method,
-        count(draws, "draws"),
+        None if draws is None else count(draws, "draws"),
         count(chains, "chains"),
         None if warmup is None else count(warmup, "warmup"),
-        non_negative(temperature, "temperature"),
+        None if temperature is None else non_negative(temperature, "temperature"),
         secrets.randbits(32) if seed is None else count(seed, "seed"),
         None if threads is None else count(threads, "threads"),
         [],
@@ -195,7 +196,7 @@ def sample(
         fields, interruption = reports.sample_function(
             target, plan._replace(names=names), domain, box(bounds, target.x0)
         )
-    samples = Samples(**fields, names=names, seed=plan.seed)
+    samples = Samples(**fields, seed=plan.seed)
     if interruption is not None:
         interruption.result = samples  # type: ignore[attr-defined]
         raise interruption

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import scipy.linalg
 import scipy.stats
+from numpy.testing import assert_allclose
 from scipy.optimize import OptimizeWarning
 
 import cycloid
@@ -62,6 +63,59 @@ def test_the_command_samples_that_posterior_alike_on_any_threads(ridge, command,
     assert saved[answer["variables"]].to_numpy().reshape(4, 4000, 3).tolist() == answer["draws"]
 
 
+@pytest.mark.parametrize("unit", [1e-12, 1, 1e12])
+def test_a_linear_posterior_has_students_intervals_in_any_unit(ridge, unit):
+    table = ridge[0][:12]
+    A = np.column_stack([table.age, table.dose, np.ones(12)])
+    fit, (squares,), *_ = np.linalg.lstsq(A, table.y)
+    samples = cycloid.sample(cycloid.models.Linear(table[["age", "dose"]], unit * table.y), draws=4000, seed=1)
+    assert samples.success
+    assert samples.names == ["age", "dose", "(intercept)", "sigma"]
+    draws = samples.draws / unit
+    pivots = (draws[..., :3] - fit) / np.sqrt(squares / 9 * np.diag(np.linalg.inv(A.T @ A)))
+    levels = np.dstack([scipy.stats.t.cdf(pivots, 9), scipy.stats.chi2.cdf(squares / draws[..., 3] ** 2, 9)])
+    assert_allclose(np.mean(abs(levels - 0.5) < 0.45, axis=(0, 1)), 0.9, atol=0.015)
+    assert_allclose(levels.mean(axis=(0, 1)), 0.5, atol=0.015)
+
+
+def test_intervals_of_a_linear_model_cover_the_truth_at_their_rate():
+    covered = []
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        X, truth = rng.normal(size=(10, 2)), 10 ** rng.uniform(-9, 9) * np.array([2, -1, 5, 1.5])
+        y = X @ truth[:2] + truth[2] + truth[3] * rng.normal(size=10)
+        samples = cycloid.sample(cycloid.models.Linear(X, y), chains=2, seed=seed, threads=1)
+        low, high = np.quantile(samples.draws, [0.05, 0.95], axis=(0, 1))
+        covered.append((low < truth) & (truth < high))
+    assert np.mean(covered) == pytest.approx(0.9, abs=0.045)
+
+
+@pytest.mark.parametrize(("l1", "l2"), [(0, 0.3), (0.4, 0), (0.4, 0.3), (0.4, 1e-4)])
+def test_the_noise_under_a_penalty_matches_quadrature(l1, l2):
+    a = np.sin(np.arange(15.0) ** 2)
+    y = 1.5 * a + np.cos(np.arange(15.0))
+    w, sigma = np.meshgrid(np.linspace(-8, 8, 3201), np.linspace(0.3, 3.5, 321))
+    prior = np.exp(-15 * (l1 * abs(w) + l2 * w**2 / 2) / sigma**2)
+    squares = y @ y - 2 * w * (a @ y) + w**2 * (a @ a)
+    mass = (prior / prior.sum(axis=1, keepdims=True) * sigma**-16 * np.exp(-squares / 2 / sigma**2)).ravel()
+    points = np.column_stack([w.ravel(), sigma.ravel()])
+    samples = cycloid.sample(cycloid.models.Linear(a[:, None], y, l1=l1, l2=l2, intercept=False), draws=4000, seed=2)
+    assert_law(samples.draws, mass @ points / mass.sum(), np.cov(points.T, aweights=mass, ddof=0))
+
+
+def test_noise_that_the_data_cannot_show_is_refused():
+    with pytest.raises(ValueError, match=r"say nothing of the noise.*temperature"):
+        cycloid.sample(cycloid.models.Linear([[1.0], [2]], [1, 5]))
+    with pytest.raises(ValueError, match=r"fits exactly.*temperature"):
+        cycloid.sample(cycloid.models.Linear([[1.0], [2], [4]], [3, 5, 9]))
+
+
+def test_the_weights_of_a_mixture_have_the_posterior_of_all_its_rows():
+    samples = cycloid.sample(cycloid.models.Mixture(np.eye(3), weights=[10, 30, 60]), seed=0)
+    law = scipy.stats.dirichlet([11, 31, 61])
+    assert_law(samples.draws, law.mean(), law.cov())
+
+
 @pytest.mark.parametrize(
     "terms", [{"l2": 0.05}, {"l1": 0.1}, {"positive": True}], ids=["normal prior", "Laplace prior", "positive"]
 )
@@ -100,10 +154,10 @@ def test_the_diagnostics_are_those_of_arviz():
     samples = cycloid.sample(gaussian, np.zeros((2, 2)), jac=True, method="underdamped:step=0.5", draws=2000, seed=4)
     data = samples.to_arviz()
     assert data.posterior["x"].shape == samples.draws.shape == (4, 2000, 2, 2)
-    np.testing.assert_allclose(samples.rhat, arviz.rhat(data)["x"], rtol=1e-6)
-    np.testing.assert_allclose(samples.ess, arviz.ess(data, method="bulk")["x"], rtol=0.01)
-    np.testing.assert_allclose(samples.ess_tail, arviz.ess(data, method="tail")["x"], rtol=0.01)
-    np.testing.assert_allclose(samples.mcse, arviz.mcse(data)["x"], rtol=0.01)
+    assert_allclose(samples.rhat, arviz.rhat(data)["x"], rtol=1e-6)
+    assert_allclose(samples.ess, arviz.ess(data, method="bulk")["x"], rtol=0.01)
+    assert_allclose(samples.ess_tail, arviz.ess(data, method="tail")["x"], rtol=0.01)
+    assert_allclose(samples.mcse, arviz.mcse(data)["x"], rtol=0.01)
 
 
 def test_a_fresh_seed_is_kept_and_gives_the_draws_again():
@@ -155,7 +209,7 @@ def test_the_fokker_planck_solution_is_that_of_the_moment_equations(friction):
 
     target = cycloid.FokkerPlanck(H, centre)
     law = target.evolve(t, start, spread, friction=friction)
-    np.testing.assert_allclose(
+    assert_allclose(
         np.r_[law.mean, law.covariance.flat, law.kl], np.r_[mean, covariance.flat, kl], atol=1e-11
     )
     assert target.rate(friction=friction) == pytest.approx(-np.linalg.eigvals(drift).real.max(), abs=1e-6)
@@ -167,5 +221,5 @@ def test_the_command_gives_the_law_and_the_best_friction(command):
     answer = json.loads(command("fokker-planck", "(0.04*x^2 + y^2)/2", "--start=x=20,y=3", "--json").stdout)
     t = np.array(answer["t"])
     assert answer["best_friction"] == pytest.approx(0.4)
-    np.testing.assert_allclose(np.array(answer["overdamped"]["mean"])[:, 0], 20 * np.exp(-0.04 * t))
-    np.testing.assert_allclose(np.array(answer["underdamped"]["mean"])[:, 0], 20 * (1 + 0.2 * t) * np.exp(-0.2 * t))
+    assert_allclose(np.array(answer["overdamped"]["mean"])[:, 0], 20 * np.exp(-0.04 * t))
+    assert_allclose(np.array(answer["underdamped"]["mean"])[:, 0], 20 * (1 + 0.2 * t) * np.exp(-0.2 * t))

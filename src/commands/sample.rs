@@ -35,18 +35,18 @@ pub(super) struct Arguments {
     data: Option<PathBuf>,
     #[arg(long, default_value = "auto", hide_default_value = true, help = method_help())]
     method: String,
-    /// The draws to keep from each chain
-    #[arg(long, value_name = "N", default_value = "1000")]
-    draws: usize,
+    /// The draws to keep from each chain [default: 1000, and up to 16,000 if the checks ask for more]
+    #[arg(long, value_name = "N")]
+    draws: Option<usize>,
     /// The number of chains
     #[arg(long, value_name = "N", default_value = "4")]
     chains: usize,
     /// The iterations that tune each chain and are discarded [default: 600; more for long runs of single steps]
     #[arg(long, value_name = "N")]
     warmup: Option<usize>,
-    /// Sample exp(-f/T). For a linear model this is the variance of the noise
-    #[arg(long, value_name = "T", default_value = "1", allow_negative_numbers = true)]
-    temperature: f64,
+    /// Sample exp(-f/T). For a linear model this fixes the variance of the noise, which is otherwise sampled as `sigma`
+    #[arg(long, value_name = "T", allow_negative_numbers = true)]
+    temperature: Option<f64>,
     /// Stop after this long, and keep the draws made so far
     #[arg(long, value_name = "SECONDS", value_parser = crate::job::non_negative, allow_negative_numbers = true)]
     max_time: Option<f64>,
@@ -113,17 +113,19 @@ fn draw(
     out: Option<OutputFile>,
 ) -> Result<Status> {
     let (meter, began, max_time) = (job.meter("sampling"), std::time::Instant::now(), arguments.max_time);
-    let mut sampler = sampler
-        .method(&arguments.method)
-        .draws(arguments.draws)
-        .chains(arguments.chains)
-        .temperature(arguments.temperature)
-        .seed(job.seed())
-        .names(names.to_vec())
-        .interrupt(move |share| {
-            meter.show(|| (share, String::new()));
-            signals::interrupted() || max_time.is_some_and(|seconds| began.elapsed().as_secs_f64() >= seconds)
-        });
+    let mut sampler =
+        sampler.method(&arguments.method).chains(arguments.chains).seed(job.seed()).names(names.to_vec()).interrupt(
+            move |share| {
+                meter.show(|| (share, String::new()));
+                signals::interrupted() || max_time.is_some_and(|seconds| began.elapsed().as_secs_f64() >= seconds)
+            },
+        );
+    if let Some(draws) = arguments.draws {
+        sampler = sampler.draws(draws);
+    }
+    if let Some(temperature) = arguments.temperature {
+        sampler = sampler.temperature(temperature);
+    }
     if let Some(warmup) = arguments.warmup {
         sampler = sampler.warmup(warmup);
     }
@@ -131,6 +133,7 @@ fn draw(
         sampler = sampler.threads(threads);
     }
     let samples = sampler.run()?;
+    let names = &samples.names;
     let seconds = text::significant(began.elapsed().as_secs_f64(), 2);
     samples.warnings.iter().for_each(|warning| job.warn(warning));
     if let Some(out) = out {

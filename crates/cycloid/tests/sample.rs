@@ -219,6 +219,41 @@ fn improper_targets_and_disagreeing_chains_are_named() {
 }
 
 #[test]
+fn a_density_that_piles_up_at_a_wall_is_proper() {
+    let between = |lower: f64| Domain::Box { lower: vec![lower], upper: vec![lower + 1.0] };
+    let cases = [
+        ("-2*log(x) + 0.75*log(1 - x)", between(0.0), 0.5, 3.0 / 3.25),
+        ("-2*log(x) + 0.95*log(1 - x)", between(0.0), 0.5, 3.0 / 3.05),
+        ("0.9*log(x - 1000) + 0.8*log(1001 - x)", between(1000.0), 1000.5, 1000.0 + 1.0 / 3.0),
+        ("x + 0.995*log(x)", Domain::Orthant, 1.0, 0.005),
+    ];
+    for (text, domain, x0, truth) in cases {
+        let samples = formula(text, &[x0]).domain(domain).draws(4000).run().unwrap();
+        assert!(!samples.warnings.concat().contains("improper"), "{text}: {:?}", samples.warnings);
+        assert_mean(&samples.draws, 4, truth, text);
+    }
+    let values = from_values(|x| 0.9 * (1.0 - x[0]).ln());
+    let samples = sample::function(values, &[0.5]).domain(between(0.0)).run().unwrap();
+    assert!(samples.success, "{:?}", samples.warnings);
+    assert_mean(&samples.draws, 4, 1.0 / 1.1, "values alone");
+
+    let improper = formula("log(1 - x)", &[0.5]).domain(between(0.0)).run().unwrap();
+    assert!(!improper.success && improper.warnings[0].contains("improper"), "{:?}", improper.warnings);
+}
+
+#[test]
+fn chains_draw_on_until_the_checks_pass_unless_told_their_length() {
+    let slow = || formula("x^2/2 + y^2/50", &[0.0, 0.0]).method("overdamped");
+    let (told, free) = (slow().draws(1000).run().unwrap(), slow().run().unwrap());
+    assert!(!told.success && told.length == 1000);
+    assert!(free.success && free.length > 1000 && free.draws[..2000] == told.draws[..2000], "{:?}", free.warnings);
+    assert!(free.summary.iter().all(|summary| summary.rhat <= 1.01 && summary.ess.min(summary.ess_tail) >= 400.0));
+
+    let apart = formula("40*(x^2 - 1)^2", &[0.0]).chains(8).run().unwrap();
+    assert!(!apart.success && apart.length == 1000, "more draws cannot join modes");
+}
+
+#[test]
 fn an_interruption_keeps_the_draws_so_far() {
     let whole = formula("x^2", &[0.0]).threads(1).run().unwrap();
     let part = formula("x^2", &[0.0]).threads(1).interrupt(|share| share > 0.7).run().unwrap();

@@ -223,6 +223,16 @@ impl Model for Regression<'_> {
         self.profile.weight
     }
 
+    fn noise(&self) -> crate::model::Noise {
+        if self.loss() != Loss::Linear {
+            return crate::model::Noise::Known;
+        }
+        crate::model::Noise::Normal {
+            observations: self.profile.weight,
+            l2: self.for_each_variable(self.penalty.l2, 0.0),
+        }
+    }
+
     fn redundant(&self) -> Vec<Vec<usize>> {
         let (classes, columns) = (self.outputs(), self.columns());
         let free_columns = if self.penalty.is_zero() && !self.profile.positive { columns } else { 0 };

@@ -8,6 +8,21 @@ pub use nonnegative::*;
 pub use crate::glm::public::*;
 use crate::{Domain, Error, Geometry, Objective, Threads};
 
+/// What a model knows of the noise in its data.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Noise {
+    /// The objective and [`Model::dispersion`] say it all.
+    Known,
+    /// It is normal with an unknown standard deviation σ, and the loss is half the squared residual.
+    Normal {
+        /// How many residuals there are.
+        observations: f64,
+        /// The weight of xᵢ²/2 in the objective, for each coordinate; empty if there is no such term.
+        l2: Vec<f64>,
+    },
+}
+
 /// A whole problem: an objective, a domain and a start.
 pub trait Model: Sync {
     /// A fresh evaluator of the smooth part, with its own scratch: one for each solve or chain.
@@ -44,6 +59,16 @@ pub trait Model: Sync {
     /// Σsᵢ if the objective is a mean over rows, so that this many times the objective is the posterior's potential.
     fn total_weight(&self) -> f64 {
         1.0
+    }
+
+    /// What a sampler should assume of the noise, unless it is given a temperature.
+    fn noise(&self) -> Noise {
+        Noise::Known
+    }
+
+    /// The temperature at which the posterior around the fit x has the right spread, if the noise is not sampled.
+    fn dispersion(&self, _x: &[f64], _threads: &Threads) -> Result<f64, Error> {
+        Ok(1.0)
     }
 
     /// Groups of variables that can be shifted together with no change in the objective. Sampling holds the last of

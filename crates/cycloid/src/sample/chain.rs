@@ -10,6 +10,7 @@ use rand_distr::StandardNormal;
 use super::chart::{Chart, Point};
 use super::metric::Metric;
 use super::scheme::{Kind, Scheme};
+use super::tails;
 use crate::vector::{add_scaled, dot, scale};
 use crate::{Error, Halt, Objective, Reason};
 
@@ -25,7 +26,7 @@ const SHORTEST_STEP: f64 = 0.05;
 const CAUTIOUS_SINGLES: f64 = 0.3;
 /// How fast the level of Metropolis's test drifts in the adjusted underdamped sampler.
 const LEVEL_DRIFT: f64 = 0.02;
-/// Chains start up to this far from the start in each coordinate, so that their agreement means something.
+/// Chains start up to this far from the start in each coordinate of z, so that their agreement means something.
 const DISPERSION: f64 = 2.0;
 /// The most that dispersion may raise the energy, for each variable.
 const DISPERSION_ENERGY: f64 = 100.0;
@@ -117,9 +118,10 @@ impl Chain {
             return Ok(());
         }
         let offset: Vec<f64> = w0.iter().map(|_| self.rng.random_range(-DISPERSION..DISPERSION)).collect();
+        dynamics.metric.apply(&offset, &mut self.shift);
         for halvings in 0..MOST_HALVINGS as i32 {
             self.trial.point.w.copy_from_slice(w0);
-            add_scaled(&mut self.trial.point.w, 0.5_f64.powi(halvings), &offset);
+            add_scaled(&mut self.trial.point.w, 0.5_f64.powi(halvings), &self.shift);
             self.evaluate(dynamics, oracle)?;
             if self.trial.point.energy <= self.now.point.energy + DISPERSION_ENERGY * w0.len() as f64 {
                 swap(&mut self.now, &mut self.trial);
@@ -312,7 +314,9 @@ impl Chain {
         if (oracle.interrupted)() {
             return Err(Halt::Ended(Reason::Interrupted, String::new()));
         }
-        let calls = dynamics.chart.evaluate(oracle.objective, &mut self.trial.point)?;
+        // A textbook step has no test that would bring it back from far beyond floating point.
+        let evaluate = if dynamics.scheme.is_adjusted { tails::evaluate } else { Chart::evaluate };
+        let calls = evaluate(dynamics.chart, oracle.objective, &mut self.trial.point)?;
         self.nfev += calls;
         self.njev += calls.min(1);
         dynamics.metric.apply_transposed(&self.trial.point.grad, &mut self.trial.force);

@@ -11,14 +11,13 @@ use crate::error::require;
 use crate::vector::{all_finite, dot};
 use crate::{Domain, Error, Objective, UserError};
 
-/// How far inside a start on a wall is moved, as a share of the room or of 1.
+/// How far inside a start on a wall is moved, as a share of the room or of the unit.
 const INWARD: f64 = 0.01;
 /// The cube root of the precision, for central differences.
 const DIFFERENCE: f64 = 6e-6;
-/// Draws beyond this size, or nearer to zero than its inverse on a wall, are running out of floating point.
-const ENORMOUS: f64 = 1e200;
-/// Draws within this many roundings of a wall are running out of precision.
-const ROUNDINGS: f64 = 16.0;
+/// A point can be told from a wall if it is this many roundings away, and from a wall at zero if it is this far.
+const ROUNDINGS: f64 = 64.0;
+const LEAST_DISTANCE: f64 = 1e-200;
 
 #[derive(Clone, Copy)]
 enum Map {
@@ -38,12 +37,27 @@ enum Map {
     Weight,
 }
 
+impl Map {
+    fn limits(self) -> (f64, f64) {
+        let nearest = |wall: f64| (ROUNDINGS * (wall.abs().next_up() - wall.abs())).max(LEAST_DISTANCE);
+        match self {
+            Self::Half { wall, .. } => (nearest(wall).ln(), f64::INFINITY),
+            Self::Between { lower, upper } if upper - lower > ROUNDINGS * nearest(lower).max(nearest(upper)) => {
+                let log_odds = |wall: f64| nearest(wall).ln() - (upper - lower - nearest(wall)).ln();
+                (log_odds(lower), -log_odds(upper))
+            }
+            _ => (f64::NEG_INFINITY, f64::INFINITY),
+        }
+    }
+}
+
 pub struct Chart {
     maps: Vec<Map>,
     simplices: Vec<Range<usize>>,
-    /// The potential is this many times the objective and its l1 term.
-    weight: f64,
-    l1: Vec<f64>,
+    /// The least and greatest w of each variable at which x can be told from its walls.
+    limits: Vec<(f64, f64)>,
+    /// The size that x is expected to vary by.
+    unit: f64,
 }
 
 /// A place in both coordinates.
@@ -59,11 +73,21 @@ pub struct Point {
     pub slope: Vec<f64>,
     /// ∇W.
     pub grad: Vec<f64>,
+    /// A variable that lies at a wall where the density has no finite integral.
+    pub improper: Option<usize>,
 }
 
 impl Point {
     pub fn at(w: &[f64]) -> Self {
-        Self { w: w.to_vec(), x: w.to_vec(), f: f64::NAN, energy: f64::NAN, slope: w.to_vec(), grad: w.to_vec() }
+        Self {
+            w: w.to_vec(),
+            x: w.to_vec(),
+            f: f64::NAN,
+            energy: f64::NAN,
+            slope: w.to_vec(),
+            grad: w.to_vec(),
+            improper: None,
+        }
     }
 }
 
@@ -82,14 +106,14 @@ impl Chart {
         domain: &Domain,
         mut x: Vec<f64>,
         redundant: &[Vec<usize>],
-        (weight, l1): (f64, Vec<f64>),
+        unit: f64,
     ) -> Result<(Self, Vec<f64>), Error> {
         require!(!x.is_empty(), "the start is empty; there must be at least one variable");
         Self::check(domain)?;
         domain.validate(x.len())?;
         let mut region = Region::new(domain, x.len());
         region.admit(&mut x)?;
-        let mut chart = Self { maps: Vec::new(), simplices: Vec::new(), weight, l1 };
+        let mut chart = Self { maps: Vec::new(), simplices: Vec::new(), limits: Vec::new(), unit };
         for (range, block) in region.blocks() {
             chart.maps.extend((0..range.len()).map(|i| match block.bounds(i) {
                 _ if *block == Domain::Simplex => Map::Weight,
@@ -106,11 +130,12 @@ impl Chart {
             group.iter().for_each(|&i| x[i] -= shift);
             chart.maps[last] = Map::Fixed(0.0);
         }
+        chart.limits = chart.maps.iter().map(|map| map.limits()).collect();
         let log = |distance: f64, room: f64| if distance > 0.0 { distance.ln() } else { (INWARD * room).ln() };
         let dual = |(map, &x): (&Map, &f64)| match *map {
             Map::Free => x,
             Map::Fixed(_) => 0.0,
-            Map::Half { wall, sign } => log(sign * (x - wall), wall.abs().max(1.0)),
+            Map::Half { wall, sign } => log(sign * (x - wall), wall.abs().max(unit)),
             Map::Between { lower, upper } => log(x - lower, upper - lower) - log(upper - x, upper - lower),
             Map::Weight => log(x, 1.0 / chart.maps.len() as f64),
         };
@@ -127,21 +152,36 @@ impl Chart {
         !matches!(self.maps[i], Map::Fixed(_)) && !self.simplices.contains(&(i..i + 1))
     }
 
-    /// The distance of x from the nearest wall of variable `i`, and that wall.
-    fn clearance(&self, i: usize, x: f64) -> (f64, f64) {
+    /// A first guess at the target's width in each coordinate of w.
+    pub fn widths(&self) -> Vec<f64> {
+        self.maps.iter().map(|map| if matches!(map, Map::Free) { self.unit } else { 1.0 }).collect()
+    }
+
+    /// The distance of x from the nearest wall of variable `i`.
+    fn clearance(&self, i: usize, x: f64) -> f64 {
         match self.maps[i] {
-            Map::Free | Map::Fixed(_) => (f64::INFINITY, 0.0),
-            Map::Half { wall, sign } => (sign * (x - wall), wall),
-            Map::Between { lower, upper } if x - lower < upper - x => (x - lower, lower),
-            Map::Between { upper, .. } => (upper - x, upper),
-            Map::Weight => (x, 0.0),
+            Map::Free | Map::Fixed(_) => f64::INFINITY,
+            Map::Half { wall, sign } => sign * (x - wall),
+            Map::Between { lower, upper } => (x - lower).min(upper - x),
+            Map::Weight => x,
         }
     }
 
-    /// Whether a draw is as near a wall or infinity as floating point can go.
-    pub fn is_extreme(&self, i: usize, x: f64) -> bool {
-        let (distance, wall) = self.clearance(i, x);
-        x.abs() > ENORMOUS || distance < (ROUNDINGS * f64::EPSILON * wall.abs()).max(1.0 / ENORMOUS)
+    /// Moves w back to where x can be told from the walls. Returns the coordinates that moved, with their old values.
+    pub fn hold_off_walls(&self, w: &mut [f64]) -> Vec<(usize, f64)> {
+        let mut held = Vec::new();
+        let mut hold = |w: &mut [f64], i: usize, (least, most): (f64, f64)| {
+            if w[i] < least || w[i] > most {
+                held.push((i, w[i]));
+                w[i] = w[i].clamp(least, most);
+            }
+        };
+        self.limits.iter().enumerate().for_each(|(i, &limits)| hold(w, i, limits));
+        for range in &self.simplices {
+            let least = log_sum_exp(&w[range.clone()]) + LEAST_DISTANCE.ln();
+            range.clone().for_each(|i| hold(w, i, (least, f64::INFINITY)));
+        }
+        held
     }
 
     /// The diagonal of ∇²h.
@@ -149,7 +189,7 @@ impl Chart {
         match self.maps[i] {
             Map::Free => 1.0,
             Map::Fixed(_) => 0.0,
-            Map::Half { .. } | Map::Weight => 1.0 / self.clearance(i, x).0,
+            Map::Half { .. } | Map::Weight => 1.0 / self.clearance(i, x),
             Map::Between { lower, upper } => 1.0 / (x - lower) + 1.0 / (upper - x),
         }
     }
@@ -181,7 +221,7 @@ impl Chart {
             range.clone().for_each(|i| x[i] = (w[i] - total).exp());
             correction += 0.5 * total * total - w[range.clone()].iter().map(|w| w - total).sum::<f64>();
         }
-        let is_inside = all_finite(x) && x.iter().enumerate().all(|(i, &x)| self.clearance(i, x).0 > 0.0);
+        let is_inside = all_finite(x) && x.iter().enumerate().all(|(i, &x)| self.clearance(i, x) > 0.0);
         if is_inside { correction } else { f64::INFINITY }
     }
 
@@ -212,21 +252,25 @@ impl Chart {
         Ok(calls)
     }
 
-    fn value(&self, objective: &mut dyn Objective, point: &mut Point, with_slope: bool) -> Result<usize, UserError> {
+    /// Fills in all but ∇W, and ∇f only if asked.
+    pub fn value(
+        &self,
+        objective: &mut dyn Objective,
+        point: &mut Point,
+        with_slope: bool,
+    ) -> Result<usize, UserError> {
         point.energy = self.to_primal(&point.w, &mut point.x);
         if !point.energy.is_finite() {
             return Ok(0);
         }
-        let smooth = objective.eval(&point.x, with_slope.then_some(&mut point.slope))?;
-        point.f = self.weight * (smooth + self.l1.iter().zip(&point.x).map(|(l1, x)| l1 * x.abs()).sum::<f64>());
+        point.f = objective.eval(&point.x, with_slope.then_some(&mut point.slope))?;
         point.energy += point.f;
         Ok(1)
     }
 
-    /// From the objective's gradient to ∇f and ∇W.
+    /// From ∇f to ∇W.
     fn pull_back(&self, Point { w, x, slope, grad, .. }: &mut Point) {
         for (i, map) in self.maps.iter().enumerate() {
-            slope[i] = self.weight * (slope[i] + self.l1.get(i).map_or(0.0, |l1| l1 * x[i].signum()));
             grad[i] = match *map {
                 Map::Free | Map::Weight => slope[i],
                 Map::Fixed(_) => w[i],

@@ -38,12 +38,16 @@ pub struct Member {
     pub moves: usize,
     pub accepted: usize,
     pub warmup_njev: usize,
+    /// A variable that was drawn where its mass at a wall is infinite.
+    pub improper: Option<usize>,
 }
 
 pub struct Ensemble<'a> {
     pub dynamics: Dynamics<'a>,
     pub members: Vec<Member>,
     pub is_interrupted: bool,
+    /// For each variable, how many times wider the chains ranged at the end of the warm-up than early in it.
+    pub growth: Vec<f64>,
     objectives: Objectives<'a>,
     threads: &'a Threads,
     interrupt: &'a mut dyn FnMut(f64) -> bool,
@@ -74,17 +78,27 @@ impl<'a> Ensemble<'a> {
             moves: 0,
             accepted: 0,
             warmup_njev: 0,
+            improper: None,
         };
         let friction = scheme.friction.unwrap_or(if scheme.kind == Kind::Auto { DAMPING / DURATION } else { 1.0 });
-        let metric = Metric::Diagonal(vec![1.0; chart.len()]);
+        let metric = Metric::Diagonal(if scheme.step.is_none() { chart.widths() } else { vec![1.0; chart.len()] });
         let dynamics = Dynamics { chart, scheme, metric, friction, duration: DURATION, most_steps: MOST_STEPS };
         let members = (0..chains).map(member).collect();
-        Self { dynamics, members, is_interrupted: false, objectives, threads, interrupt, done: 0.into(), total: 1.0 }
+        Self {
+            dynamics,
+            members,
+            is_interrupted: false,
+            growth: Vec::new(),
+            objectives,
+            threads,
+            interrupt,
+            done: 0.into(),
+            total: 1.0,
+        }
     }
 
-    /// Warms up and samples. Returns, for each variable, how many times wider the chains ranged at the end of the
-    /// warm-up than early in it.
-    pub fn run(&mut self, w0: &[f64], warmup: usize, draws: usize) -> Result<Vec<f64>, Error> {
+    /// Starts the chains around `w0` and tunes them, for a run that is expected to keep `draws`.
+    pub fn warm_up(&mut self, w0: &[f64], warmup: usize, draws: usize) -> Result<(), Error> {
         let scheme = self.dynamics.scheme;
         let has_gradient = match &self.objectives {
             Objectives::Shared(objective) => objective.has_gradient(),
@@ -104,7 +118,7 @@ impl<'a> Ensemble<'a> {
                 Notes::take(&mut member.chain, dynamics, oracle, &window, tick).map(|notes| member.notes = notes)
             })?;
             if self.is_interrupted {
-                return Ok(Vec::new());
+                return Ok(());
             }
             let notes: Vec<&Notes> = self.members.iter().map(|member| &member.notes).collect();
             warm_up::learn(&mut self.dynamics, &window, &notes);
@@ -114,18 +128,26 @@ impl<'a> Ensemble<'a> {
         self.dynamics.most_steps = MOST_STEPS;
         for member in &mut self.members {
             member.warmup_njev = member.chain.njev;
-            member.draws.reserve_exact(draws * w0.len());
             member.chain.reframe(&self.dynamics);
         }
-        let round = draws.div_ceil(ROUNDS);
-        for start in (0..draws).step_by(round) {
-            self.each(&|member, dynamics, oracle, tick| {
-                (start..draws.min(start + round)).try_for_each(|_| member.draw(dynamics, oracle, tick))
-            })?;
+        if let Some((early, late)) = spreads.get(EARLY_WINDOW).zip(spreads.last()) {
+            self.growth = early.iter().zip(late).map(|(early, late)| (late / early).sqrt()).collect();
         }
-        let growth =
-            |(early, late): (&Vec<f64>, &Vec<f64>)| early.iter().zip(late).map(|(a, b)| (b / a).sqrt()).collect();
-        Ok(spreads.get(EARLY_WINDOW).zip(spreads.last()).map_or_else(Vec::new, growth))
+        Ok(())
+    }
+
+    /// Draws until every chain has this length.
+    pub fn draw_until(&mut self, length: usize) -> Result<(), Error> {
+        let (n, drawn) = (self.dynamics.chart.len(), self.members[0].potentials.len());
+        let iterations = self.members.len() as f64 * (length - drawn) as f64 * self.dynamics.scheme.thin as f64;
+        self.total = self.done.load(Relaxed) as f64 + iterations;
+        self.members.iter_mut().for_each(|member| member.draws.reserve_exact((length - drawn) * n));
+        let round = (length - drawn).div_ceil(ROUNDS);
+        (drawn..length).step_by(round).try_for_each(|start| {
+            self.each(&|member, dynamics, oracle, tick| {
+                (start..length.min(start + round)).try_for_each(|_| member.draw(dynamics, oracle, tick))
+            })
+        })
     }
 
     /// Has every member do the work, unless the run has been interrupted.
@@ -194,6 +216,7 @@ impl Member {
         self.draws.extend_from_slice(&self.chain.now.point.x);
         self.potentials.push(self.chain.now.point.f);
         self.diverging.push(has_diverged);
+        self.improper = self.improper.or(self.chain.now.point.improper);
         Ok(())
     }
 }

@@ -11,12 +11,15 @@
 
 mod chain;
 mod chart;
+mod checks;
 mod diagnostics;
 mod ensemble;
 mod fokker_planck;
 mod metric;
+mod potential;
 mod samples;
 mod scheme;
+mod tails;
 mod warm_up;
 
 pub use diagnostics::{Summary, effective_size, summarise};
@@ -25,14 +28,19 @@ pub use samples::Samples;
 pub use scheme::names;
 
 use crate::error::require;
-use crate::{Domain, Error, Model, Objective, Reason, Threads};
+use crate::{Counts, Domain, Error, Model, Objective, Reason, Threads};
 use chart::Chart;
+use checks::Checks;
 use ensemble::{Ensemble, Objectives};
+use potential::Scaling;
 use scheme::Scheme;
 
 /// The draws are kept in memory, and this many numbers take 2.4 GB.
 const MOST_NUMBERS: usize = 300_000_000;
 const MOST_CHAINS: usize = 100_000;
+/// Unless it is told how many, each chain makes this many draws, and goes on to the second number if the checks ask.
+const FIRST_DRAWS: usize = 1000;
+const MOST_DRAWS: usize = 16_000;
 /// The iterations spent on moving a model's start towards its mode.
 const APPROACH: usize = 200;
 
@@ -50,9 +58,9 @@ pub struct Sampler<'a> {
     domain: Option<Domain>,
     scheme: Result<Scheme, Error>,
     chains: usize,
-    draws: usize,
+    draws: Option<usize>,
     warmup: Option<usize>,
-    temperature: f64,
+    temperature: Option<f64>,
     seed: u64,
     threads: Option<usize>,
     names: Vec<String>,
@@ -69,7 +77,8 @@ pub fn parallel<'a>(potential: impl Objective + Clone + Send + 'a, x0: &[f64]) -
     Sampler::new(Source::Copied(Box::new(move || Box::new(potential.clone())))).start(x0)
 }
 
-/// Samples a model's posterior, whose potential is [`Model::total_weight`] times its objective.
+/// Samples a model's posterior, whose potential is [`Model::total_weight`] times its objective. If the model's
+/// [noise](Model::noise) is unknown, its standard deviation is sampled too, as a last variable named `sigma`.
 pub fn model(model: &dyn Model) -> Sampler<'_> {
     Sampler::new(Source::Model(model))
 }
@@ -82,9 +91,9 @@ impl<'a> Sampler<'a> {
             domain: None,
             scheme: Scheme::parse("auto"),
             chains: 4,
-            draws: 1000,
+            draws: None,
             warmup: None,
-            temperature: 1.0,
+            temperature: None,
             seed: 0,
             threads: None,
             names: Vec::new(),
@@ -112,9 +121,9 @@ impl<'a> Sampler<'a> {
         Self { chains, ..self }
     }
 
-    /// The draws kept from each chain, by default 1000.
+    /// The draws kept from each chain. By default it keeps 1000, and up to 16,000 if the checks ask for more.
     pub fn draws(self, draws: usize) -> Self {
-        Self { draws, ..self }
+        Self { draws: Some(draws), ..self }
     }
 
     /// The iterations that tune each chain and are then discarded. The default is 600 for `auto`; the other samplers
@@ -123,9 +132,9 @@ impl<'a> Sampler<'a> {
         Self { warmup: Some(iterations), ..self }
     }
 
-    /// Samples e^(−f/temperature). For a linear model this is the variance of the noise.
+    /// Samples e^(−f/temperature). For a linear model this fixes the variance of the noise.
     pub fn temperature(self, temperature: f64) -> Self {
-        Self { temperature, ..self }
+        Self { temperature: Some(temperature), ..self }
     }
 
     /// The seed of all random choices, by default 0.
@@ -151,60 +160,121 @@ impl<'a> Sampler<'a> {
 
     /// Samples. Chains that have not mixed are still `Ok`: see [`Samples::success`].
     pub fn run(self) -> Result<Samples, Error> {
-        let Self { source, mut x0, mut domain, chains, draws, temperature, mut interrupt, .. } = self;
+        let Self { source, x0, domain, chains, draws, temperature, mut interrupt, .. } = self;
         let scheme = self.scheme?;
         require!((1..=MOST_CHAINS).contains(&chains), "chains must be from 1 to {MOST_CHAINS}, not {chains}");
-        require!(draws > 0, "draws must be at least 1");
+        require!(draws != Some(0), "draws must be at least 1");
         require!(self.threads != Some(0), "threads must be at least 1");
-        require!(temperature > 0.0 && temperature.is_finite(), "temperature must be positive, not {temperature}");
+        if let Some(temperature) = temperature {
+            require!(temperature > 0.0 && temperature.is_finite(), "temperature must be positive, not {temperature}");
+        }
         let n = if let Source::Model(model) = source { model.start().len() } else { x0.as_ref().map_or(0, Vec::len) };
         require!(x0.as_ref().is_none_or(|x0| x0.len() == n), "the start must have the model's {n} entries");
         // Each draw also has its potential, and needs room while it is ranked.
-        let numbers = chains.saturating_mul(draws).saturating_mul(n + 4);
-        require!(
-            numbers <= MOST_NUMBERS,
-            "chains × draws × (variables + 4) must not pass {MOST_NUMBERS}; keep fewer draws"
-        );
+        let (room, mut length) = (MOST_NUMBERS / chains / (n + 4), draws.unwrap_or(FIRST_DRAWS));
+        require!(length <= room, "chains × draws × (variables + 4) must not pass {MOST_NUMBERS}; keep fewer draws");
+        let budget = draws.unwrap_or(MOST_DRAWS.min(room));
+        let warmup = self.warmup.unwrap_or_else(|| scheme.usual_warmup(length));
+        require!(warmup > 0 || scheme.step.is_some(), "with no warm-up the step cannot be tuned; give the sampler one");
         let threads = Threads::new(self.threads);
 
-        let (mut weight, mut l1, mut redundant) = (temperature.recip(), Vec::new(), Vec::new());
-        let (mut approach, mut warnings) = (crate::Counts::default(), Vec::new());
-        if let Source::Model(model) = source {
+        let target = if let Source::Model(model) = source {
             require!(domain.is_none(), "a model has its own domain");
             Chart::check(&model.domain())?;
-            (weight, l1, redundant) = (weight * model.total_weight(), model.l1(), model.redundant());
-            (domain, warnings) = (Some(model.domain()), model.warnings());
-            if x0.is_none() {
-                let options = crate::Options { threads: self.threads, ..Default::default() };
-                let solver = crate::solve(model).options(options).max_iterations(APPROACH);
-                let mode = solver.interrupt(|| interrupt(0.0)).run()?;
-                require!(
-                    !matches!(mode.reason, Reason::NoMinimiser | Reason::Unbounded),
-                    "the posterior is improper, since it has no mode: {}",
-                    mode.message
-                );
-                (x0, approach) = (Some(mode.x), mode.counts);
+            let (mode, approach) = mode(model, self.threads, &mut interrupt)?;
+            Target::of_model(
+                model,
+                x0.as_ref().unwrap_or(&mode),
+                Scaling::of_model(model, &mode, temperature, &threads)?,
+                approach,
+            )?
+        } else {
+            let (chart, w0) = Chart::new(&domain.unwrap_or_default(), x0.unwrap_or_default(), &[], 1.0)?;
+            Target {
+                chart,
+                w0,
+                scaling: Scaling::of_function(temperature),
+                approach: Counts::default(),
+                warnings: Vec::new(),
             }
-        }
-        let x0 = x0.unwrap_or_default();
-        let (chart, w0) = Chart::new(&domain.unwrap_or_default(), x0, &redundant, (weight, l1))?;
+        };
+        let Target { chart, w0, scaling, approach, warnings } = target;
+        let names = variable_names(self.names, n, scaling.sigma().is_some());
 
         // The chains are what runs in parallel, so each evaluates a model on one thread.
         let within = if chains == 1 { threads.clone() } else { Threads::new(Some(1)) };
         let objectives = match source {
-            Source::Shared(objective) => Objectives::Shared(objective),
-            Source::Copied(copy) => Objectives::Own((0..chains).map(|_| copy()).collect()),
-            Source::Model(model) => Objectives::Own((0..chains).map(|_| model.objective(&within)).collect()),
+            Source::Shared(objective) => Objectives::Shared(Box::new(scaling.apply(objective))),
+            Source::Copied(copy) => {
+                Objectives::Own((0..chains).map(|_| Box::new(scaling.apply(copy())) as _).collect())
+            }
+            Source::Model(model) => {
+                Objectives::Own((0..chains).map(|_| Box::new(scaling.apply(model.objective(&within))) as _).collect())
+            }
         };
-        let warmup = self.warmup.unwrap_or_else(|| scheme.usual_warmup(draws));
-        require!(warmup > 0 || scheme.step.is_some(), "with no warm-up the step cannot be tuned; give the sampler one");
         let mut ensemble = Ensemble::new(&chart, scheme, objectives, (&threads, &mut *interrupt), chains, self.seed);
-        let growth = ensemble.run(&w0, warmup, draws)?;
-        let mut samples = Samples::gather(ensemble, &growth, &self.names, &threads);
-        samples.nfev += approach.nfev;
-        samples.njev += approach.njev;
-        samples.warmup_njev += approach.njev;
-        samples.warnings.splice(..0, warnings);
-        Ok(samples)
+        ensemble.warm_up(&w0, warmup, length)?;
+        loop {
+            ensemble.draw_until(length)?;
+            let mut samples = Samples::gather(&ensemble, &names, &threads);
+            let checks = Checks::of(&samples, &ensemble);
+            if let Some(longer) = checks.longer(&samples, budget) {
+                length = longer;
+                continue;
+            }
+            samples.success = checks.pass(&samples);
+            samples.warnings = [warnings, checks.warnings(&samples)].concat();
+            samples.nfev += approach.nfev;
+            samples.njev += approach.njev;
+            samples.warmup_njev += approach.njev;
+            return Ok(samples);
+        }
     }
+}
+
+/// What is sampled, and from where.
+struct Target {
+    chart: Chart,
+    w0: Vec<f64>,
+    scaling: Scaling,
+    /// The work of finding a model's mode.
+    approach: Counts,
+    warnings: Vec<String>,
+}
+
+impl Target {
+    fn of_model(model: &dyn Model, x0: &[f64], scaling: Scaling, approach: Counts) -> Result<Self, Error> {
+        let (n, mut x0, mut domain) = (x0.len(), x0.to_vec(), model.domain());
+        if let Some(sigma) = scaling.sigma() {
+            x0.push(sigma);
+            domain = Domain::Product(vec![(0..n, domain), (n..n + 1, Domain::Orthant)]);
+        }
+        let (chart, w0) = Chart::new(&domain, x0, &model.redundant(), scaling.sigma().unwrap_or(1.0))?;
+        Ok(Self { chart, w0, scaling, approach, warnings: model.warnings() })
+    }
+}
+
+/// A point at or near the mode of a model's posterior, and the work that it took.
+fn mode(
+    model: &dyn Model,
+    threads: Option<usize>,
+    interrupt: &mut dyn FnMut(f64) -> bool,
+) -> Result<(Vec<f64>, Counts), Error> {
+    let solver = crate::solve(model).options(crate::Options { threads, ..Default::default() }).max_iterations(APPROACH);
+    let mode = solver.interrupt(|| interrupt(0.0)).run()?;
+    require!(
+        !matches!(mode.reason, Reason::NoMinimiser | Reason::Unbounded),
+        "the posterior is improper, since it has no mode: {}",
+        mode.message
+    );
+    Ok((mode.x, mode.counts))
+}
+
+/// The given names, numbers for the rest of the `n` variables, and a name of its own for the noise.
+fn variable_names(mut names: Vec<String>, n: usize, has_noise: bool) -> Vec<String> {
+    names.truncate(n);
+    names.extend((names.len()..n).map(|i| format!("variable {i}")));
+    let noise = if names.iter().any(|name| name == "sigma") { "(sigma)" } else { "sigma" };
+    names.extend(has_noise.then(|| noise.into()));
+    names
 }

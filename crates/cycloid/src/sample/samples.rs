@@ -1,21 +1,10 @@
-//! What a sampler returns, and the warnings that its draws call for.
+//! What a sampler returns.
 
 use super::diagnostics::{Summary, summarise};
 use super::ensemble::{Ensemble, Member};
 use super::metric::Metric;
 use super::scheme::Learning;
 use crate::Threads;
-
-/// Above this R-hat the chains are said to disagree. Vehtari and others' stricter 1.01 is covered by `ADVISED_ESS`.
-const MOST_RHAT: f64 = 1.05;
-/// The effective draws below which the diagnostics themselves are unreliable, and those that are advisable.
-const LEAST_ESS: f64 = 100.0;
-const ADVISED_ESS: f64 = 400.0;
-/// Chains that disagree, after widening this many times during warm-up, are drifting off.
-const DRIFT: f64 = 1e4;
-const FAR: f64 = 1e12;
-/// Divergences up to this share of the draws are warned of, and more of them fail the run.
-const RARE: f64 = 5e-3;
 
 /// The draws of all chains, with what is needed to judge them.
 #[derive(Clone, Debug)]
@@ -25,16 +14,18 @@ pub struct Samples {
     pub draws: Vec<f64>,
     /// The number of chains.
     pub chains: usize,
-    /// The draws in each chain. It is less than was asked for only after an interruption.
+    /// The draws in each chain. If a number was asked for, it is less only after an interruption.
     pub length: usize,
     /// The potential at each draw.
     pub potentials: Vec<f64>,
     /// For each draw, whether the integrator blew up on the way to it.
     pub diverging: Vec<bool>,
+    /// The name of each variable. If the noise was sampled, the last is `sigma`.
+    pub names: Vec<String>,
     /// One entry for each variable.
     pub summary: Vec<Summary>,
-    /// Whether the run ended with no divergence, no sign of an improper target, every R-hat at most 1.05, and at least
-    /// 100 effective draws of every variable.
+    /// Whether the run ended with few divergences or none, no sign of an improper target, every R-hat at most 1.01,
+    /// and at least 400 effective draws of every variable.
     pub success: bool,
     /// Whether the interruption hook ended the run.
     pub interrupted: bool,
@@ -77,7 +68,8 @@ impl Samples {
         }
     }
 
-    pub(super) fn gather(ensemble: Ensemble, growth: &[f64], names: &[String], threads: &Threads) -> Self {
+    /// The draws so far, not yet judged.
+    pub(super) fn gather(ensemble: &Ensemble, names: &[String], threads: &Threads) -> Self {
         let Ensemble { dynamics, members, is_interrupted, .. } = ensemble;
         let (n, scheme, chains) = (dynamics.chart.len(), dynamics.scheme, members.len());
         let length = members.iter().map(|member| member.potentials.len()).min().unwrap_or(0);
@@ -93,9 +85,10 @@ impl Samples {
             length,
             potentials: members.iter().flat_map(|member| &member.potentials[..length]).copied().collect(),
             diverging: members.iter().flat_map(|member| &member.diverging[..length]).copied().collect(),
+            names: names.to_vec(),
             summary: Vec::new(),
             success: false,
-            interrupted: is_interrupted,
+            interrupted: *is_interrupted,
             warnings: Vec::new(),
             method: scheme.description() + metric,
             nfev: total(|member| member.chain.nfev),
@@ -105,69 +98,8 @@ impl Samples {
             step: members.iter().map(|member| scheme.own_step(member.chain.step)).sum::<f64>() / chains as f64,
             friction: scheme.has_momentum().then_some(dynamics.friction),
         };
-        members.into_iter().for_each(|member| samples.draws.extend_from_slice(&member.draws[..length * n]));
+        members.iter().for_each(|member| samples.draws.extend_from_slice(&member.draws[..length * n]));
         samples.summary = summarise(&samples.draws, chains, n, threads);
-
-        let name = |i: usize| names.get(i).cloned().unwrap_or_else(|| format!("variable {i}"));
-        let free: Vec<usize> = (0..n).filter(|&i| dynamics.chart.is_free(i)).collect();
-        let is_extreme = |&i: &usize| samples.variable(i).iter().any(|&x| dynamics.chart.is_extreme(i, x));
-        // Chains that have run far enough freeze, each where its moves are lost in rounding.
-        let is_frozen = |i: usize| samples.rhat(i) > DRIFT && samples.summary[i].mean.abs() > FAR;
-        let is_drifting = |&i: &usize| {
-            is_frozen(i) || (samples.rhat(i) > MOST_RHAT && growth.get(i).is_some_and(|&growth| growth > DRIFT))
-        };
-        let improper = |i: usize, sign: &str| {
-            format!(
-                "the target seems to be improper: {} {sign}. Check that exp(-f) has a finite integral, or add a prior",
-                name(i)
-            )
-        };
-        let extreme =
-            free.iter().copied().find(is_extreme).map(|i| improper(i, "reaches the limits of floating point"));
-        let drifting = || free.iter().copied().find(is_drifting).map(|i| improper(i, "drifts ever further"));
-        let improper = extreme.or_else(drifting).filter(|_| scheme.is_adjusted);
-        samples.warnings.extend(improper.or_else(|| samples.unmixed(&free, name)));
-        let diverged = samples.diverging.iter().filter(|&&has_diverged| has_diverged).count();
-        let is_rare = diverged as f64 <= RARE * samples.diverging.len() as f64;
-        samples.success = samples.warnings.is_empty() && is_rare && !is_interrupted;
-        samples.warnings.extend(samples.divergences(diverged));
-        let ess = |i: usize| samples.summary[i].ess.min(samples.summary[i].ess_tail);
-        let scarcest = free.iter().map(|&i| (i, ess(i))).min_by(|a, b| a.1.total_cmp(&b.1));
-        if let Some((i, ess)) = scarcest.filter(|&(_, ess)| samples.success && ess < ADVISED_ESS) {
-            samples.success = ess >= LEAST_ESS;
-            let advice = format!("{ADVISED_ESS} are advisable; take more draws");
-            samples.warnings.push(format!("{} has only {ess:.0} effective draws, and {advice}", name(i)));
-        }
         samples
-    }
-
-    /// R-hat, which is infinite for chains that never moved.
-    fn rhat(&self, i: usize) -> f64 {
-        Some(self.summary[i].rhat).filter(|rhat| !rhat.is_nan()).unwrap_or(f64::INFINITY)
-    }
-
-    fn unmixed(&self, free: &[usize], name: impl Fn(usize) -> String) -> Option<String> {
-        if self.length < super::diagnostics::FEWEST_DRAWS {
-            return Some(format!("{} draws in each chain are too few to check", self.length));
-        }
-        let worst = free.iter().copied().max_by(|&a, &b| self.rhat(a).total_cmp(&self.rhat(b)))?;
-        (self.rhat(worst) > MOST_RHAT).then(|| {
-            format!(
-                "the chains disagree about {} (R-hat {:.2}), so the draws cannot be trusted. The target may have \
-                 several modes or be improper, or the chains may need more warm-up and draws",
-                name(worst),
-                self.rhat(worst)
-            )
-        })
-    }
-
-    fn divergences(&self, count: usize) -> Option<String> {
-        (count > 0).then(|| {
-            format!(
-                "the integrator diverged for {count} of {} draws, so a narrow part of the target may be missed; take \
-                 shorter steps, as with auto:accept=0.995, or change the variables",
-                self.diverging.len()
-            )
-        })
     }
 }

@@ -20,10 +20,10 @@ use crate::solve::{Outcome, Signals};
 #[derive(FromPyObject)]
 pub struct Plan {
     method: String,
-    draws: usize,
+    draws: Option<usize>,
     chains: usize,
     warmup: Option<usize>,
-    temperature: f64,
+    temperature: Option<f64>,
     seed: u64,
     threads: Option<usize>,
     names: Vec<String>,
@@ -33,12 +33,16 @@ impl Plan {
     fn run<'a>(self, sampler: Sampler<'a>, signals: &'a mut Signals) -> Result<Samples, Error> {
         let mut sampler = sampler
             .method(&self.method)
-            .draws(self.draws)
             .chains(self.chains)
-            .temperature(self.temperature)
             .seed(self.seed)
             .names(self.names)
             .interrupt(|_| signals.interrupted());
+        if let Some(draws) = self.draws {
+            sampler = sampler.draws(draws);
+        }
+        if let Some(temperature) = self.temperature {
+            sampler = sampler.temperature(temperature);
+        }
         if let Some(warmup) = self.warmup {
             sampler = sampler.warmup(warmup);
         }
@@ -82,7 +86,10 @@ pub fn sample_model<'py>(
         let sampler = sample::model(model.model());
         plan.run(if let Some(x0) = &x0 { sampler.start(x0) } else { sampler }, &mut signals)
     });
-    outcome(py, samples.or_raise()?, model.layout(), &mut signals)
+    let samples = samples.or_raise()?;
+    let with_noise = Layout::real(&[samples.names.len()]);
+    let layout = if with_noise.len() == model.layout().len() { model.layout() } else { &with_noise };
+    outcome(py, samples, layout, &mut signals)
 }
 
 /// The arguments of `cycloid.Samples`.
@@ -100,6 +107,7 @@ fn outcome<'py>(py: Python<'py>, samples: Samples, layout: &Layout, signals: &mu
     fields.set_item("potential", Layout::real(&size).owned_array(py, samples.potentials)?)?;
     let diverging = numpy::PyArray1::from_vec(py, samples.diverging);
     fields.set_item("diverging", numpy::PyArrayMethods::reshape(&diverging, size)?)?;
+    fields.set_item("names", samples.names)?;
     fields.set_item("success", samples.success)?;
     fields.set_item("warnings", samples.warnings)?;
     fields.set_item("method", samples.method)?;
