@@ -159,16 +159,22 @@ def tomography(rng):
     roots[:, 1:][:, rng.random(levels - 1) < 0.1] = 0
     effects = roots @ roots.conj().transpose(0, 2, 1)
     counts = rng.poisson(effects[:, 0, 0].real * 10 ** rng.uniform(0, 5)) + np.eye(outcomes)[0]
-    effects *= 10 ** rng.uniform(-8, 8, (outcomes, 1, 1))
+    effects *= 10 ** (rng.uniform(-8, 8) + rng.uniform(-1, 1, (outcomes, 1, 1)))
     counts *= 10 ** rng.uniform(-8, 8)
+    effects, counts = np.concatenate([effects, effects[:1]]), np.append(counts, 0)
     seen, shares = effects[counts > 0], counts[counts > 0] / counts.sum()
+    total = effects.sum(axis=0)
+    total *= levels / total.trace().real
+    values, vectors = np.linalg.eigh(total)
+    whitener = (vectors / np.sqrt(values.clip(1e-300)))[:, values > 1e-12]
 
     def assess(state):
         assert np.linalg.eigvalsh(state)[0] > -1e-12
-        chances = np.einsum("kij,ji->k", seen, state).real
-        return -shares @ np.log(chances), np.log(np.linalg.eigvalsh(np.tensordot(shares / chances, seen, 1))[-1])
+        chances = np.einsum("kij,ji->k", seen, state).real / np.trace(total @ state).real
+        ratios = whitener.conj().T @ np.tensordot(shares / chances, seen, 1) @ whitener
+        return -shares @ np.log(chances), np.log(np.linalg.eigvalsh(ratios)[-1])
 
-    return Case(models.Tomography(effects, counts), assess, 1e-13)
+    return Case(models.Tomography(effects, counts), assess, 1e-15 * (100 + np.linalg.norm(whitener) ** 2))
 
 
 MAKERS = [mixture, portfolio, design, poisson_inverse, deconvolution, tomography]
@@ -181,7 +187,7 @@ def check_gaps(case, result, best):
     assert not (result.trace.gap < result.trace.fun - best - case.rounding).any()
 
 
-@pytest.mark.filterwarnings("ignore:.*(NaN|PSF|starting value)")
+@pytest.mark.filterwarnings("ignore:.*(NaN|PSF|starting value|determine the state)")
 @pytest.mark.parametrize("make", MAKERS)
 def test_auto_succeeds_only_at_the_optimum_and_no_gap_is_too_small(make):
     for seed in range(SEEDS):
@@ -196,7 +202,7 @@ def test_auto_succeeds_only_at_the_optimum_and_no_gap_is_too_small(make):
         assert slack <= 10 * tol * max(1, abs(result.fun)) + 100 * case.rounding
 
 
-@pytest.mark.filterwarnings("ignore:.*(NaN|PSF|starting value)")
+@pytest.mark.filterwarnings("ignore:.*(NaN|PSF|starting value|determine the state)")
 @pytest.mark.parametrize("method", ["gradient", "nesterov", "euler", "runge-kutta", "symplectic", "stochastic"])
 @pytest.mark.parametrize("make", MAKERS)
 def test_named_methods_descend_with_true_gaps(make, method):
