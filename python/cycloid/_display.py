@@ -147,7 +147,7 @@ def draw_point(page: Page, result: Any) -> None:
         ]
         page.wealth([("the portfolio", result.log_wealth), *rivals])
     elif "posterior_mean" in result:
-        page.prior(result.grid, result.grid_kind == "scales", x)
+        page.prior(result.grid_mean, result.grid_sd, x)
         page.shrinkage(result.estimates, result.posterior_mean)
     elif "observed" in result:
         pair = [("Before", result.observed), ("After", x)]

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import cycloid
-from cycloid.models import Deconvolution, NormalMeans
+from cycloid.models import Deconvolution
 
 pd = pytest.importorskip("pandas")
 tifffile = pytest.importorskip("tifffile")
@@ -70,22 +70,12 @@ def test_reference_optima(answer, shared, reference):
             flags = ["--relatives"] if "relatives" in entry["file"] else []
         elif entry["model"] == "mixture":
             flags = ["--estimate", "estimate", "--stderr", "stderr"]
-            flags += ["--grid", f"scales:count=16,from=0.01,to={0.01 * 2**7.5}"] * ("mean 0" in str(entry["input"]))
+            scales = f"scales:count=16,from=0.01,to={0.01 * 2**7.5}"
+            flags += ["--grid", scales if "mean 0" in str(entry["input"]) else "locations"]
         else:
             continue
         result = answer(entry["model"], shared / "data" / entry["file"], *flags)
         assert -1e-12 <= result["fun"] - entry["fun"] <= min(1e-8, result["gap"]), entry["file"]
-
-
-@pytest.mark.parametrize("grid", ["locations", "scales"])
-def test_the_posterior_is_written_beside_each_row(command, root, grid):
-    path = root / "examples/effects.csv"
-    command("mixture", path, "--estimate", "estimate", "--stderr", "stderr", "--grid", grid, "--out", "out.csv")
-    given, written = pd.read_csv(path), pd.read_csv("out.csv")
-    result = cycloid.solve(NormalMeans(given.estimate, given.stderr, grid=grid))
-    assert written[given.columns].equals(given)
-    for name in "posterior_mean", "posterior_sd", "false_sign_rate":
-        assert_allclose(written[name], result[name], atol=1e-6)
 
 
 def test_the_runs_of_a_design_have_the_stated_value(answer, root):

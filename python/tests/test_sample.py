@@ -209,9 +209,7 @@ def test_the_fokker_planck_solution_is_that_of_the_moment_equations(friction):
 
     target = cycloid.FokkerPlanck(H, centre)
     law = target.evolve(t, start, spread, friction=friction)
-    assert_allclose(
-        np.r_[law.mean, law.covariance.flat, law.kl], np.r_[mean, covariance.flat, kl], atol=1e-11
-    )
+    assert_allclose(np.r_[law.mean, law.covariance.flat, law.kl], np.r_[mean, covariance.flat, kl], atol=1e-11)
     assert target.rate(friction=friction) == pytest.approx(-np.linalg.eigvals(drift).real.max(), abs=1e-6)
     assert target.best_friction == pytest.approx(1.0)
     assert (np.diff(target.evolve(np.linspace(0, 9, 50), start, spread, friction=friction).joint_kl) < 1e-10).all()

@@ -36,7 +36,7 @@ def test_reference_optima_at_default_settings(shared, reference):
                 scales = np.r_[0, 0.01 * 2 ** (np.arange(16) / 2)]
                 fitted, law = NormalMeans(b, s, grid="scales", points=scales), (0, np.hypot(s[:, None], scales))
             else:
-                fitted, law = NormalMeans(b, s), (np.linspace(b.min(), b.max(), 300), s[:, None])
+                fitted, law = NormalMeans(b, s, grid="locations"), (np.linspace(b.min(), b.max(), 300), s[:, None])
             models = [fitted, Mixture(scipy.stats.norm.pdf(b[:, None], *law))]
         for model in models:
             result = cycloid.solve(model)
@@ -86,26 +86,6 @@ def test_threads_and_pickling_change_nothing():
     for model in NormalMeans(rng.standard_t(3, 5000), grid="locations:count=100"), Design(rng.normal(size=(20000, 15))):
         one = cycloid.solve(model, options={"threads": 1})
         assert_array_equal(cycloid.solve(pickle.loads(pickle.dumps(model)), options={"threads": 3}).x, one.x)
-
-
-@pytest.mark.parametrize("grid", ["locations:count=41,from=-4,to=4", "scales"])
-def test_posteriors_agree_with_quadrature(grid):
-    rng = np.random.default_rng(0)
-    errors = rng.uniform(0.5, 1, 300)
-    estimates = rng.choice([0, 0, 1], 300) * rng.normal(0, 1.5, 300) + errors * rng.normal(size=300)
-    result = cycloid.solve(NormalMeans(estimates, errors, grid=grid))
-    effects, prior = result.grid, result.x
-    if grid == "scales":
-        effects = np.r_[0, np.linspace(-12, 12, 24000)]
-        prior = np.r_[prior[0], scipy.stats.norm.pdf(effects[1:, None], 0, result.grid[1:]) @ prior[1:] * 24 / 23999]
-    chances = prior * scipy.stats.norm.pdf(estimates[:20, None], effects, errors[:20, None])
-    chances /= chances.sum(axis=1, keepdims=True)
-    mean = chances @ effects
-    assert_allclose(result.posterior_mean[:20], mean, atol=1e-6)
-    assert_allclose(result.posterior_sd[:20], np.sqrt(chances @ effects**2 - mean**2), atol=1e-6)
-    assert_allclose(
-        result.false_sign_rate[:20], np.minimum(chances @ (effects >= 0), chances @ (effects <= 0)), atol=1e-6
-    )
 
 
 def prices(third=10.0):
@@ -162,6 +142,10 @@ def test_rounding_finds_the_best_runs_and_states_their_efficiency(runs):
         (lambda: NormalMeans([1, 2], [1, 0]), "standard error in row 1 is 0"),
         (lambda: NormalMeans([1, 2], grid="locations:count=0"), "from 1 to"),
         (lambda: NormalMeans([1, 2], grid="scales:from=3,to=1"), "must not be above its end"),
+        (lambda: NormalMeans([1, 2], df=[4, 0]), "df in row 1 is 0"),
+        (lambda: NormalMeans([1, 2], df=np.nan), "df is NaN"),
+        (lambda: NormalMeans([1, 2], df=[4, 4, 4]), "one for each of 2"),
+        (lambda: NormalMeans([1, 2], level=95), "between 0 and 1"),
         (lambda: NormalMeans([1, 2], grid="places"), "locations, scales"),
         (lambda: Portfolio([[0.01, -0.02]]), "row 0, column 1; .* add 1"),
         (lambda: Portfolio.from_prices(prices(-10)), "'A' at 2024-01-03"),

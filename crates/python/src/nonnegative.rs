@@ -1,6 +1,8 @@
 //! Models over weights, intensities and states.
 
-use cycloid::model::{Deconvolution, Design, Grid, Image, Mixture, NormalMeans, PoissonInverse, Portfolio, Tomography};
+use cycloid::model::{
+    Deconvolution, Design, Grid, Image, Mixture, NormalMeans, PoissonInverse, Portfolio, Posterior, Tomography,
+};
 use cycloid::{Domain, Field, Model};
 use numpy::prelude::*;
 use numpy::{PyArray1, PyUntypedArray};
@@ -38,11 +40,17 @@ impl Exposed for NormalMeans<'_> {
     fn describe(&self, x: &[f64], fields: &Bound<PyDict>) -> PyResult<()> {
         let py = fields.py();
         let rows = py.detach(|| self.posterior(x)).or_raise()?;
-        fields.set_item("grid", PyArray1::from_slice(py, self.grid().points()))?;
-        fields.set_item("grid_kind", self.grid().name())?;
-        fields.set_item("posterior_mean", PyArray1::from_iter(py, rows.iter().map(|row| row.mean)))?;
-        fields.set_item("posterior_sd", PyArray1::from_iter(py, rows.iter().map(|row| row.deviation)))?;
-        fields.set_item("false_sign_rate", PyArray1::from_iter(py, rows.iter().map(|row| row.false_sign_rate)))
+        let grid = self.grid();
+        fields.set_item("grid", PyArray1::from_slice(py, grid.points()))?;
+        fields.set_item("grid_kind", grid.name())?;
+        fields.set_item("grid_mean", PyArray1::from_vec(py, grid.means()))?;
+        fields.set_item("grid_sd", PyArray1::from_vec(py, grid.deviations()))?;
+        fields.set_item("null_share", grid.null_share(x))?;
+        fields.set_item("moderated_stderr", self.moderation().map(|_| PyArray1::from_slice(py, self.errors())))?;
+        let set = |(name, field): (&str, fn(&Posterior) -> f64)| {
+            fields.set_item(name, PyArray1::from_iter(py, rows.iter().map(field)))
+        };
+        Posterior::COLUMNS.into_iter().try_for_each(set)
     }
 }
 
@@ -51,8 +59,10 @@ impl Exposed for NormalMeans<'_> {
 fn normal_means(
     estimates: &Bound<PyAny>,
     errors: &Bound<PyAny>,
+    df: &Bound<PyAny>,
     grid: &str,
     points: Option<Vec<f64>>,
+    level: f64,
 ) -> PyResult<NativeModel> {
     NativeModel::new(|loan| {
         let (py, estimates, errors) = (errors.py(), loan.slice::<f64>(estimates)?, loan.slice::<f64>(errors)?);
@@ -61,7 +71,8 @@ fn normal_means(
             Some(points) => Grid::Locations(points),
             None => Grid::parse(grid, estimates, errors).or_raise()?,
         };
-        Ok(Box::new(py.detach(|| NormalMeans::new(estimates, errors, grid)).or_raise()?))
+        let df = loan.slice::<f64>(df)?;
+        Ok(Box::new(py.detach(|| NormalMeans::student(estimates, errors, df, grid)?.level(level)).or_raise()?))
     })
 }
 

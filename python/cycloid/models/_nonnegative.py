@@ -11,7 +11,7 @@ from .. import _native
 from .._arrays import Array, Matrix, floats, matrix, point, vector
 from .._blocks import aligned, is_dask
 from .._result import Result
-from .._settings import count
+from .._settings import count, non_negative
 from ._model import Model
 from ._partitions import Partition, Partitions
 from ._table import is_frame
@@ -59,29 +59,43 @@ def _mixture_partition(log: bool, likelihoods: Any, weights: Any) -> Partition:
 
 
 class NormalMeans(Model):
-    """The prior of effects that were measured with normal errors, as a mixture on a grid (empirical Bayes).
+    """The prior of effects that were measured with errors, as a mixture on a grid (empirical Bayes).
 
-    Results have the prior's weights in `x`, its `grid` and `grid_kind`, and for each row the `posterior_mean`,
-    `posterior_sd` and `false_sign_rate`.
+    Results have, for each row, the `posterior_mean`, `posterior_sd`, `false_sign_rate`, `local_fdr`, `s_value`, and
+    the interval from `lower` to `upper`. The prior has the weights `x` on normals with the means `grid_mean` and the
+    deviations `grid_sd`, of which `null_share` is at exactly 0.
 
     Parameters
     ----------
     estimates, stderr
         The measured effects, and their standard errors or one for all.
+    df
+        The degrees of freedom of the standard errors, or one for all: 4 for two groups of three. The errors then follow
+        Student's law. If the standard errors were estimated, they are drawn towards their common value, and the result
+        has them as `moderated_stderr`.
+    level
+        The probability that each interval holds.
     grid
-        `"locations"` is 300 point masses over the range of the estimates, for a prior of any shape. `"scales"` is
-        centred normals, for a symmetric prior that peaks at 0. Both take keys, as in
+        `"auto"` fits a prior of any shape, with calibrated false sign rates. `"locations"` is 300 point masses over the
+        range of the estimates, and `"scales"` is centred normals. These two take keys, as in
         `"locations:count=100,from=-3,to=3"`.
     points
-        Your own locations or scales.
+        Your own locations, or with `grid="scales"` your own scales.
     """
 
     def __init__(
-        self, estimates: ArrayLike, stderr: ArrayLike = 1.0, *, grid: str = "locations", points: ArrayLike | None = None
+        self,
+        estimates: ArrayLike,
+        stderr: ArrayLike = 1.0,
+        *,
+        df: ArrayLike | None = None,
+        level: float = 0.95,
+        grid: str = "auto",
+        points: ArrayLike | None = None,
     ) -> None:
         if not isinstance(grid, str):
             raise TypeError("grid must be text such as 'scales' or 'locations:count=100'; pass numbers as points")
-        if points is not None and grid not in ("locations", "scales"):
+        if points is not None and grid not in ("auto", "locations", "scales"):
             raise ValueError(f"with points, grid must be 'locations' or 'scales', not {grid!r}")
         self._estimates = vector(estimates, "estimates")
         self._errors = (
@@ -89,11 +103,15 @@ class NormalMeans(Model):
             if np.ndim(stderr) == 0
             else vector(stderr, "stderr")
         )
+        self._df = floats(np.inf if df is None else df, "df").reshape(-1)
+        self._level = non_negative(level, "level")
         self._grid, self._points = grid, None if points is None else vector(points, "points")
         super().__init__()
 
     def _build(self) -> _native.Model:
-        return _native.nonnegative.normal_means(self._estimates, self._errors, self._grid, self._points)
+        return _native.nonnegative.normal_means(
+            self._estimates, self._errors, self._df, self._grid, self._points, self._level
+        )
 
     def _describe(self, result: Result) -> None:
         result["estimates"] = self._estimates
@@ -211,10 +229,11 @@ class Design(Model):
 
 
 class Tomography(Model):
-    """The most likely quantum state ρ: −Σ nᵢ log tr(Eᵢρ) / Σ nᵢ over density matrices.
+    """The most likely quantum state ρ: −Σ nᵢ log(tr(Eᵢρ) / tr(Gρ)) / Σ nᵢ over density matrices, with G ∝ Σ Eᵢ.
 
     `effects` is a stack of positive semidefinite Hermitian matrices Eᵢ, one for each outcome, and `counts` says how
-    often each was seen. The result's `x` is ρ, which is complex if the effects are.
+    often each was seen, 0 included. The result's `x` is ρ, which is complex if the effects are. A warning says if the
+    effects do not determine it.
     """
 
     def __init__(self, effects: ArrayLike, counts: ArrayLike) -> None:

@@ -14,10 +14,29 @@ impl Figure {
         })
     }
 
-    /// The weights of a prior on a grid of locations, or of the scales of centred normals.
-    pub fn prior(points: &[f64], are_scales: bool, weights: &[f64]) -> Self {
-        let label = if are_scales { "standard deviation of the effect" } else { "effect" };
-        Self::new("The prior", label, "weight").stems("", points, weights)
+    /// A prior of normals and point masses with these means, standard deviations and weights.
+    pub fn prior(means: &[f64], deviations: &[f64], weights: &[f64]) -> Self {
+        const POINTS: usize = 400;
+        /// Normals of less weight do not widen the view.
+        const VISIBLE: f64 = 0.005;
+        let components = means.iter().zip(deviations).zip(weights).map(|((&mean, &sd), &weight)| (mean, sd, weight));
+        let normals: Vec<_> = components.filter(|&(_, sd, weight)| sd > 0.0 && weight > 0.0).collect();
+        let visible = normals.iter().filter(|normal| normal.2 >= VISIBLE);
+        let Some((from, to)) = extent(visible.flat_map(|(mean, sd, _)| [mean - 3.0 * sd, mean + 3.0 * sd])) else {
+            let points = means.iter().zip(deviations).zip(weights).filter(|((_, sd), _)| **sd == 0.0);
+            let (places, weights): (Vec<f64>, Vec<f64>) = points.map(|((&mean, _), &weight)| (mean, weight)).unzip();
+            return Self::new("The fitted prior", "effect", "weight").stems("", &places, &weights);
+        };
+        let density = |at: f64| -> f64 {
+            let term = |&(mean, sd, weight): &(f64, f64, f64)| weight * (-0.5 * ((at - mean) / sd).powi(2)).exp() / sd;
+            normals.iter().map(term).sum::<f64>() / std::f64::consts::TAU.sqrt()
+        };
+        let effects: Vec<f64> = (0..=POINTS).map(|k| from + (to - from) * k as f64 / POINTS as f64).collect();
+        let densities: Vec<f64> = effects.iter().map(|&at| density(at)).collect();
+        let null = 100.0 * (1.0 - normals.iter().map(|normal| normal.2).sum::<f64>()).max(0.0);
+        Self::new("The fitted prior", "effect", "density")
+            .line("", &effects, &densities)
+            .caption(&format!("Besides these, up to {null:.1} % of the effects are exactly 0."))
     }
 
     /// Each row's posterior mean against its estimate.

@@ -109,8 +109,8 @@ impl NativePage {
         self.0.figure(&Figure::wealth(&[], &borrowed(&curves)));
     }
 
-    fn prior(&mut self, points: Numbers, are_scales: bool, weights: Numbers) {
-        self.0.figure(&Figure::prior(&points.0, are_scales, &weights.0));
+    fn prior(&mut self, means: Numbers, deviations: Numbers, weights: Numbers) {
+        self.0.figure(&Figure::prior(&means.0, &deviations.0, &weights.0));
     }
 
     fn shrinkage(&mut self, estimates: Numbers, posterior_means: Numbers) {

@@ -101,6 +101,13 @@ impl Model for Mixture<'_> {
     fn domain(&self) -> Domain {
         Domain::Simplex
     }
+
+    fn total_weight(&self) -> f64 {
+        match &self.source {
+            Source::Local(table) => table.total_weight,
+            Source::Partitioned { total_weight, .. } => *total_weight,
+        }
+    }
 }
 
 /// What a partition is asked at a point.

@@ -20,7 +20,7 @@ pub use deconvolution::{Deconvolution, DeconvolutionBuilder};
 pub use design::{Design, Runs};
 pub use image::Image;
 pub use mixture::{Mixture, MixturePartition};
-pub use normal_means::{Grid, NormalMeans, Posterior};
+pub use normal_means::{Grid, Moderation, NormalMeans, Posterior};
 pub use poisson_inverse::PoissonInverse;
 pub use portfolio::{Portfolio, Record};
 pub use tomography::Tomography;

@@ -119,4 +119,8 @@ impl Model for Portfolio<'_> {
     fn domain(&self) -> Domain {
         Domain::Simplex
     }
+
+    fn total_weight(&self) -> f64 {
+        self.relatives.rows() as f64
+    }
 }
