@@ -56,7 +56,7 @@ def test_the_default_is_calibrated_and_as_accurate_as_either_grid(shape):
         assert counts[1] <= 0.05 * counts[0]
         assert counts[0] > 0 or (shape, null_share) == ("weak", 0.9)
         assert errors[0] <= 1.15 * errors[1:].min()
-        assert covered > 0.85
+        assert covered > 0.9
 
 
 @pytest.mark.parametrize("n", [1, 10, 100, 3000])
@@ -139,8 +139,10 @@ def test_posteriors_agree_with_quadrature(grid, df):
     }
     for name, values in expected.items():
         assert_allclose(result[name][:12], values, atol=5e-4 if df else 1e-6, err_msg=name)
-    assert_allclose(result.lower[:12], theta[(below < 0.05).sum(axis=1)], atol=2 * step)
-    assert_allclose(result.upper[:12], theta[(below < 0.95).sum(axis=1)], atol=2 * step)
+    lower, upper = (theta[(below < share).sum(axis=1)] for share in (0.05, 0.95))
+    widening = np.r_[lower - result.lower[:12], result.upper[:12] - upper]
+    assert widening.min() > -2 * step
+    assert widening.max() < 2 * step or grid == "auto"
     rates = result.false_sign_rate
     assert_allclose(result.s_value, [rates[rates <= rate].mean() for rate in rates])
 

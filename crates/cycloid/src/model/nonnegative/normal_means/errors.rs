@@ -5,7 +5,6 @@ use std::f64::consts::TAU;
 
 use fearless_simd::prelude::*;
 
-use super::grid::Components;
 use crate::Error;
 use crate::error::require;
 use crate::kernel::{LANES, Lanes, exp, ln, load, store, vectorized};
@@ -24,6 +23,21 @@ pub struct Measurements<'a> {
     pub errors: Cow<'a, [f64]>,
     /// One for each row, or one for all.
     pub degrees: Vec<f64>,
+}
+
+/// A grid as the arithmetic needs it.
+pub struct Components {
+    pub means: Vec<f64>,
+    pub variances: Vec<f64>,
+    /// Whether every variance is 0.
+    pub are_points: bool,
+}
+
+/// The value that this share of the values do not exceed, if there are any.
+pub fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> Option<f64> {
+    let mut values: Vec<f64> = values.into_iter().collect();
+    let at = (share * values.len().checked_sub(1)? as f64).round() as usize;
+    Some(*values.select_nth_unstable_by(at, f64::total_cmp).1)
 }
 
 pub fn check(estimates: &[f64], errors: &[f64]) -> Result<(), Error> {
@@ -59,6 +73,10 @@ impl<'a> Measurements<'a> {
 
     pub fn degrees_of(&self, i: usize) -> f64 {
         self.degrees[i % self.degrees.len()]
+    }
+
+    pub fn typical_error(&self) -> f64 {
+        quantile(self.errors.iter().copied(), 0.5).unwrap_or(1.0)
     }
 
     /// At most this many rows, evenly spread.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::errors::{WIDEST_SCALE, check};
+use super::errors::{Components, WIDEST_SCALE, check, quantile};
 use crate::Error;
 use crate::error::require;
 use crate::spec::{self, Entry, Spec};
@@ -48,13 +48,6 @@ const GRIDS: &[Entry<Build>] = &[
     Entry { name: "locations", keys: KEYS, build: locations },
     Entry { name: "scales", keys: KEYS, build: scales },
 ];
-
-/// The value that this share of the values do not exceed, if there are any.
-pub(super) fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> Option<f64> {
-    let mut values: Vec<f64> = values.into_iter().collect();
-    let at = (share * values.len().checked_sub(1)? as f64).round() as usize;
-    Some(*values.select_nth_unstable_by(at, f64::total_cmp).1)
-}
 
 /// Components lie only where estimates do, so a far or vague row adds a few wide ones and moves none.
 fn auto(_: &Spec, estimates: &[f64], errors: &[f64]) -> Result<Grid, Error> {
@@ -182,12 +175,4 @@ impl Grid {
         let variances = self.deviations().iter().map(|deviation| deviation * deviation).collect();
         Components { means: self.means(), variances, are_points: matches!(self, Self::Locations(_)) }
     }
-}
-
-/// A grid as the arithmetic needs it.
-pub(super) struct Components {
-    pub means: Vec<f64>,
-    pub variances: Vec<f64>,
-    /// Whether every variance is 0.
-    pub are_points: bool,
 }

@@ -13,7 +13,7 @@ mod posterior;
 
 use std::borrow::Cow;
 
-use errors::Measurements;
+use errors::{Components, Measurements};
 pub use grid::Grid;
 pub use moderation::Moderation;
 pub use posterior::Posterior;
@@ -36,6 +36,8 @@ const NARROWNESS: (f64, f64) = (0.02, 4.0);
 const CLEAR_GAIN: f64 = 3.5;
 /// The log-likelihoods that are compared are accurate to this.
 const GAIN_ACCURACY: f64 = 0.1;
+/// The data cannot show a spread of the effects whose variance is below about this many squared errors over √n.
+const UNSEEN_VARIANCE: f64 = 6.0;
 /// This many rows decide whether moderated errors describe the estimates.
 const TRIAL_ROWS: usize = 2000;
 
@@ -125,8 +127,10 @@ impl<'a> NormalMeans<'a> {
         let kept = |values: &[f64]| {
             values.iter().zip(x).filter(|(_, x)| **x > 0.0).map(|(&value, _)| value).collect::<Vec<_>>()
         };
-        let support = grid::Components { means: kept(&all.means), variances: kept(&all.variances), ..all };
-        Ok(posterior::posteriors(&self.rows, &support, &kept(x), self.level))
+        let support = Components { means: kept(&all.means), variances: kept(&all.variances), ..all };
+        let unseen = UNSEEN_VARIANCE * self.rows.typical_error().powi(2) / (self.rows.len() as f64).sqrt();
+        let doubt = if matches!(self.grid, Grid::Auto { .. }) { unseen } else { 0.0 };
+        Ok(posterior::posteriors(&self.rows, &support, &kept(x), self.level, doubt))
     }
 }
 
@@ -142,7 +146,7 @@ fn mixture(rows: &Measurements, grid: &Grid) -> Result<Mixture<'static>, Error> 
     rows.for_each(|i, row| row.log_densities(&components, &mut logs[i * k..][..k]));
     let mut weights = None;
     if let Grid::Auto { means, deviations } = grid {
-        let typical = grid::quantile(rows.errors.iter().copied(), 0.5).unwrap_or(1.0);
+        let typical = rows.typical_error();
         logs.extend(
             means.iter().zip(deviations).map(|(&mean, deviation)| invented_likelihood(mean, deviation / typical).ln()),
         );
@@ -197,7 +201,7 @@ impl Model for NormalMeans<'_> {
         if matches!(self.grid, Grid::Auto { .. }) {
             return Vec::new();
         }
-        let grid::Components { means, variances, .. } = self.grid.components();
+        let Components { means, variances, .. } = self.grid.components();
         let mut components: Vec<(f64, f64)> = means.into_iter().zip(variances).collect();
         components.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1)));
         let mut far = Vec::new();

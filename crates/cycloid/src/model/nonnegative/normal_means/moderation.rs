@@ -7,8 +7,7 @@
 use statrs::distribution::{ContinuousCDF, FisherSnedecor};
 use statrs::function::gamma::digamma;
 
-use super::errors::Measurements;
-use super::grid::quantile;
+use super::errors::{Measurements, quantile};
 
 /// Rows whose log s² is this many robust deviations below or above the median have no say in the common law.
 const FENCES: (f64, f64) = (8.0, 5.0);

@@ -2,13 +2,12 @@
 
 use std::f64::consts::{SQRT_2, TAU};
 
-use super::errors::{Measurements, Row};
-use super::grid::Components;
+use super::errors::{Components, Measurements, Row};
 
-/// Parts with less than this share cannot move the end of an interval.
-const NEGLIGIBLE: f64 = 1e-10;
-/// The ends of an interval are found to this much probability.
-const ACCURACY: f64 = 1e-8;
+/// Parts with less than this share of a tail cannot move the end of an interval.
+const NEGLIGIBLE: f64 = 1e-6;
+/// The ends of an interval are found to this share of a tail.
+const ACCURACY: f64 = 1e-6;
 const MOST_STEPS: usize = 100;
 
 /// What the data and a prior say of one true effect θ.
@@ -31,9 +30,11 @@ pub struct Posterior {
     pub upper: f64,
 }
 
+type Column = (&'static str, fn(&Posterior) -> f64);
+
 impl Posterior {
     /// Each field under the name that tables and results give it.
-    pub const COLUMNS: [(&'static str, fn(&Self) -> f64); 7] = [
+    pub const COLUMNS: [Column; 7] = [
         ("posterior_mean", |row| row.mean),
         ("posterior_sd", |row| row.deviation),
         ("false_sign_rate", |row| row.false_sign_rate),
@@ -71,12 +72,21 @@ impl Part {
     }
 }
 
-/// The posteriors under the prior that has these weights, with intervals of this level.
-pub fn posteriors(rows: &Measurements, prior: &Components, weights: &[f64], level: f64) -> Vec<Posterior> {
-    let (mut posteriors, mut parts) = (Vec::with_capacity(rows.len()), Vec::new());
+/// The posteriors under the prior that has these weights. The intervals have this level both under that prior and
+/// under the one whose components all have `doubt` added to their variance.
+pub fn posteriors(rows: &Measurements, prior: &Components, weights: &[f64], level: f64, doubt: f64) -> Vec<Posterior> {
+    let (mut posteriors, mut parts, tail) = (Vec::with_capacity(rows.len()), Vec::new(), 0.5 * (1.0 - level));
+    let variances = prior.variances.iter().map(|variance| variance + doubt).collect();
+    let wider = Components { means: prior.means.clone(), variances, are_points: false };
     rows.for_each(|_, row| {
         split(row, prior, weights, &mut parts);
-        posteriors.push(summarise(&mut parts, 0.5 * (1.0 - level)));
+        let mut posterior = summarise(&mut parts, tail);
+        if doubt > 0.0 {
+            split(row, &wider, weights, &mut parts);
+            let [lower, upper] = interval(&mut parts, tail);
+            (posterior.lower, posterior.upper) = (posterior.lower.min(lower), posterior.upper.max(upper));
+        }
+        posteriors.push(posterior);
     });
     let mut order: Vec<(f64, usize)> = posteriors.iter().map(|row| row.false_sign_rate).zip(0..).collect();
     order.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
@@ -90,7 +100,7 @@ pub fn posteriors(rows: &Measurements, prior: &Components, weights: &[f64], leve
 
 /// A part for each component of the prior and each variance of the error.
 fn split(row: Row, prior: &Components, weights: &[f64], parts: &mut Vec<Part>) {
-    let components = || prior.means.iter().zip(&prior.variances).zip(weights).filter(|(_, weight)| **weight > 0.0);
+    let components = || prior.means.iter().zip(&prior.variances).zip(weights);
     let exponent = |mean: f64, variance: f64| 0.5 * (row.estimate - mean).powi(2) / variance;
     let least = components()
         .map(|((&mean, variance), _)| exponent(mean, variance + row.widest_noise()))
@@ -116,15 +126,26 @@ fn split(row: Row, prior: &Components, weights: &[f64], parts: &mut Vec<Part>) {
     parts.iter_mut().for_each(|part| part.share /= total);
 }
 
+fn moments(parts: &[Part]) -> (f64, f64) {
+    let mean: f64 = parts.iter().map(|part| part.share * part.mean).sum();
+    let variance: f64 =
+        parts.iter().map(|part| part.share * (part.deviation.powi(2) + (part.mean - mean).powi(2))).sum();
+    (mean, variance.sqrt())
+}
+
 fn summarise(parts: &mut Vec<Part>, tail: f64) -> Posterior {
     let total = |term: &dyn Fn(&Part) -> f64| parts.iter().map(term).sum::<f64>();
-    let mean = total(&|part| part.share * part.mean);
-    let deviation = total(&|part| part.share * (part.deviation.powi(2) + (part.mean - mean).powi(2))).sqrt();
+    let (mean, deviation) = moments(parts);
     let local_fdr = total(&|part| part.share * f64::from(part.mean == 0.0 && part.deviation == 0.0)).min(1.0);
     let false_sign_rate = total(&|part| part.beyond(0.0, 1.0)).min(total(&|part| part.beyond(0.0, -1.0))).min(1.0);
-    parts.retain(|part| part.share > NEGLIGIBLE * tail);
-    let [lower, upper] = [1.0, -1.0].map(|sign| end(parts, tail, sign, mean, deviation));
+    let [lower, upper] = interval(parts, tail);
     Posterior { mean, deviation, false_sign_rate, local_fdr, s_value: f64::NAN, lower, upper }
+}
+
+fn interval(parts: &mut Vec<Part>, tail: f64) -> [f64; 2] {
+    parts.retain(|part| part.share > NEGLIGIBLE * tail);
+    let (mean, deviation) = moments(parts);
+    [1.0, -1.0].map(|sign| end(parts, tail, sign, mean, deviation))
 }
 
 /// The point that has `tail` of the probability below it, or with a sign of −1 above it.
