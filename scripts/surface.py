@@ -1,10 +1,10 @@
-"""Prints the public surface: the crate's items, the package's signatures, the flags, and the fields of the JSON.
+"""Guards the public names that the manual shows: the crate's items, the package's, the flags and the JSON's fields.
 
-After adding to any of them, record it: python scripts/surface.py > tests/stored/surface.txt
+    python scripts/surface.py            # fails if a name is new, or has gone without an upgrade step in CHANGELOG.md
+    python scripts/surface.py --record   # writes tests/stored/surface.txt, once every step is there
 """
 
 import dataclasses
-import html
 import inspect
 import json
 import os
@@ -20,6 +20,7 @@ import cycloid.sklearn
 
 ROOT = Path(__file__).resolve().parents[1]
 TARGET = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target"))
+RECORD = ROOT / "tests" / "stored" / "surface.txt"
 JOBS = """
 fit poisson visits.csv --target mdvis --out {scratch}/model.json
 predict {scratch}/model.json visits.csv
@@ -58,33 +59,29 @@ def crate():
             r'<h2 id="(?:\w+-implementations|implementors|foreign-impls)"', (folder / page).read_text("utf-8")
         )[0]
         name = re.sub(r"\w+\.(\w+)\.html", r"\1", page).replace("/", "::")
-        members = re.findall(r'<h[34] class="code-header">(.*?)</h[34]>', text, re.DOTALL)
-        members += re.findall(r'id="structfield\.\w+".*?<code>(.*?)</code>', text, re.DOTALL)
-        members += re.findall(r'item-decl"><code>(.*?)</code>', text, re.DOTALL) if "fn." in page else []
         yield f"rust {name}"
-        for member in (" ".join(html.unescape(re.sub("<[^>]*>", "", member)).split()) for member in members):
-            if not member.startswith("impl"):
-                yield f"rust {name}: " + member.replace("( ", "(").replace(", )", ")")
+        for member in re.findall(r'id="(?:method|tymethod|structfield|variant|associatedconstant)\.(\w+)"', text):
+            yield f"rust {name}::{member}"
 
 
-def signature(function):
-    parameters = inspect.signature(function).parameters.values()
-    return inspect.Signature([parameter.replace(annotation=parameter.empty) for parameter in parameters])
+def with_parameters(path, function):
+    yield path
+    if inspect.isfunction(function):
+        yield from (f"{path} {name}" for name in inspect.signature(function).parameters if name not in ("self", "cls"))
 
 
 def package():
     for module in (cycloid, cycloid.models, cycloid.sklearn):
         for name in getattr(module, "__all__", [name for name in vars(module) if name[0].isupper()]):
             item, path = getattr(module, name), f"python {module.__name__}.{name}"
-            yield f"{path}{signature(item)}" if inspect.isfunction(item) else path
+            yield from with_parameters(path, item)
             for owner in item.__mro__ if inspect.isclass(item) else []:
                 members = dict.fromkeys(inspect.get_annotations(owner)) | vars(owner)
                 for key, member in members.items() if owner.__module__.startswith("cycloid") else []:
-                    is_constructor = key == "__init__" and not (key in vars(item) and owner is not item)
-                    if (is_constructor and not dataclasses.is_dataclass(owner)) or re.match(
-                        r"(?!set_\w+_request)[^_]", key
-                    ):
-                        yield f"{path}.{key}{signature(member) if inspect.isfunction(member) else ''}"
+                    if key == "__init__" and not dataclasses.is_dataclass(owner):
+                        yield from with_parameters(path, item.__init__)
+                    elif not key.startswith("_"):
+                        yield from with_parameters(f"{path}.{key}", getattr(member, "__func__", member))
 
 
 def run(*arguments):
@@ -115,6 +112,30 @@ def fields():
             yield from keys(json.loads(run(*job, "--json")), f"json {job[0]}")
 
 
+def shown_in(pages):
+    """The names and flags in the pages' code, whether blocks or spans."""
+    text = "\n".join(page.read_text(encoding="utf-8") for page in pages)
+    code = " ".join(re.findall(r"(?ms)^```.*?^```|`[^`]+`", text))
+    return {*re.findall(r"\w+", code), *re.findall(r"[\w-]+", code)}
+
+
+def last_name(line):
+    return re.findall(r"[\w-]+", line)[-1]
+
+
+def main(is_recording):
+    existing = {*crate(), *package(), *flags(), *fields()}
+    manual = shown_in([ROOT / "README.md", *(ROOT / "docs").rglob("*.md")])
+    recorded, steps = set(RECORD.read_text(encoding="utf-8").splitlines()), shown_in([ROOT / "CHANGELOG.md"])
+    if lost := sorted(line for line in recorded - existing if last_name(line) not in steps):
+        sys.exit("\n".join(["these names have gone, and CHANGELOG.md has no upgrade step for them:", *lost]))
+    # A name stays promised even after the manual stops showing it.
+    promised = {line for line in existing if line in recorded or last_name(line) in manual}
+    if is_recording:
+        RECORD.write_text("".join(f"{line}\n" for line in sorted(promised)), encoding="utf-8")
+    elif new := sorted(promised - recorded):
+        sys.exit("\n".join(["the manual shows names that are not recorded; run scripts/surface.py --record:", *new]))
+
+
 if __name__ == "__main__":
-    sys.stdout.reconfigure(encoding="utf-8")
-    print(*sorted({*crate(), *package(), *flags(), *fields()}), sep="\n")
+    main("--record" in sys.argv[1:])
