@@ -13,6 +13,8 @@
 mod columns;
 mod entries;
 mod gram;
+#[cfg(any(feature = "ndarray", feature = "nalgebra", feature = "faer"))]
+mod interop;
 mod pass;
 mod statistics;
 #[cfg(test)]
@@ -47,7 +49,7 @@ pub enum Values<'a> {
     F32(Cow<'a, [f32]>),
 }
 
-/// The indices or pointers of a sparse matrix, made from a slice or a `Vec`.
+/// The indices or pointers of a sparse matrix, made from a slice or a `Vec`. Those of type `usize` are copied.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Indices<'a> {
@@ -79,6 +81,24 @@ macro_rules! conversions {
     )+};
 }
 conversions!(Values::F64(f64), Values::F32(f32), Indices::I32(i32), Indices::I64(i64));
+
+impl From<&[usize]> for Indices<'_> {
+    fn from(indices: &[usize]) -> Self {
+        Self::I64(indices.iter().map(|&index| i64::try_from(index).unwrap_or(i64::MAX)).collect())
+    }
+}
+
+impl From<&Vec<usize>> for Indices<'_> {
+    fn from(indices: &Vec<usize>) -> Self {
+        indices[..].into()
+    }
+}
+
+impl From<Vec<usize>> for Indices<'_> {
+    fn from(indices: Vec<usize>) -> Self {
+        indices[..].into()
+    }
+}
 
 /// Evaluates an expression for the slice inside a [`Values`].
 macro_rules! with_values {
