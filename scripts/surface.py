@@ -1,7 +1,7 @@
 """Guards the public names that the manual shows: the crate's items, the package's, the flags and the JSON's fields.
 
-    python scripts/surface.py            # fails if a name is new, or has gone without an upgrade step in CHANGELOG.md
-    python scripts/surface.py --record   # writes tests/stored/surface.txt, once every step is there
+python scripts/surface.py            # fails if a name is new, or has gone without an upgrade step in CHANGELOG.md
+python scripts/surface.py --record   # writes tests/stored/surface.txt, once every step is there
 """
 
 import dataclasses
