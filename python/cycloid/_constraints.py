@@ -1,138 +1,148 @@
-"""SciPy's constraint objects as one function with bounds, lower ≤ c(x) ≤ upper."""
+"""SciPy's constraint objects as functions with bounds, lower ≤ c(x) ≤ upper, and their multipliers in the result."""
 
-import itertools
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import scipy.sparse
-from scipy.optimize import LinearConstraint, NonlinearConstraint, OptimizeWarning
+from scipy.optimize import LinearConstraint, NonlinearConstraint
 from scipy.sparse.linalg import LinearOperator
 
-from ._arrays import Array, dense, floats
-from ._function import Box, Call
+from . import _native
+from ._arrays import Array, floats
+from ._function import Box, Call, Function
+from ._jacobians import LIBRARIES
+from ._settings import Settings
 
-# A function is taken for k·Σx + c if it agrees with that at this many scattered points, to this relative accuracy.
-PROBES = 6
-PROBE_TOL = 1e-12
-# What a result on the simplex may violate the user's own sum by, relative to its slope.
-SUM_TOL = 1e-9
+# A Hessian that is only an operator is multiplied out up to this many variables. Beyond, it is learned from the steps.
+MOST_MULTIPLIED_OUT = 2000
 
 
 @dataclass
 class Constraint:
-    """lower ≤ fun(x) ≤ upper. Without `jac` the engine takes differences."""
+    """lower ≤ fun(x) ≤ upper, where fun(x) is `matrix @ x` if it is linear. Without `jac`, differences are taken."""
 
     name: str
     fun: Call
-    jac: Call | None
-    lower: Array
-    upper: Array
+    lower: Any
+    upper: Any
+    jac: Any = None
+    hess: Call | None = None
+    matrix: Any = None
+    keep_feasible: Any = False
 
     def values(self, x: Array) -> Array:
-        values = floats(self.fun(x.copy()), f"the value of {self.name}").reshape(-1)
+        values = floats(self.fun(x), f"the value of {self.name}").reshape(-1)
         if values.size != self.lower.size:
             raise ValueError(f"{self.name} returned {values.size} values, but {self.lower.size} at the start")
         return values
 
-    def jacobian(self, x: Array) -> Any:
-        """An array, a sparse matrix or a `LinearOperator`, with a row for each value."""
-        assert self.jac is not None
-        jacobian, shape = self.jac(x.copy()), (self.lower.size, x.size)
-        if not isinstance(jacobian, LinearOperator) and not scipy.sparse.issparse(jacobian):
-            jacobian = floats(jacobian, f"the Jacobian of {self.name}")
-            if jacobian.size == x.size * shape[0] and (1 in shape or jacobian.shape[0] == shape[0]):
-                jacobian = jacobian.reshape(shape)
-        if jacobian.shape != shape:
-            raise ValueError(f"the Jacobian of {self.name} has the shape {jacobian.shape}, but {shape} is needed")
-        return jacobian
-
-    def slope_of_unit_sum(self, like: Array) -> float | None:
-        """k, if this constraint is k·(Σx − 1) = 0. It is tried only at points with entries between 0 and 1."""
-        if self.lower.size != 1 or self.lower[0] != self.upper[0]:
-            return None
-        rng = np.random.default_rng(0)
-        sums = np.linspace(0.25, min(1.75, like.size / 2), PROBES)
-        points = [np.minimum(total * rng.dirichlet(np.ones(like.size)), 1).reshape(like.shape) for total in sums]
-        residuals = np.array([self.values(x)[0] - self.lower[0] for x in points])
-        excess = np.array([x.sum() - 1 for x in points])
-        slope = float(residuals[0] / excess[0])
-        is_line = np.all(np.abs(residuals - slope * excess) < PROBE_TOL * abs(slope))
-        return slope if is_line else None
+    def broadcast(self, size: int) -> None:
+        """Give each of the values its own bounds."""
+        lower, upper = (floats(side, f"the bounds of {self.name}").reshape(-1) for side in (self.lower, self.upper))
+        if any(side.size not in (1, size) for side in (lower, upper)):
+            raise ValueError(f"{self.name} has {size} values, but {lower.size} lower and {upper.size} upper bounds")
+        kept = np.ravel(self.keep_feasible).astype(bool)
+        if kept.size not in (1, size):
+            raise ValueError(f"{self.name} has {size} values, but keep_feasible has {kept.size}")
+        self.lower, self.upper, self.keep_feasible = (np.resize(part, size) for part in (lower, upper, kept))
 
 
-def _parts(given: Any, name: str, x0: Array) -> tuple[Call, Any, Any, Any]:
-    """The function, its Jacobian and its bounds."""
+def _matrix_or_none(hess: Call) -> Call:
+    def hessian(x: Array, weights: Array) -> Any:
+        found = hess(x, weights)
+        return None if isinstance(found, LinearOperator) and x.size > MOST_MULTIPLIED_OUT else found
+
+    return hessian
+
+
+def _read(given: Any, name: str, x0: Array) -> Constraint:
     if isinstance(given, LinearConstraint):
         A = given.A if scipy.sparse.issparse(given.A) else np.atleast_2d(floats(given.A, f"the matrix of {name}"))
         if A.shape[1] != x0.size:
             raise ValueError(f"the matrix of {name} has {A.shape[1]} columns, but x0 has {x0.size} entries")
-        return lambda x: A @ x.ravel(), lambda _: A, given.lb, given.ub
+        return Constraint(name, lambda x: A @ x.ravel(), given.lb, given.ub, None, None, A, given.keep_feasible)
     if isinstance(given, NonlinearConstraint):
-        return given.fun, given.jac, given.lb, given.ub
+        hess = _matrix_or_none(given.hess) if callable(given.hess) else None
+        return Constraint(name, given.fun, given.lb, given.ub, given.jac, hess, None, given.keep_feasible)
     if not isinstance(given, Mapping):
         raise TypeError(f"{name} must be a LinearConstraint, a NonlinearConstraint or a dict, not {given!r:.60}")
     kind, fun, jac, args = str(given.get("type")).lower(), given.get("fun"), given.get("jac"), given.get("args", ())
     if kind not in ("eq", "ineq") or not callable(fun):
         raise ValueError(f"{name} needs a 'type', which is 'eq' or 'ineq', and a function 'fun'")
-    with_args = (lambda x: jac(x, *args)) if callable(jac) else None
-    return lambda x: fun(x, *args), with_args, 0.0, 0.0 if kind == "eq" else np.inf
+    with_args = (lambda x: jac(x, *args)) if callable(jac) else jac
+    return Constraint(name, lambda x: fun(x, *args), 0.0, 0.0 if kind == "eq" else np.inf, with_args)
 
 
-def constraints_of(given: Any, x0: Array, limits: Box | None) -> list[Constraint]:
-    """Each constraint, with its size found by a call at the start."""
+def constraints_of(given: Any, x0: Array, limits: Box | None, jac: Any = None) -> list[Constraint]:
+    """Each constraint, with its size found by a call at the start. A library that `jac` names differentiates them."""
     several = isinstance(given, (tuple, list)) or (not isinstance(given, Mapping) and np.iterable(given))
-    constraints = []
-    for index, one in enumerate(given if several else [given]):
-        name = f"constraint {index}"
-        fun, jac, lower, upper = _parts(one, name, x0)
-        if np.any(getattr(one, "keep_feasible", False)):
-            message = f"keep_feasible has no effect on {name}: only bounds and the domain hold at every step"
-            warnings.warn(message, OptimizeWarning, stacklevel=3)
-        if x0.dtype.kind == "c":
-            raise TypeError("constraints need a real x0")
+    constraints = [_read(one, f"constraint {index}", x0) for index, one in enumerate(given if several else [given])]
+    if constraints and x0.dtype.kind == "c":
+        raise TypeError("constraints need a real x0")
+    for one in constraints:
         start = x0.copy() if limits is None else np.clip(x0.ravel(), *limits).reshape(x0.shape)
-        size = floats(fun(start), f"the value of {name}").size
-        sides = [floats(side, f"the bounds of {name}").reshape(-1) for side in (lower, upper)]
-        if any(side.size not in (1, size) for side in sides):
-            raise ValueError(f"{name} has {size} values, but {sides[0].size} lower and {sides[1].size} upper bounds")
-        lower, upper = (np.resize(side, size) for side in sides)
-        constraints.append(Constraint(name, fun, jac if callable(jac) else None, lower, upper))
+        library = next((named for named in (one.jac, jac) if isinstance(named, str) and named in LIBRARIES), None)
+        one.jac = one.jac if callable(one.jac) else None
+        if library and one.matrix is None:
+            one.fun, one.jac, one.hess = LIBRARIES[library](one.fun, one.jac, one.hess, start)
+        one.broadcast(floats(one.fun(start), f"the value of {one.name}").size)
     return constraints if any(constraint.lower.size for constraint in constraints) else []
 
 
-def simplex_slope(constraints: list[Constraint], x0: Array, domain: str | None, limits: Box | None) -> float | None:
-    """k, if the bounds are x ≥ 0 and the one constraint is k·(Σx − 1) = 0."""
+def _simplex_slope(constraints: list[Constraint], domain: str | None, limits: Box | None) -> float | None:
+    """k, if the bounds are x ≥ 0 and the one constraint is the linear k·Σx = k."""
     if limits is None:
         is_orthant = domain == "orthant"
     else:
         is_orthant = domain in (None, "box") and bool(np.all(limits[0] == 0) and np.all(limits[1] >= 1))
-    return constraints[0].slope_of_unit_sum(x0) if is_orthant and len(constraints) == 1 else None
+    first = constraints[0]
+    if not is_orthant or len(constraints) > 1 or first.matrix is None or first.lower.size != 1:
+        return None
+    slope = float(first.lower[0])
+    is_sum = first.upper[0] == slope != 0 and first.matrix.min() == first.matrix.max() == slope
+    return slope if is_sum else None
 
 
-class Stack:
-    """Constraints one after another, as the native module calls them."""
+def _in_order_of_slsqp(constraints: list[Constraint], parts: list[Array]) -> Array:
+    """Equations first, and then each side of an inequality as c(x) ≥ 0. Those beside equations come last of all."""
+    equations, inequalities, mixed = [], [], []
+    for one, part in zip(constraints, parts, strict=True):
+        is_equation = one.lower == one.upper
+        below, above = (part[~is_equation & np.isfinite(side)] for side in (one.lower, one.upper))
+        equations.append(part[is_equation])
+        sides: list[Array] = mixed if is_equation.any() else inequalities
+        sides += [np.maximum(below, 0), np.maximum(-above, 0)]
+    return np.concatenate(equations + inequalities + mixed)
 
-    def __init__(self, constraints: list[Constraint]) -> None:
-        self.constraints = constraints
-        self.lower = np.concatenate([constraint.lower for constraint in constraints])
-        self.upper = np.concatenate([constraint.upper for constraint in constraints])
-        self.has_jacobian = all(constraint.jac for constraint in constraints)
-        ends = np.cumsum([0] + [constraint.lower.size for constraint in constraints])
-        self.parts = [slice(start, end) for start, end in itertools.pairwise(ends)]
 
-    def values(self, x: Array) -> Array:
-        return np.concatenate([constraint.values(x) for constraint in self.constraints])
-
-    def jacobian(self, x: Array) -> Array:
-        return np.concatenate([dense(constraint.jacobian(x)) for constraint in self.constraints])
-
-    def gradient(self, x: Array, weights: Array) -> Array:
-        """Jᵀ·weights, flat."""
-        total = np.zeros(x.size)
-        for constraint, part in zip(self.constraints, self.parts, strict=True):
-            if weights[part].any():
-                total += np.ravel(constraint.jacobian(x).T @ weights[part])
-        return total
+def minimize_constrained(
+    objective: Function,
+    chosen: Settings,
+    domain: str | None,
+    limits: Box | None,
+    constraints: list[Constraint],
+    method: Any,
+) -> tuple[dict[str, Any], BaseException | None]:
+    """The fields of the result, and what interrupted the run. `method` is as the user named it."""
+    # The simplex offers what general constraints cannot: a proven gap, and its own geometries and methods.
+    wants_simplex = (chosen.convex and objective.jac) or chosen.geometry is not None or chosen.method != "auto"
+    slope = _simplex_slope(constraints, domain, limits) if wants_simplex else None
+    if slope is None:
+        fields, interruption = _native.minimize(objective, chosen, domain, limits, constraints)
+    else:
+        start = np.clip(objective.x0, 0, None)
+        start = start / start.sum() if start.any() else np.full(start.shape, 1 / start.size)
+        fields, interruption = _native.minimize(objective._replace(x0=start), chosen, "simplex", None, None)
+        x, grad = fields["x"], fields["jac"]
+        fields["violation"] = abs(slope * (float(x.sum()) - 1))
+        # Differences within the simplex say nothing of the slope across it.
+        across = np.nan if grad is None or objective.jac is None else np.vdot(x, grad) + chosen.l1
+        fields["multipliers"] = np.array([across / slope])
+    parts = np.split(fields["multipliers"], np.cumsum([one.lower.size for one in constraints[:-1]], dtype=int))
+    # As trust-constr spells them, with its sign.
+    fields["constr_violation"], fields["v"] = fields["violation"], [-part for part in parts]
+    if isinstance(method, str) and method.strip().lower() == "slsqp":
+        fields["multipliers"] = _in_order_of_slsqp(constraints, parts)
+    return fields, interruption

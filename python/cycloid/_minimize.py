@@ -3,17 +3,16 @@
 import warnings
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import OptimizeWarning
 
 from . import _native
-from ._constraints import SUM_TOL, Constraint, Stack, constraints_of, simplex_slope
-from ._function import BoundsLike, Box, Call, Function, Jac, box, function
+from ._constraints import constraints_of, minimize_constrained
+from ._function import BoundsLike, Call, Jac, box, function
 from ._method import Method
 from ._result import Result, deliver, result_of
 from ._schedule import Schedule
-from ._settings import IGNORED_OPTIONS, OPTIONS, Options, Settings, non_negative, settings
+from ._settings import IGNORED_OPTIONS, OPTIONS, Options, non_negative, settings
 
 __all__ = ["minimize", "scipy_method"]
 
@@ -88,38 +87,11 @@ def minimize(
     chosen.l1, chosen.convex = non_negative(l1, "l1"), bool(convex)
     chosen.central_differences = isinstance(jac, str) and jac == "3-point"
     limits = box(bounds, objective.x0)
-    if constraints is not None and (listed := constraints_of(constraints, objective.x0, limits)):
-        fields, interruption = _constrained(objective, chosen, domain, limits, listed)
+    if constraints is not None and (listed := constraints_of(constraints, objective.x0, limits, jac)):
+        fields, interruption = minimize_constrained(objective, chosen, domain, limits, listed, method)
     else:
         fields, interruption = _native.minimize(objective, chosen, domain, limits, None)
     return deliver(result_of(fields), interruption, chosen)
-
-
-def _constrained(
-    objective: Function, chosen: Settings, domain: str | None, limits: Box | None, constraints: list[Constraint]
-) -> tuple[dict[str, Any], BaseException | None]:
-    """On the simplex if that is what the constraints describe, and otherwise by the augmented Lagrangian."""
-    stack = Stack(constraints)
-    slope = simplex_slope(constraints, objective.x0, domain, limits)
-    if slope is None:
-        fields, interruption = _native.minimize(objective, chosen, domain, limits, stack)
-    else:
-        start = np.clip(objective.x0, 0, None)
-        start = start / start.sum() if start.any() else np.full(start.shape, 1 / start.size)
-        fields, interruption = _native.minimize(objective._replace(x0=start), chosen, "simplex", None, None)
-        x, grad = fields["x"], fields["jac"]
-        fields["violation"] = abs(float(stack.values(x)[0] - stack.lower[0]))
-        if interruption is None and not fields["violation"] <= SUM_TOL * abs(slope):
-            raise ValueError("constraint 0 acts as Σx = 1 in places, but not at the answer; write it more plainly")
-        # Differences within the simplex say nothing of the slope across it.
-        across = np.nan if grad is None or objective.jac is None else np.vdot(x, grad) + chosen.l1
-        fields["multipliers"] = np.array([across / slope])
-    # As trust-constr spells them, with its sign.
-    fields["constr_violation"], fields["v"] = (
-        fields["violation"],
-        [-fields["multipliers"][part] for part in stack.parts],
-    )
-    return fields, interruption
 
 
 def scipy_method(fun: Call, x0: ArrayLike, args: Any = (), **keywords: Any) -> Result:

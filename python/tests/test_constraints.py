@@ -6,7 +6,7 @@ import scipy.optimize
 import scipy.sparse
 from numpy import log, sin, sqrt
 from numpy.testing import assert_allclose
-from scipy.optimize import Bounds, LinearConstraint, NonlinearConstraint, OptimizeWarning
+from scipy.optimize import Bounds, LinearConstraint, NonlinearConstraint
 
 import cycloid
 
@@ -165,7 +165,7 @@ def test_every_form_gives_the_point_and_its_multiplier(constraint):
     [
         (LinearConstraint(np.ones(3), 1, 1), 1),
         (LinearConstraint(np.full(3, 2), 2, 2), 2),
-        ({"type": "eq", "fun": lambda x: 1 - sum(x)}, -1),
+        (LinearConstraint(-np.ones(3), -1, -1), -1),
     ],
 )
 @pytest.mark.parametrize("region", [{"bounds": [(0, 1)] * 3}, {"bounds": (0, None)}, {"domain": "orthant"}])
@@ -236,8 +236,3 @@ def test_ctrl_c_inside_a_constraint_keeps_a_point():
 def test_bad_constraints_are_named(constraint, error, words):
     with pytest.raises(error, match=words):
         cycloid.minimize(squared, [1, 0], jac=True, constraints=constraint)
-
-
-def test_keep_feasible_is_not_ignored_in_silence():
-    with pytest.warns(OptimizeWarning, match="keep_feasible"):
-        cycloid.minimize(squared, [3, 3], jac=True, constraints=LinearConstraint([1, 2], 5, keep_feasible=True))

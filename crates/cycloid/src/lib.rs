@@ -18,7 +18,8 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
-mod constraints;
+mod constrained;
+pub mod constraint;
 mod descent;
 mod domain;
 mod driver;
@@ -46,7 +47,7 @@ pub mod spec;
 mod threads;
 mod vector;
 
-pub use constraints::Constraints;
+pub use constraint::Constraints;
 pub use domain::{Domain, Field};
 pub use driver::Progress;
 pub use error::{Error, Halt, Interrupted, UserError};

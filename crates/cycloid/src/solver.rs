@@ -1,5 +1,7 @@
 //! The builder that gathers a problem and its settings, and hands them to the driver.
 
+mod constraints;
+
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -9,10 +11,11 @@ use rand::SeedableRng;
 use crate::driver::{self, Callback, Plan};
 use crate::error::require;
 use crate::method::{self, Choice, erased};
+use crate::problem::Stack;
 use crate::vector::blend;
 use crate::{
     Constraints, Domain, Error, Geometry, Method, Model, Objective, Problem, Progress, Schedule, Solution, Threads,
-    UserError, constraints, geometry, schedule,
+    UserError, geometry, schedule,
 };
 
 pub(crate) const DEFAULT_TOL: f64 = 1e-8;
@@ -83,7 +86,7 @@ pub struct Solver<'a> {
     schedule: Option<Result<Box<dyn Schedule + 'a>, Error>>,
     l1: f64,
     convex: bool,
-    constraints: Option<Box<dyn Constraints + 'a>>,
+    constraints: Vec<Box<dyn Constraints + 'a>>,
     options: Options,
     callback: Option<Box<Callback<'a>>>,
     interrupt: Option<Box<dyn FnMut() -> bool + 'a>>,
@@ -110,7 +113,7 @@ impl<'a> Solver<'a> {
             schedule: None,
             l1: 0.0,
             convex: false,
-            constraints: None,
+            constraints: Vec::new(),
             options: Options::default(),
             callback: None,
             interrupt: None,
@@ -167,9 +170,10 @@ impl<'a> Solver<'a> {
         Self { convex, ..self }
     }
 
-    /// Adds general constraints, which are met by an augmented Lagrangian around the method.
-    pub fn constraints(self, constraints: impl Constraints + 'a) -> Self {
-        Self { constraints: Some(Box::new(constraints)), ..self }
+    /// Adds general [constraints](crate::constraint). Their multipliers are listed in the order of these calls.
+    pub fn constraints(mut self, constraints: impl Constraints + 'a) -> Self {
+        self.constraints.push(Box::new(constraints));
+        self
     }
 
     /// Replaces all [`Options`].
@@ -265,8 +269,8 @@ impl<'a> Solver<'a> {
             geometry_chosen,
             schedule,
             l1: model.map_or_else(|| vec![l1; if l1 > 0.0 { n } else { 0 }], Model::l1),
-            // Constraints change the optimum that the linearisation would bound.
-            convex: convex && constraints.is_none(),
+            convex,
+            constraints: Stack::default(),
             choice,
             default_tol: model.map_or(DEFAULT_TOL, Model::default_tol),
             unit: model.map_or(1.0, Model::unit),
@@ -274,23 +278,24 @@ impl<'a> Solver<'a> {
             interrupt,
         };
         let callback = callback.as_mut().map(|callback| &mut **callback as _);
-        let mut solution = match constraints {
-            Some(mut rules) => constraints::solve(setting, (&mut *objective, &mut *rules), x0, &options, callback)?,
-            None => setting.run(&mut *objective, x0, plain_start, &options, callback)?,
-        };
+        if !constraints.is_empty() {
+            setting = setting.constrained(constraints, &mut *objective, &mut x0, &options)?;
+        }
+        let mut solution = setting.run(&mut *objective, x0, plain_start, &options, callback)?;
         solution.warnings.splice(..0, model.map(Model::warnings).unwrap_or_default());
         Ok(solution)
     }
 }
 
 /// All of a problem but its objective and its start, so that it can be run more than once.
-pub(crate) struct Setting<'a> {
+struct Setting<'a> {
     geometry: Box<dyn Geometry + 'a>,
     geometry_chosen: bool,
     schedule: Option<Box<dyn Schedule + 'a>>,
-    pub l1: Vec<f64>,
+    l1: Vec<f64>,
     convex: bool,
-    pub choice: Choice<'a>,
+    constraints: Stack<'a>,
+    choice: Choice<'a>,
     default_tol: f64,
     unit: f64,
     is_model: bool,
@@ -298,21 +303,12 @@ pub(crate) struct Setting<'a> {
 }
 
 impl Setting<'_> {
-    pub(crate) fn domain(&self) -> &Domain {
-        self.geometry.domain()
-    }
-
-    /// Whether the objective is smooth, and the method and the geometry are left to the engine.
-    pub(crate) fn is_plain_auto(&self) -> bool {
-        matches!(self.choice, Choice::Auto) && !self.geometry_chosen && self.l1.is_empty()
-    }
-
     /// The point from which a run that is given `x0` really starts.
-    pub(crate) fn admit(&mut self, objective: &mut dyn Objective, x0: Vec<f64>) -> Result<Vec<f64>, Error> {
+    fn admit(&mut self, objective: &mut dyn Objective, x0: Vec<f64>) -> Result<Vec<f64>, Error> {
         interior_start(&mut Problem::new(objective, &mut *self.geometry, x0)?)
     }
 
-    pub(crate) fn run(
+    fn run(
         &mut self,
         objective: &mut dyn Objective,
         x0: Vec<f64>,
@@ -323,6 +319,7 @@ impl Setting<'_> {
         let mut problem = Problem::new(objective, &mut *self.geometry, x0)?;
         problem.l1.clone_from(&self.l1);
         problem.schedule = self.schedule.as_deref();
+        problem.constrain(std::mem::take(&mut self.constraints));
         problem.declared_convex = self.convex;
         problem.geometry_chosen = self.geometry_chosen;
         problem.default_stopping = options.tol.is_none() && options.max_iterations.is_none();

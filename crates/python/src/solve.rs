@@ -14,7 +14,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::array::Layout;
-use crate::constraints::Stack;
+use crate::constraints::Constraint;
 use crate::error::{OrRaise, call_python};
 use crate::function::{Bounds, Function, domain};
 use crate::theory;
@@ -153,7 +153,7 @@ pub fn minimize<'py>(
     settings: Settings,
     domain: Option<&str>,
     bounds: Option<Bounds>,
-    constraints: Option<Bound<'py, PyAny>>,
+    constraints: Option<Vec<Bound<'py, PyAny>>>,
 ) -> PyResult<Outcome<'py>> {
     let (layout, spared) = (function.layout.clone(), function.spared.clone());
     let domain = self::domain(domain, bounds, &layout)?;
@@ -162,8 +162,8 @@ pub fn minimize<'py>(
     if let Some(domain) = &domain {
         solver = solver.domain(domain.clone());
     }
-    if let Some(stack) = constraints {
-        solver = solver.constraints(Stack::new(&stack, &layout)?);
+    for constraint in constraints.iter().flatten() {
+        solver = solver.constraints(Constraint::new(constraint, &layout)?);
     }
     let mut signals = Signals::default();
     let mut solution = settings.run(solver, domain.as_ref(), &layout, &mut signals).or_raise()?;

@@ -3,7 +3,7 @@ from typing import Any, TypeAlias, final
 from numpy.typing import ArrayLike
 
 from .._arrays import Array
-from .._constraints import Stack
+from .._constraints import Constraint
 from .._function import Function
 from .._settings import Settings
 from . import nonnegative as nonnegative
@@ -38,6 +38,6 @@ def minimize(
     settings: Settings,
     domain: str | None,
     bounds: tuple[Array, Array] | None,
-    constraints: Stack | None,
+    constraints: list[Constraint] | None,
 ) -> _Outcome: ...
 def run_command(arguments: list[str]) -> int: ...

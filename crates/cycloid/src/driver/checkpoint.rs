@@ -135,7 +135,7 @@ impl Run<'_, '_, '_> {
         }
         for (x, fun) in [&stored.best, &stored.current] {
             self.now.x.copy_from_slice(x);
-            self.now.differentiate(self.problem)?;
+            self.problem.begin_at(&mut self.now)?;
             let slack = AGREEMENT * fun.abs().max((stored.start.fun - fun).abs());
             if self.now.fun.is_nan() || (self.now.fun - fun).abs() > slack {
                 return Err(foreign());

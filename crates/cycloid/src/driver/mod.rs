@@ -28,13 +28,22 @@ pub struct Progress<'a> {
     pub fun: f64,
     /// The proven bound on `fun` − f*, if there is one yet.
     pub gap: Option<f64>,
+    /// Under general constraints, the largest distance of any from its bounds.
+    pub violation: Option<f64>,
     /// The calls so far.
     pub counts: Counts,
 }
 
 impl<'a> Progress<'a> {
     fn of(problem: &Problem, now: &'a Iterate) -> Self {
-        Self { nit: now.k, x: &now.x, fun: now.fun, gap: problem.gap(now.fun), counts: problem.total_counts() }
+        Self {
+            nit: now.k,
+            x: &now.x,
+            fun: now.fun,
+            gap: problem.gap(now.fun),
+            violation: problem.violation(),
+            counts: problem.total_counts(),
+        }
     }
 }
 
@@ -73,7 +82,10 @@ pub(crate) fn run(
     plan: Plan,
 ) -> Result<Solution, Error> {
     problem.tol = plan.tol;
-    let (now, stopping) = (Iterate::at(start), Stopping::new(plan.tol, plan.unit, plan.options.gtol));
+    let (now, stopping) = (
+        Iterate::at(start),
+        Stopping::new(plan.tol, plan.unit, plan.options.gtol.filter(|_| !problem.is_constrained())),
+    );
     let mut run = Run {
         problem,
         method,
@@ -111,7 +123,7 @@ fn optional<T>(outcome: Result<T, Halt>) -> Result<Option<T>, Error> {
 impl Run<'_, '_, '_> {
     fn begin(&mut self) -> Result<(), Halt> {
         let (problem, now) = (&mut *self.problem, &mut self.now);
-        now.differentiate(problem)?;
+        problem.begin_at(now)?;
         require!(
             now.fun.is_finite(),
             "the {} is not finite at the start; start where it is defined",
@@ -157,7 +169,8 @@ impl Run<'_, '_, '_> {
             }
             self.problem.poll()?;
             match self.step() {
-                Err(Halt::Ended(Reason::Stalled, cause)) => {
+                // The tests and remedies after a stall know nothing of constraints, whose methods have their own.
+                Err(Halt::Ended(Reason::Stalled, cause)) if !self.problem.is_constrained() => {
                     if let Some(verdict) = self.judge_stall(cause)? {
                         return Ok(verdict);
                     }
@@ -299,8 +312,8 @@ impl Run<'_, '_, '_> {
             counts: problem.total_counts(),
             gap,
             curvature: problem.least_curvature,
-            violation: None,
-            multipliers: Vec::new(),
+            violation: problem.violation(),
+            multipliers: problem.multipliers(),
             warnings: problem.warnings.drain(..).chain(verdict.warning).chain(cut).collect(),
             trace,
         })
@@ -318,5 +331,6 @@ impl Run<'_, '_, '_> {
         now.has_grad &= now.x == best.x;
         now.x.copy_from_slice(&best.x);
         now.fun = best.fun;
+        self.problem.standing = best.standing.clone();
     }
 }

@@ -15,6 +15,7 @@
 
 mod function;
 mod parser;
+mod relation;
 mod tape;
 mod token;
 
@@ -24,6 +25,7 @@ use num_dual::{Dual2_64, Dual64};
 
 use crate::objective::Curvature;
 use crate::{Error, Objective, UserError};
+pub use relation::Relation;
 use tape::{Sweep, Tape};
 
 /// The names of the functions that a formula may call. `log` and `ln` are both the natural logarithm.

@@ -4,6 +4,7 @@
 //! outside the domain.
 
 mod budget;
+mod constraints;
 mod derivatives;
 mod differences;
 mod iterate;
@@ -14,6 +15,7 @@ use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 
 pub(crate) use budget::Budget;
+pub(crate) use constraints::{Stack, Standing};
 pub(crate) use derivatives::magnitude;
 use differences::Differences;
 pub use iterate::{Iterate, Outlook};
@@ -46,6 +48,9 @@ pub struct Problem<'a> {
     uncharged: Counts,
     pub(crate) schedule: Option<&'a dyn Schedule>,
     notes: Option<Box<study::Notes>>,
+    pub(crate) constraints: Stack<'a>,
+    /// How the method's point stands with the constraints, if there are any.
+    pub(crate) standing: Option<Standing>,
     pub(crate) best: Best,
     pub(crate) bound: Option<Bound>,
     /// The relative accuracy that counts as success.
@@ -64,11 +69,13 @@ pub struct Problem<'a> {
 pub(crate) struct Best {
     pub x: Vec<f64>,
     pub fun: f64,
+    /// Under constraints a lower point need not be better, and `Problem::offer_constrained` chooses.
+    pub standing: Option<Standing>,
 }
 
 impl Best {
     pub(crate) fn offer(&mut self, x: &[f64], fun: f64) {
-        if fun < self.fun && fun.is_finite() {
+        if fun < self.fun && fun.is_finite() && self.standing.is_none() {
             self.fun = fun;
             self.x.copy_from_slice(x);
         }
@@ -101,7 +108,9 @@ impl<'a> Problem<'a> {
             uncharged: Counts::default(),
             schedule: None,
             notes: None,
-            best: Best { x: x0.clone(), fun: f64::INFINITY },
+            constraints: Stack::default(),
+            standing: None,
+            best: Best { x: x0.clone(), fun: f64::INFINITY, standing: None },
             bound: None,
             tol: 0.0,
             accuracy: 0.0,
@@ -240,6 +249,8 @@ impl<'a> Problem<'a> {
     /// The objective's own certificate, or else the linearisation of a convex f over a bounded domain.
     pub(crate) fn certificate(&self) -> Certificate {
         match self.objective.certificate() {
+            // Constraints raise the optimum that it would bound.
+            _ if self.is_constrained() => Certificate::None,
             Certificate::None if self.linearisation_bounds() => Certificate::Cheap,
             own => own,
         }

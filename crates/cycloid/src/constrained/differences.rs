@@ -1,0 +1,260 @@
+//! The derivatives of f and c that are not given, by differences at points which they share.
+//!
+//! f and c often come from one simulation, so a step is fitted to all of them at once: it narrows where any of them
+//! bends sharply, and widens where none of them changes. f is never called outside the bounds or the kept rows.
+
+use serde::{Deserialize, Serialize};
+
+use super::site::Site;
+use crate::sparse::SparseMatrix;
+use crate::vector::{add_scaled, all_finite};
+use crate::{Halt, Problem};
+
+/// A change is resolved if it is this many times the noise.
+const RESOLVED: f64 = 1e3;
+/// A second difference above this share of a function's size means that the step is too wide for its formula.
+const SHARP_BEND: f64 = 1e-6;
+/// The factor by which a step widens or narrows when nothing says how far, and the most times that it is changed.
+const RESCALING: f64 = 100.0;
+const MOST_ATTEMPTS: usize = 6;
+/// The relative noise of the functions is raised by this factor after a stall, up to that of single precision.
+const COARSENING: f64 = 3e4;
+const COARSEST: f64 = 1e-7;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Differences {
+    /// Whether differences are central from now on. The first ones always are, to fit the steps.
+    is_central: bool,
+    is_fitted: bool,
+    is_needed: bool,
+    noise: f64,
+    /// Each variable's step, as a multiple of the one that its size suggests.
+    factors: Vec<f64>,
+    /// The largest magnitude that each differenced function has had: a small value may be a difference of such terms.
+    magnitudes: Vec<f64>,
+}
+
+/// The functions that lack derivatives, around one point.
+struct Probe<'a> {
+    site: &'a Site,
+    rows: &'a [usize],
+    wants_f: bool,
+    is_wanted: Vec<bool>,
+    /// The point that is displaced, and the values of the rows and then of f there.
+    x: Vec<f64>,
+    base: Vec<f64>,
+}
+
+/// First and second differences along one variable. The second are empty for a one-sided difference.
+struct Stencil {
+    slopes: Vec<f64>,
+    bends: Vec<f64>,
+}
+
+impl Probe<'_> {
+    /// The values at `self.x`; `None` where one is undefined or may not be taken.
+    fn values(&self, problem: &mut Problem) -> Result<Option<Vec<f64>>, Halt> {
+        problem.poll()?;
+        let mut all = self.site.values.clone();
+        problem.constraints.update(&self.x, &mut all, |i| self.is_wanted[i])?;
+        let mut values: Vec<f64> = self.rows.iter().map(|&i| all[i]).collect();
+        if self.wants_f {
+            let is_admitted = problem.constraints.admits(&all);
+            values.push(if is_admitted { problem.value(&self.x)? - problem.penalty(&self.x) } else { f64::NAN });
+        }
+        Ok(all_finite(&values).then_some(values))
+    }
+
+    fn changes(&mut self, problem: &mut Problem, j: usize, t: f64) -> Result<Option<Vec<f64>>, Halt> {
+        let ((lower, upper), x) = (problem.domain().bounds(j), self.x[j]);
+        if !(lower..=upper).contains(&(x + t)) {
+            return Ok(None);
+        }
+        self.x[j] = x + t;
+        let mut changes = self.values(problem)?;
+        self.x[j] = x;
+        changes.iter_mut().for_each(|changes| add_scaled(changes, -1.0, &self.base));
+        Ok(changes)
+    }
+
+    /// Takes whichever side is defined, and both if `is_central` and they are.
+    fn stencil(&mut self, problem: &mut Problem, j: usize, h: f64, is_central: bool) -> Result<Option<Stencil>, Halt> {
+        let ahead = self.changes(problem, j, h)?;
+        let behind = if is_central || ahead.is_none() { self.changes(problem, j, -h)? } else { None };
+        let mix = |a: &[f64], p: f64, b: &[f64], q: f64| a.iter().zip(b).map(|(a, b)| p * a + q * b).collect();
+        let (near, h) = match (ahead, behind) {
+            (Some(a), Some(b)) => {
+                return Ok(Some(Stencil { slopes: mix(&a, 0.5 / h, &b, -0.5 / h), bends: mix(&a, 1.0, &b, 1.0) }));
+            }
+            (Some(near), None) => (near, h),
+            (None, Some(near)) => (near, -h),
+            (None, None) => return Ok(None),
+        };
+        if !is_central {
+            return Ok(Some(Stencil { slopes: mix(&near, 1.0 / h, &near, 0.0), bends: Vec::new() }));
+        }
+        let far = self.changes(problem, j, 2.0 * h)?;
+        Ok(far.map(|far| Stencil { slopes: mix(&near, 2.0 / h, &far, -0.5 / h), bends: mix(&near, -2.0, &far, 1.0) }))
+    }
+}
+
+impl Differences {
+    pub fn new(n: usize, is_central: bool) -> Self {
+        let (factors, magnitudes) = (vec![1.0; n], Vec::new());
+        Self { is_central, is_fitted: false, is_needed: false, noise: f64::EPSILON, factors, magnitudes }
+    }
+
+    /// Whether any derivative comes from one-sided differences.
+    pub fn are_rough(&self) -> bool {
+        self.is_needed && !self.is_central
+    }
+
+    /// The relative error of a derivative.
+    pub fn precision(&self) -> f64 {
+        if self.is_needed { self.noise.powf(if self.is_central { 2.0 / 3.0 } else { 0.5 }) } else { f64::EPSILON }
+    }
+
+    /// The same differences, one-sided.
+    pub fn rough(&self) -> Self {
+        Self { is_central: false, ..self.clone() }
+    }
+
+    /// Makes the differences central or, if they are, fit for noisier functions. False if nothing is left to try.
+    pub fn sharpen(&mut self) -> bool {
+        if !self.is_needed || self.noise >= COARSEST {
+            return false;
+        }
+        if std::mem::replace(&mut self.is_central, true) {
+            self.noise *= COARSENING;
+        }
+        true
+    }
+
+    /// Completes the Jacobian of a site, and its gradient if `wants_f`. False if a derivative is not finite.
+    pub fn complete(
+        &mut self,
+        problem: &mut Problem,
+        site: &mut Site,
+        sizes: &[f64],
+        wants_f: bool,
+    ) -> Result<bool, Halt> {
+        let given = problem.constraints.jacobian(&site.x)?;
+        site.jacobian = given.matrix;
+        self.is_needed = wants_f || !given.missing.is_empty();
+        if !self.is_needed {
+            return Ok(all_finite(site.jacobian.values()));
+        }
+        let is_kept = |i: usize| wants_f && problem.constraints.rows[i].is_kept;
+        let mut is_wanted: Vec<bool> = (0..site.values.len()).map(is_kept).collect();
+        given.missing.iter().for_each(|&i| is_wanted[i] = true);
+        let mut base: Vec<f64> = given.missing.iter().map(|&i| site.values[i]).collect();
+        base.extend(wants_f.then(|| site.fun - problem.penalty(&site.x)));
+        self.magnitudes.resize(base.len(), 0.0);
+        self.magnitudes.iter_mut().zip(&base).for_each(|(largest, value)| *largest = largest.max(value.abs()));
+        let mut probe = Probe { site, rows: &given.missing, wants_f, is_wanted, x: site.x.clone(), base };
+        let (mut columns, mut grad) = (SparseMatrix::zeros(0, site.values.len()), site.grad.clone());
+        for (j, &size) in sizes.iter().enumerate() {
+            let mut slopes = self.slopes(problem, &mut probe, j, size)?;
+            if slopes.is_none() && wants_f {
+                slopes = self.slopes_in_corner(problem, &mut probe, j, sizes)?;
+            }
+            let Some(slopes) = slopes else { return Ok(false) };
+            columns.push_row(given.missing.iter().copied().zip(slopes.iter().copied()).filter(|entry| entry.1 != 0.0));
+            if wants_f {
+                grad[j] = slopes[given.missing.len()];
+            }
+        }
+        self.is_fitted = true;
+        (site.grad, site.jacobian) = (grad, site.jacobian.plus(1.0, &columns.transposed()));
+        Ok(all_finite(site.jacobian.values()))
+    }
+
+    /// The derivatives along variable j, with a step that is fitted on the way.
+    fn slopes(
+        &mut self,
+        problem: &mut Problem,
+        probe: &mut Probe,
+        j: usize,
+        size: f64,
+    ) -> Result<Option<Vec<f64>>, Halt> {
+        let ((lower, upper), x) = (problem.domain().bounds(j), probe.x[j]);
+        if lower == upper {
+            return Ok(Some(vec![0.0; probe.base.len()]));
+        }
+        let is_central = self.is_central || !self.is_fitted;
+        let usual = size * if is_central { self.noise.cbrt() } else { self.noise.sqrt() };
+        let (narrowest, widest) = (RESOLVED * f64::EPSILON * x.abs(), 0.25 * (upper - lower));
+        let (mut factor, mut last_change, mut slopes) = (self.factors[j], 1.0, None);
+        for _ in 0..MOST_ATTEMPTS {
+            // The step is rounded so that x + h is exact.
+            let h = (x + (factor * usual).max(narrowest).min(widest)) - x;
+            let stencil = probe.stencil(problem, j, h, is_central)?;
+            let change = stencil.as_ref().map_or(RESCALING.recip(), |stencil| self.rescaling(stencil, &probe.base, h));
+            if let Some(stencil) = stencil {
+                // A variable that changes nothing at any step keeps the usual one.
+                if change <= 1.0 || stencil.slopes.iter().any(|&slope| slope != 0.0) {
+                    self.factors[j] = factor;
+                }
+                slopes = Some(stencil.slopes);
+            } else if probe.wants_f && slopes.is_none() && problem.constraints.rows.iter().any(|row| row.is_kept) {
+                break;
+            }
+            let is_at_limit = if change > 1.0 { factor * usual >= widest } else { factor * usual <= narrowest };
+            if change == 1.0 || is_at_limit || (change - 1.0) * (last_change - 1.0) < 0.0 {
+                break;
+            }
+            (factor, last_change) = (factor * change, change);
+        }
+        Ok(slopes)
+    }
+
+    /// The factor by which the step h should change.
+    fn rescaling(&self, stencil: &Stencil, base: &[f64], h: f64) -> f64 {
+        if stencil.bends.is_empty() {
+            return 1.0;
+        }
+        let (mut is_resolved, mut sharpness) = (false, 0.0f64);
+        for (((slope, bend), value), magnitude) in
+            stencil.slopes.iter().zip(&stencil.bends).zip(base).zip(&self.magnitudes)
+        {
+            is_resolved |= (slope * h).abs().max(bend.abs()) > RESOLVED * self.noise * value.abs();
+            let allowed = SHARP_BEND.max(RESOLVED * self.noise) * magnitude;
+            if *magnitude > 0.0 && bend.abs() > 1e-3 * (slope * h).abs() {
+                sharpness = sharpness.max(bend.abs() / allowed);
+            }
+        }
+        match sharpness {
+            _ if !is_resolved => RESCALING,
+            sharpness if sharpness > 1.0 && self.noise == f64::EPSILON => (1e-3 / sharpness).sqrt().max(1e-3),
+            _ => 1.0,
+        }
+    }
+
+    /// Where kept rows block variable j both ways, its differences are taken from a point slightly inside them.
+    fn slopes_in_corner(
+        &mut self,
+        problem: &mut Problem,
+        probe: &mut Probe,
+        j: usize,
+        sizes: &[f64],
+    ) -> Result<Option<Vec<f64>>, Halt> {
+        let h = self.factors[j] * self.noise.sqrt();
+        if !problem.constraints.rows.iter().any(|row| row.is_kept) {
+            return Ok(None);
+        }
+        if probe.x == probe.site.x {
+            let mut corner = probe.site.clone();
+            if !Self::new(sizes.len(), false).complete(problem, &mut corner, sizes, false)? {
+                return Ok(None);
+            }
+            let Some(inside) = super::direction::inside_kept_rows(problem, &corner, sizes, 4.0 * h)? else {
+                return Ok(None);
+            };
+            probe.x = inside;
+            let Some(base) = probe.values(problem)? else { return Ok(None) };
+            probe.base = base;
+        }
+        let h = (probe.x[j] + h * sizes[j]) - probe.x[j];
+        Ok(probe.stencil(problem, j, h, false)?.map(|stencil| stencil.slopes))
+    }
+}
