@@ -4,23 +4,25 @@ import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 from numpy.typing import ArrayLike
 
 from . import _scipy_run
 from ._display import FilePath, Text, axes, draw_paths, draw_point, label
 from ._function import Call, function
+from ._method import Method, Runner, name_of
 from ._minimize import minimize
-from ._native import reports
+from ._native import reports, theory
 from ._result import Result
+from ._schedule import schedule_of
 from ._settings import Options
 from ._solve import solve
 from .models import Model
 
-# Up to this many variables the iterates are kept, so that a report can draw their paths.
-MOST_DRAWN_VARIABLES = 3
-COSTS = {"iterations": "iteration k", "evaluations": "values or gradients, whichever were more", "time": "seconds"}
+# A method as text or as an object, or a dict that also varies the geometry or the schedule.
+Entrant: TypeAlias = str | Method | Mapping[str, Any]
+VARIED = ("method", "geometry", "schedule")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,11 +54,11 @@ class Comparison:
     def plot(self, ax: Any = None, *, against: str = "iterations") -> Any:
         """Draw the errors against `"iterations"`, `"evaluations"` or `"time"`. Returns the Matplotlib axes."""
         native = self._native()
-        curves, ax = native.curves(against), axes(ax)
+        (cost, curves), ax = native.curves(against), axes(ax)
         dashes = iter(["--", ":", "-."] * len(curves))
         for name, costs, errors, is_guide in curves:
             ax.plot(costs, errors, label=name, **({"color": "0.45", "linestyle": next(dashes)} if is_guide else {}))
-        label(ax, xlabel=COSTS[against], ylabel="error in the objective", xscale="log", yscale="log")
+        label(ax, xlabel=cost, ylabel="error in the objective", xscale="log", yscale="log")
         if limits := native.range():
             ax.set_ylim(limits)
         return ax
@@ -94,7 +96,7 @@ class Comparison:
 
 def compare(
     problem: Call | Model,
-    methods: Iterable[str],
+    methods: Iterable[Entrant] | Mapping[str, Entrant],
     x0: ArrayLike | None = None,
     *,
     tol: float | None = None,
@@ -108,19 +110,18 @@ def compare(
     problem
         A function, as for `minimize`, or one of `cycloid.models`.
     methods
-        cycloid's methods, such as `"nesterov:step=0.1"`, and SciPy's, such as `"L-BFGS-B"` or `"scipy:BFGS"`.
+        cycloid's methods, such as `"nesterov:step=0.1"`, and SciPy's, such as `"L-BFGS-B"` or `"scipy:BFGS"`; a
+        `Method` of your own; or a dict with any of `method`, `geometry` and `schedule`. Give them as a list, or as a
+        dict from the names that they are to be shown under.
     x0
         The start. A model has its own.
     tol, options
         For every method. SciPy's read `tol` in their own way, and of the options only `maxiter` and `maxtime`.
     **keywords
-        The other arguments of `minimize` or `solve`, such as `jac`, `bounds` or `domain`.
+        The other arguments of `minimize` or `solve`, such as `jac`, `bounds` or `domain`. A `schedule` goes to the
+        methods that follow one.
     """
-    names = [methods] if isinstance(methods, str) else list(methods)
-    if not all(isinstance(name, str) for name in names):
-        raise TypeError("methods must be a list of text, such as ['auto', 'nesterov', 'BFGS']; x0 comes after it")
-    if not names or len(set(names)) < len(names):
-        raise ValueError("methods must name at least one method, and each only once")
+    entrants = _entrants(methods)
     if options is not None and not isinstance(options, Mapping):
         raise TypeError(f"options must be a dict, not {type(options).__name__}")
     options = dict(options or {})
@@ -128,6 +129,7 @@ def compare(
         raise ValueError("a checkpoint holds one run, so it cannot go with a comparison")
 
     own: Call
+    schedule = schedule_of(keywords.pop("schedule", None))
     if isinstance(problem, Model):
         own, task = partial(solve, problem, x0, **keywords), _scipy_run.Task.of_model(problem, x0)
     elif x0 is None:
@@ -136,17 +138,81 @@ def compare(
         own = partial(minimize, problem, x0, **keywords)
         target = function(problem, x0, *(keywords.get(name, absent) for name, absent in _scipy_run.DERIVATIVES.items()))
         task = _scipy_run.Task.of_function(target, keywords)
-    options.setdefault("keep_iterates", task.target.x0.size <= MOST_DRAWN_VARIABLES)
+    options.setdefault("keep_iterates", reports.Comparison.draws(task.target.x0.size))
 
     # A method that cannot take part is refused before any has run.
-    peers = {name: task.method(name) for name in names}
+    peers = {name: _peer(name, entrant, task) for name, entrant in entrants.items()}
+    ours = {name: entrant for name, entrant in entrants.items() if not peers[name]}
+    if schedule is not None:
+        _share(schedule, list(ours.values()))
     results = {
-        name: task.run(peer, tol, options) if peer else own(method=name, tol=tol, options=options)
+        name: task.run(peer, tol, options) if peer else own(**ours[name], tol=tol, options=options)
         for name, peer in peers.items()
     }
     reference = None
-    if not any(results[name].success for name, peer in peers.items() if not peer):
-        spent = sum(result.trace.time[-1] for result in results.values())
-        best = own(options={"maxtime": max(1.0, spent), "threads": options.get("threads")})
+    if seconds := reports.Comparison([(name, results[name]) for name in ours], None).reference_time():
+        # Where nothing else states the domain, a geometry does.
+        is_placed = isinstance(problem, Model) or task.limits is not None or "domain" in keywords
+        geometry = next((entrant["geometry"] for entrant in ours.values() if "geometry" in entrant), None)
+        placed = {} if is_placed or geometry is None else {"geometry": geometry}
+        best = own(**placed, options={"maxtime": seconds, "threads": options.get("threads")})
         reference = best.fun if best.success else None
     return Comparison(results, reference, task.value if options["keep_iterates"] else None)
+
+
+def _entrants(methods: Iterable[Entrant] | Mapping[str, Entrant]) -> dict[str, dict[str, Any]]:
+    """The arguments that each run has of its own, by its name."""
+    if isinstance(methods, Mapping):
+        named = [(str(name), _arguments(given)) for name, given in methods.items()]
+    else:
+        listed = [methods] if isinstance(methods, (str, Method)) else methods
+        named = [(_name(entrant), entrant) for entrant in map(_arguments, listed)]
+    entrants = dict(named)
+    if not entrants or len(entrants) < len(named):
+        raise ValueError("methods must name at least one method, and each only once; a dict can give them other names")
+    return entrants
+
+
+def _arguments(given: Entrant) -> dict[str, Any]:
+    entrant = {"method": "auto", **given} if isinstance(given, Mapping) else {"method": given}
+    if not isinstance(entrant["method"], (str, Method)):
+        raise TypeError(
+            f"a method is text such as 'nesterov', an instance of a subclass of cycloid.Method, or a dict; "
+            f"not {entrant['method']!r:.60}. x0 comes after the methods"
+        )
+    if unknown := entrant.keys() - VARIED:
+        raise ValueError(f"a comparison varies only {', '.join(VARIED)}, not {', '.join(sorted(map(str, unknown)))}")
+    return {name: value for name, value in entrant.items() if value is not None}
+
+
+def _name(entrant: Mapping[str, Any]) -> str:
+    def word(given: Any) -> str:
+        return (
+            given if isinstance(given, str) else name_of(given) if isinstance(given, Method) else type(given).__name__
+        )
+
+    return ", ".join(word(entrant[key]) for key in VARIED if key in entrant)
+
+
+def _peer(name: str, entrant: Mapping[str, Any], task: _scipy_run.Task) -> str | None:
+    """SciPy's spelling of the entrant's method, or None for one of cycloid's, which is then checked."""
+    method, schedule = entrant["method"], schedule_of(entrant.get("schedule"))
+    if isinstance(method, Method):
+        Runner(method, schedule, None)
+        return None
+    peer = task.method(method)
+    if peer and len(entrant) > 1:
+        raise ValueError(f"{name}: SciPy's method {peer} has neither a geometry nor a schedule")
+    if schedule is not None and not theory.takes_schedule(method):
+        raise ValueError(f"{name}: the method {method} takes no schedule")
+    return peer
+
+
+def _share(schedule: Any, entrants: list[dict[str, Any]]) -> None:
+    """Give the schedule to each method that follows one and has none of its own."""
+    methods = ((entrant, entrant["method"]) for entrant in entrants)
+    following = [entrant for entrant, method in methods if isinstance(method, Method) or theory.takes_schedule(method)]
+    if not following:
+        raise ValueError("none of these methods takes a schedule; symplectic, euler and runge-kutta do")
+    for entrant in following:
+        entrant.setdefault("schedule", schedule)

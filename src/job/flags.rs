@@ -4,7 +4,7 @@ use std::num::NonZero;
 use std::path::PathBuf;
 
 use clap::Args;
-use cycloid::Options;
+use cycloid::{Options, Solver};
 
 /// The flags of every command that computes something.
 #[derive(Args)]
@@ -33,6 +33,9 @@ pub(crate) struct JobFlags {
 pub(crate) struct SolveFlags {
     #[arg(long, help = method_help())]
     pub method: Vec<String>,
+    /// The schedule of the methods that follow one, such as polynomial:p=3. With it auto runs symplectic
+    #[arg(long)]
+    pub schedule: Option<String>,
     /// The relative accuracy that counts as converged; 0 runs until a budget or a stall [default: 1e-8; images 1e-2]
     #[arg(long, value_parser = non_negative, allow_negative_numbers = true)]
     pub tol: Option<f64>,
@@ -61,6 +64,19 @@ impl SolveFlags {
     /// The methods that were asked for, which is at least one.
     pub(crate) fn methods(&self) -> Vec<&str> {
         if self.method.is_empty() { vec!["auto"] } else { self.method.iter().map(String::as_str).collect() }
+    }
+
+    /// The schedule, if there is one and this method follows it.
+    pub(super) fn schedule_for(&self, method: &str) -> Option<&str> {
+        self.schedule.as_deref().filter(|_| cycloid::method::takes_schedule(method).unwrap_or(false))
+    }
+
+    /// Gives a solver one of the methods, with its schedule.
+    pub(super) fn choose<'a>(&self, solver: Solver<'a>, method: &str) -> Solver<'a> {
+        match self.schedule_for(method) {
+            Some(schedule) => solver.method(method).schedule(schedule),
+            None => solver.method(method),
+        }
     }
 
     pub(super) fn options(&self, job: &JobFlags) -> Options {

@@ -8,11 +8,9 @@ use serde_json::{Value, json};
 use super::{Answer, Job, SolveFlags, Status};
 use crate::error::{Result, require};
 use crate::output::{OutputFile, text};
-use crate::report::{Comparison, Page, Run};
+use crate::report::{Comparison, MOST_DRAWN_VARIABLES, Page, Run};
 use crate::signals;
 
-/// Up to this many variables, a report can draw the path of the iterates.
-const MOST_DRAWN_VARIABLES: usize = 3;
 /// The accuracy by which the progress bar is scaled unless the user sets one.
 const USUAL_TOL: f64 = 1e-8;
 
@@ -53,6 +51,11 @@ impl Job<'_> {
     pub(crate) fn check_solve(&mut self, flags: &SolveFlags) -> Result<()> {
         let methods = flags.methods();
         methods.iter().try_for_each(|method| cycloid::method::check(method))?;
+        require!(
+            flags.schedule.is_none() || methods.iter().any(|method| flags.schedule_for(method).is_some()),
+            "--schedule needs a method that follows one: symplectic, euler or runge-kutta, without its own p, C or schedule"
+        );
+        flags.schedule.iter().try_for_each(|text| cycloid::schedule::parse(text).map(drop))?;
         require!(methods.len() == 1 || flags.checkpoint.is_none(), "--checkpoint holds one run; give --method once");
         if let Some(path) = flags.checkpoint.as_deref().filter(|_| !self.has_checkpoint) {
             let file = OutputFile::check(path)?;
@@ -79,7 +82,7 @@ impl Job<'_> {
         let (mut runs, mut solutions) = (Vec::new(), Vec::new());
         for method in flags.methods() {
             let mut solver =
-                problem().options(flags.options(self.flags)).method(method).interrupt(signals::interrupted);
+                flags.choose(problem(), method).options(flags.options(self.flags)).interrupt(signals::interrupted);
             if self.wants_report() && variables <= MOST_DRAWN_VARIABLES {
                 solver = solver.keep_iterates();
             }
@@ -91,12 +94,14 @@ impl Job<'_> {
                 break;
             }
         }
-        let reference = Comparison::reference_time(&runs).filter(|_| !signals::interrupted()).and_then(|seconds| {
-            let mut options = flags.options(self.flags);
-            (options.tol, options.max_iterations, options.max_time) = (None, None, Some(seconds));
-            let solution = problem().options(options).interrupt(signals::interrupted).run().ok()?;
-            solution.success().then_some(solution.fun)
-        });
+        let reference = Comparison::reference_time(&runs)
+            .filter(|_| runs.len() > 1 && !signals::interrupted())
+            .and_then(|seconds| {
+                let mut options = flags.options(self.flags);
+                (options.tol, options.max_iterations, options.max_time) = (None, None, Some(seconds));
+                let solution = problem().options(options).interrupt(signals::interrupted).run().ok()?;
+                solution.success().then_some(solution.fun)
+            });
         Ok(Solved { runs, solutions, reference })
     }
 
@@ -104,7 +109,7 @@ impl Job<'_> {
     pub(crate) fn run_aside(&self, flags: &SolveFlags, solver: Solver) -> Result<Solution, cycloid::Error> {
         let mut options = flags.options(self.flags);
         options.checkpoint = None;
-        solver.options(options).method(flags.methods()[0]).interrupt(signals::interrupted).run()
+        flags.choose(solver, flags.methods()[0]).options(options).interrupt(signals::interrupted).run()
     }
 
     fn metered<'a>(&self, flags: &SolveFlags, method: &str, solver: Solver<'a>) -> Solver<'a> {

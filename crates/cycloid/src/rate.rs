@@ -18,6 +18,21 @@ pub enum Rate {
 }
 
 impl Rate {
+    /// The rate with this slope on log axes, or else with this factor.
+    pub fn of(slope: Option<f64>, factor: Option<f64>) -> Option<Self> {
+        slope.map(|slope| Self::Power(-slope)).or(factor.map(Self::Geometric))
+    }
+
+    /// The slope of a power law on log axes, such as −2.
+    pub fn slope(self) -> Option<f64> {
+        if let Self::Power(power) = self { Some(-power) } else { None }
+    }
+
+    /// The factor of a geometric law.
+    pub fn factor(self) -> Option<f64> {
+        if let Self::Geometric(factor) = self { Some(factor) } else { None }
+    }
+
     /// The law that better fits the error's upper envelope, after the first tenth of the run and before its last
     /// tenth, which is bent by any error in `optimum`.
     pub fn fit(errors: &[f64], optimum: f64) -> Option<Self> {
@@ -36,12 +51,6 @@ impl Rate {
         let (decay, geometric_fit) = line(&samples().collect::<Vec<_>>());
         Some(if power_fit > geometric_fit { Self::Power(-slope) } else { Self::Geometric(decay.exp()) })
     }
-
-    /// For a convex function and a stable step, the bound of the method with this text form, or of the flow that it
-    /// follows.
-    pub fn theoretical(method: &str) -> Option<Self> {
-        power_of_bound(method).map(Self::Power)
-    }
 }
 
 /// The slope of the least-squares line, and the sum of squares that it explains.
@@ -50,21 +59,4 @@ fn line(points: &[(f64, f64)]) -> (f64, f64) {
     let spread: f64 = points.iter().map(|(x, _)| (x - mean).powi(2)).sum();
     let slope = points.iter().map(|(x, y)| (x - mean) * y).sum::<f64>() / spread;
     (slope, slope * slope * spread)
-}
-
-fn power_of_bound(method: &str) -> Option<f64> {
-    let method = method.to_ascii_lowercase().replace(' ', "");
-    let mut words = method.split([':', ',', '[', ']']);
-    let name = words.next()?;
-    let p =
-        |default: f64| words.clone().find_map(|word| word.strip_prefix("p=")).map_or(Some(default), |p| p.parse().ok());
-    match name {
-        _ if ["exponential", "strongly-convex", "friction", "mu="].iter().any(|other| method.contains(other)) => None,
-        "gradient" => Some(1.0),
-        "nesterov" | "high-resolution" => Some(2.0),
-        "euler" | "runge-kutta" | "symplectic" => p(2.0),
-        "rate-matching" => p(3.0),
-        "taylor" => p(3.0).map(|p| p - 1.0),
-        _ => None,
-    }
 }

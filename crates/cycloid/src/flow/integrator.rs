@@ -42,7 +42,7 @@ pub(crate) const SYMPLECTIC_KEYS: &[&str] =
 
 type Build = fn(&Spec) -> Result<Option<Integrator>, Error>;
 
-pub(super) const INTEGRATORS: &[Entry<Build>] = &[
+pub(crate) const INTEGRATORS: &[Entry<Build>] = &[
     Entry { name: "adaptive", keys: &[], build: |_| Ok(None) },
     Entry { name: "euler", keys: NAIVE_KEYS, build: |spec| Integrator::euler(spec).map(Some) },
     Entry { name: "runge-kutta", keys: NAIVE_KEYS, build: |spec| Integrator::runge_kutta(spec).map(Some) },

@@ -3,62 +3,87 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::parts::step_size::{StepSize, Tangent, with_step};
-use super::{Spelling, named, resumable};
-use crate::spec::Entry;
-use crate::{Halt, Iterate, Method, Mirrored, Problem};
+use super::parts::step_size::{StepSize, Tangent};
+use super::settings::{settings, validate};
+use super::{Choice, named, resumable};
+use crate::{Error, Halt, Iterate, Method, Mirrored, Problem, Rate};
 
-pub(super) const SPELLING: Spelling =
-    Entry { name: "gradient", keys: &["step"], build: |spec| named(Gradient { step: spec.positive("step")? }) };
+settings! {
+    /// Gradient descent, which in a geometry is mirror descent.
+    Gradient = "gradient" {
+        /// A fixed step, in place of backtracking. The bound holds up to 1/L.
+        "step" step: f64 = positive,
+    }
+}
 
-struct Gradient {
-    step: Option<f64>,
+impl Gradient {
+    fn checked(self) -> Result<Choice<'static>, Error> {
+        named(self)
+    }
 }
 
 #[derive(Serialize, Deserialize)]
-struct State {
+pub struct State {
     x: Mirrored,
     mirrored_next: Mirrored,
     next: Iterate,
     size: StepSize,
+    /// The sum of the steps, which weighs f in the Lyapunov function.
+    #[serde(skip)]
+    weight: f64,
 }
 
 impl Method for Gradient {
     type State = State;
 
     fn name(&self) -> String {
-        with_step("gradient", self.step)
+        self.to_string()
     }
 
     fn is_textbook(&self) -> bool {
         self.step.is_some()
     }
 
+    fn rate(&self, _: &mut Problem) -> Option<Rate> {
+        Some(Rate::Power(1.0))
+    }
+
     fn start(&self, problem: &mut Problem, now: &mut Iterate) -> Result<State, Halt> {
+        validate(self)?;
         let x = problem.mirror(&now.x)?;
-        Ok(State { mirrored_next: x.clone(), x, next: now.clone(), size: StepSize::new(self.step, &now.grad) })
+        problem.note_state(&x, now.fun, 0.0, 1.0)?;
+        Ok(State {
+            mirrored_next: x.clone(),
+            x,
+            next: now.clone(),
+            size: StepSize::new(self.step, &now.grad),
+            weight: 0.0,
+        })
     }
 
     fn step(&self, problem: &mut Problem, state: &mut State, now: &mut Iterate) -> Result<(), Halt> {
-        let State { x, mirrored_next, next, size } = state;
-        loop {
-            if !problem.mirror_step(x, &now.grad, size.step, mirrored_next)? {
+        let State { x, mirrored_next, next, size, weight } = state;
+        let step = loop {
+            let step = size.step;
+            if !problem.mirror_step(x, &now.grad, step, mirrored_next)? {
                 size.refuse()?;
                 continue;
             }
             next.x.copy_from_slice(mirrored_next.primal());
             next.differentiate(problem)?;
-            let allowed = if size.is_fixed() { 0.0 } else { problem.divergence(&next.x, x)? / size.step };
+            let allowed = if size.is_fixed() { 0.0 } else { problem.divergence(&next.x, x)? / step };
             if size.accepts(problem, &Tangent::at(now), next, allowed)? {
-                break;
+                break step;
             }
-        }
+        };
         if next.x == now.x && x.dual() == mirrored_next.dual() {
             size.note_standstill()?;
         }
         std::mem::swap(x, mirrored_next);
         now.take_point(next);
-        Ok(())
+        *weight += step;
+        problem.note_step(step);
+        problem.note_state(x, now.fun, *weight, 1.0)
     }
 
     resumable!();

@@ -8,42 +8,33 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::parts::step_size::{StepSize, Tangent, with_step};
-use super::{Spelling, named, resumable};
+use super::parts::step_size::{StepSize, Tangent};
+use super::settings::{settings, validate};
+use super::{Choice, named, resumable};
 use crate::error::require;
-use crate::spec::Entry;
 use crate::vector::{dot_difference, squared_distance};
-use crate::{Halt, Iterate, Method, Problem};
+use crate::{Error, Halt, Iterate, Method, Problem, Rate};
 
 const NAME: &str = "high-resolution";
 
-pub(super) const SPELLING: Spelling = Entry {
-    name: NAME,
-    keys: &["step", "r", "b", "mu", "restart"],
-    build: |spec| {
-        let (step, r, b) =
-            (spec.positive("step")?, spec.positive("r")?.unwrap_or(3.0), spec.number("b")?.unwrap_or(1.0));
-        require!(b >= 0.0, "{NAME}: b must not be negative");
-        named(HighResolution {
-            step,
-            r,
-            b,
-            mu: spec.positive("mu")?,
-            restart: spec.flag("restart")?.unwrap_or(step.is_none()),
-        })
-    },
-};
-
-struct HighResolution {
-    step: Option<f64>,
-    r: f64,
-    b: f64,
-    mu: Option<f64>,
-    restart: bool,
+settings! {
+    /// Momentum that is damped by the Hessian, on the reals.
+    HighResolution = "high-resolution" {
+        /// A fixed step, in place of backtracking.
+        "step" step: f64 = positive,
+        /// The friction, by default 3.
+        "r" r: f64 = positive,
+        /// The weight of the Hessian's damping, by default 1.
+        "b" b: f64 = number,
+        /// The strong convexity of f, which makes the momentum constant.
+        "mu" mu: f64 = positive,
+        /// Whether the momentum is dropped when it points uphill. It is, unless there is a step.
+        "restart" restart: bool = flag,
+    }
 }
 
 #[derive(Serialize, Deserialize)]
-struct State {
+pub struct State {
     /// The steps since the last restart.
     k: usize,
     last: Iterate,
@@ -52,10 +43,23 @@ struct State {
 }
 
 impl HighResolution {
+    fn checked(self) -> Result<Choice<'static>, Error> {
+        require!(self.damping() >= 0.0, "{NAME}: b must not be negative");
+        named(self)
+    }
+
+    fn friction(&self) -> f64 {
+        self.r.unwrap_or(3.0)
+    }
+
+    fn damping(&self) -> f64 {
+        self.b.unwrap_or(1.0)
+    }
+
     /// The weights of the gradient step and of the damped momentum.
     fn weights(&self, k: usize, step: f64) -> (f64, f64) {
         match self.mu.map(|mu| (mu * step).sqrt()) {
-            None => (1.0, k as f64 / (k as f64 + self.r)),
+            None => (1.0, k as f64 / (k as f64 + self.friction())),
             Some(q) if k == 0 => (2.0 / (1.0 + q), 0.0),
             Some(q) => ((1.0 + q) / (1.0 + 2.0 * q), 1.0 / (1.0 + 2.0 * q)),
         }
@@ -66,7 +70,7 @@ impl Method for HighResolution {
     type State = State;
 
     fn name(&self) -> String {
-        with_step(NAME, self.step)
+        self.to_string()
     }
 
     fn describe(&self, _: &State) -> Option<String> {
@@ -77,7 +81,16 @@ impl Method for HighResolution {
         self.step.is_some()
     }
 
+    fn rate(&self, _: &mut Problem) -> Option<Rate> {
+        let step = self.step?;
+        match self.mu {
+            None => (self.friction() >= 3.0 && self.damping() > 0.5).then_some(Rate::Power(2.0)),
+            Some(mu) => (self.damping() == 1.0).then(|| Rate::Geometric((1.0 + (mu * step).sqrt() / 6.0).recip())),
+        }
+    }
+
     fn start(&self, problem: &mut Problem, now: &mut Iterate) -> Result<State, Halt> {
+        validate(self)?;
         problem.require_euclidean(NAME)?;
         Ok(State { k: 0, last: now.clone(), next: now.clone(), size: StepSize::new(self.step, &now.grad) })
     }
@@ -91,12 +104,13 @@ impl Method for HighResolution {
         loop {
             let (s, (pull, momentum)) = (size.step, self.weights(*k, size.step));
             for i in 0..now.x.len() {
-                let damped = now.x[i] - last.x[i] - self.b * s * (now.grad[i] - last.grad[i]);
+                let damped = now.x[i] - last.x[i] - self.damping() * s * (now.grad[i] - last.grad[i]);
                 next.x[i] = now.x[i] - pull * s * now.grad[i] + momentum * damped;
             }
             next.differentiate(problem)?;
-            let allowed = squared_distance(&next.x, &now.x) / (2.0 * s * self.b.max(1.0));
+            let allowed = squared_distance(&next.x, &now.x) / (2.0 * s * self.damping().max(1.0));
             if size.accepts(problem, &Tangent::at(now), next, allowed)? {
+                problem.note_step(s);
                 break;
             }
             *k = if next.has_grad { *k } else { 0 };
@@ -107,7 +121,7 @@ impl Method for HighResolution {
             size.note_standstill()?;
         }
         let is_uphill = next.fun > now.fun || dot_difference(&now.grad, &next.x, &now.x) >= 0.0;
-        *k = if self.restart && is_uphill { 0 } else { *k + 1 };
+        *k = if self.restart.unwrap_or(self.step.is_none()) && is_uphill { 0 } else { *k + 1 };
         now.take_point(next);
         std::mem::swap(last, next);
         Ok(())

@@ -1,20 +1,39 @@
 //! Discrete algorithms. Each one only steps: the driver owns stopping, budgets, the trace and the best point.
+//!
+//! A built-in method is given as text to [`Solver::method`](crate::Solver::method), or as typed settings such as
+//! [`Nesterov`] to [`Solver::with_method`](crate::Solver::with_method), which also takes a [`Method`] of your own.
 
 mod auto;
 mod dynamics;
 mod em;
 mod gradient;
+mod heavy_ball;
 mod high_resolution;
 mod nesterov;
 mod nonnegative;
+mod ogm;
 pub(crate) mod parts;
 mod perturbed;
 mod quasi_newton;
 mod relativistic;
+mod settings;
 mod stochastic;
 mod tensor;
 
 use std::any::Any;
+
+pub use dynamics::Restart;
+pub use dynamics::typed::{Euler, RungeKutta, Symplectic, Variant};
+pub use gradient::Gradient;
+pub use heavy_ball::HeavyBall;
+pub use high_resolution::HighResolution;
+pub use nesterov::Nesterov;
+pub use ogm::Ogm;
+pub use perturbed::Perturbed;
+pub use relativistic::Relativistic;
+pub use stochastic::Stochastic;
+pub use tensor::rate_matching::RateMatching;
+pub use tensor::taylor::Taylor;
 
 pub use crate::problem::{Iterate, Outlook};
 use crate::spec::{self, Entry, Spec};
@@ -202,17 +221,19 @@ pub(crate) fn named(method: impl Method + 'static) -> Result<Choice<'static>, Er
 
 const METHODS: &[Spelling] = &[
     Entry { name: "auto", keys: &[], build: |_| Ok(Choice::Auto) },
-    gradient::SPELLING,
-    nesterov::SPELLING,
+    Gradient::SPELLING,
+    Nesterov::SPELLING,
+    HeavyBall::SPELLING,
+    Ogm::SPELLING,
     dynamics::EULER,
     dynamics::RUNGE_KUTTA,
-    tensor::taylor::SPELLING,
-    tensor::rate_matching::SPELLING,
+    Taylor::SPELLING,
+    RateMatching::SPELLING,
     dynamics::SYMPLECTIC,
-    high_resolution::SPELLING,
-    relativistic::SPELLING,
-    perturbed::SPELLING,
-    stochastic::SPELLING,
+    HighResolution::SPELLING,
+    Relativistic::SPELLING,
+    Perturbed::SPELLING,
+    Stochastic::SPELLING,
 ];
 
 pub(crate) fn parse(text: &str) -> Result<Choice<'static>, Error> {

@@ -9,14 +9,14 @@ use rand::RngExt;
 use rand_distr::StandardNormal;
 use serde::{Deserialize, Serialize};
 
-use super::parts::step_size::{StepSize, Tangent, with_step};
-use super::{Spelling, named, resumable};
+use super::parts::step_size::{StepSize, Tangent};
+use super::settings::{settings, validate};
+use super::{Choice, named, resumable};
 use crate::descent::line_search::ROUNDING;
 use crate::descent::saddle;
 use crate::error::require;
-use crate::spec::Entry;
 use crate::vector::{add_scaled, combine, dot, dot_difference, norm, scale, squared_distance};
-use crate::{Halt, Iterate, Method, Problem};
+use crate::{Error, Halt, Iterate, Method, Problem};
 
 const NAME: &str = "perturbed";
 /// Without constants, a gradient is small at this share of the largest seen.
@@ -24,28 +24,20 @@ const SMALL_GRADIENT: f64 = 1e-3;
 /// The Hessian products that the final search for curvature may spend.
 const MOST_PRODUCTS: usize = 100;
 
-pub(super) const SPELLING: Spelling = Entry {
-    name: NAME,
-    keys: &["step", "rho", "epsilon"],
-    build: |spec| {
-        let (step, rho, epsilon) = (spec.positive("step")?, spec.positive("rho")?, spec.positive("epsilon")?);
-        require!(
-            step.is_some() || (rho.is_none() && epsilon.is_none()),
-            "{NAME}: rho and epsilon need a step; without one the constants adapt"
-        );
-        named(Perturbed { step, rho: rho.unwrap_or(1.0), epsilon: epsilon.unwrap_or(1e-6) })
-    },
-};
-
-/// The step is η = 1/(2L), ρ the Lipschitz constant of the Hessian, and ε the gradient that counts as small.
-struct Perturbed {
-    step: Option<f64>,
-    rho: f64,
-    epsilon: f64,
+settings! {
+    /// Accelerated descent that leaves saddles, on the reals.
+    Perturbed = "perturbed" {
+        /// A fixed step η = 1/(2L), in place of backtracking.
+        "step" step: f64 = positive,
+        /// With a step, the Lipschitz constant of the Hessian, by default 1.
+        "rho" rho: f64 = positive,
+        /// With a step, the gradient that counts as small, by default 1e-6.
+        "epsilon" epsilon: f64 = positive,
+    }
 }
 
 #[derive(Serialize, Deserialize)]
-struct State {
+pub struct State {
     /// The steps since the velocity was last zero.
     k: usize,
     v: Vec<f64>,
@@ -68,8 +60,16 @@ struct Constants {
 }
 
 impl Perturbed {
+    fn checked(self) -> Result<Choice<'static>, Error> {
+        require!(
+            self.step.is_some() || (self.rho.is_none() && self.epsilon.is_none()),
+            "{NAME}: rho and epsilon need a step; without one the constants adapt"
+        );
+        named(self)
+    }
+
     fn constants(&self, state: &State) -> Constants {
-        let Self { rho, epsilon, .. } = *self;
+        let (rho, epsilon) = (self.rho.unwrap_or(1.0), self.epsilon.unwrap_or(1e-6));
         let eta = state.size.step;
         if self.step.is_none() {
             let small_gradient = SMALL_GRADIENT * state.largest_slope;
@@ -107,7 +107,7 @@ impl Method for Perturbed {
     type State = State;
 
     fn name(&self) -> String {
-        with_step(NAME, self.step)
+        self.to_string()
     }
 
     fn describe(&self, _: &State) -> Option<String> {
@@ -119,6 +119,7 @@ impl Method for Perturbed {
     }
 
     fn start(&self, problem: &mut Problem, now: &mut Iterate) -> Result<State, Halt> {
+        validate(self)?;
         problem.require_euclidean(NAME)?;
         let (v, size) = (vec![0.0; now.x.len()], StepSize::new(self.step, &now.grad));
         Ok(State { k: 0, v, y: now.clone(), next: now.clone(), size, largest_slope: 0.0, escape_level: f64::INFINITY })
@@ -134,11 +135,11 @@ impl Method for Perturbed {
         }
         let State { v, y, next, size, .. } = state;
         combine(&mut y.x, &now.x, v, |x, v| x + (1.0 - friction) * v);
-        y.differentiate(problem)?;
+        y.differentiate_beside(problem, now)?;
         if !y.has_grad {
             size.refuse()?;
             state.rest();
-            return self.step(problem, state, now);
+            return Method::step(self, problem, state, now);
         }
         let concavity = y.fun + dot_difference(&y.grad, &now.x, &y.x) - now.fun;
         let tolerated = friction * friction / (2.0 * size.step) * squared_distance(&now.x, &y.x);
@@ -156,6 +157,7 @@ impl Method for Perturbed {
             combine(&mut next.x, &y.x, &y.grad, |y, grad| y - eta * grad);
             next.evaluate(problem)?;
             if size.accepts(problem, &Tangent::at(y), next, squared_distance(&next.x, &y.x) / (2.0 * eta))? {
+                problem.note_step(eta);
                 break;
             }
         }

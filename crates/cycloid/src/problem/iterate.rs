@@ -61,6 +61,16 @@ impl Iterate {
         problem.uncharged(|problem| self.evaluate(problem))
     }
 
+    /// [`differentiate`](Self::differentiate), without a call if `known` is the same point and has its gradient.
+    pub fn differentiate_beside(&mut self, problem: &mut Problem, known: &Self) -> Result<(), Halt> {
+        if !known.has_grad || known.x != self.x {
+            return self.differentiate(problem);
+        }
+        self.grad.copy_from_slice(&known.grad);
+        (self.fun, self.has_grad) = (known.fun, true);
+        Ok(())
+    }
+
     /// Sets `fun` and `grad` after `x` has moved.
     pub fn differentiate(&mut self, problem: &mut Problem) -> Result<(), Halt> {
         self.has_grad = false;

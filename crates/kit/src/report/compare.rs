@@ -16,15 +16,29 @@ const HEADROOM: f64 = 1e3;
 /// Errors smaller than this share of the first are cut off, so that an exact zero's neighbours do not squeeze the plot.
 const DEPTH: f64 = 1e-24;
 
+/// Up to this many variables a report can draw the paths, so a run keeps its iterates.
+pub const MOST_DRAWN_VARIABLES: usize = 3;
+
 /// What progress is plotted against.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Cost {
     /// Iterations.
     Iterations,
-    /// Values or gradients, whichever were more.
+    /// The values or gradients that the method needed, whichever were more.
     Evaluations,
     /// Seconds.
     Time,
+}
+
+impl Cost {
+    /// What its axis is called.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Iterations => "iteration k",
+            Self::Evaluations => "evaluations that the method needs",
+            Self::Time => "seconds",
+        }
+    }
 }
 
 /// One curve of a comparison.
@@ -58,7 +72,7 @@ impl<'r> Comparison<'r> {
     /// If no run of a comparison found the optimum, the seconds that `auto` may spend on finding a `reference`.
     pub fn reference_time(runs: &[Run]) -> Option<f64> {
         let spent: f64 = runs.iter().filter_map(|run| run.times.last()).sum();
-        (runs.len() > 1 && !runs.iter().any(|run| run.success)).then_some(spent.max(1.0))
+        (!runs.iter().any(|run| run.success)).then_some(spent.max(1.0))
     }
 
     fn errors(&self, run: &Run) -> Vec<f64> {
@@ -113,7 +127,7 @@ impl<'r> Comparison<'r> {
                 ("Hessians", has_hessians.then(|| run.nhev.to_string())),
                 ("to 1e-6", or_dash(self.cost(run).map(|cost| cost.to_string()))),
                 ("seconds", or_dash(run.times.last().map(|&seconds| significant(seconds, 2)))),
-                ("theory", or_dash(Rate::theoretical(&run.label).and_then(formula))),
+                ("theory", or_dash(run.rate.and_then(formula))),
                 ("observed", or_dash(self.observed(run).and_then(formula))),
             ]
         };
@@ -130,11 +144,7 @@ impl<'r> Comparison<'r> {
     /// One object for each run.
     pub fn json(&self) -> Value {
         let object = |run: &Run| {
-            let (slope, factor) = match self.observed(run) {
-                Some(Rate::Power(power)) => (Some(-power), None),
-                Some(Rate::Geometric(factor)) => (None, Some(factor)),
-                _ => (None, None),
-            };
+            let observed = self.observed(run);
             json!({
                 "label": run.label,
                 "method": run.method,
@@ -150,9 +160,10 @@ impl<'r> Comparison<'r> {
                 "nhev": run.nhev,
                 "time": run.times.last(),
                 "evaluations_to_target": self.cost(run),
-                "theoretical_slope": theoretical_power(run).map(|power| -power),
-                "observed_slope": slope,
-                "observed_factor": factor,
+                "theoretical_slope": run.rate.and_then(Rate::slope),
+                "theoretical_factor": run.rate.and_then(Rate::factor),
+                "observed_slope": observed.and_then(Rate::slope),
+                "observed_factor": observed.and_then(Rate::factor),
             })
         };
         self.runs.iter().map(object).collect()
@@ -172,7 +183,7 @@ impl<'r> Comparison<'r> {
             Curve { name, x, y, is_guide: false }
         };
         let mut curves: Vec<Curve> = self.runs.iter().map(curve).collect();
-        let mut powers: Vec<f64> = self.runs.iter().filter_map(theoretical_power).collect();
+        let mut powers: Vec<f64> = self.runs.iter().filter_map(|run| Some(-run.rate?.slope()?)).collect();
         powers.sort_by(f64::total_cmp);
         powers.dedup();
         let last = self.runs.iter().map(|run| run.funs.len()).max().unwrap_or(0) as f64;
@@ -197,12 +208,12 @@ impl<'r> Comparison<'r> {
 
     /// The plot against one cost.
     pub fn figure(&self, cost: Cost) -> Figure {
-        let (title, label) = match cost {
-            Cost::Iterations => ("By iterations", "iteration k"),
-            Cost::Evaluations => ("By evaluations", "values or gradients, whichever were more"),
-            Cost::Time => ("By time", "seconds"),
+        let title = match cost {
+            Cost::Iterations => "By iterations",
+            Cost::Evaluations => "By evaluations",
+            Cost::Time => "By time",
         };
-        let mut figure = Figure::new(title, label, "error in the objective").log_x().log_y();
+        let mut figure = Figure::new(title, cost.label(), "error in the objective").log_x().log_y();
         if let Some((low, high)) = self.range() {
             figure = figure.y_range(low, high);
         }
@@ -211,10 +222,6 @@ impl<'r> Comparison<'r> {
         }
         figure
     }
-}
-
-fn theoretical_power(run: &Run) -> Option<f64> {
-    if let Some(Rate::Power(power)) = Rate::theoretical(&run.label) { Some(power) } else { None }
 }
 
 fn formula(rate: Rate) -> Option<String> {
@@ -234,7 +241,8 @@ impl Page {
         let ((is_good, verdict), (header, rows)) = (comparison.verdict(), comparison.cells());
         self.verdict(is_good, &verdict).table(Table::new(&header, rows)).note(&format!(
             "The error is measured from {}, the lowest value known. “To 1e-6” counts the evaluations that cut it a \
-             millionfold. “Theory” is the rate for a convex function and a stable step.",
+             millionfold, without those that served only the trace. “Theory” is the rate that a theorem gives the \
+             method, if the function is convex and the step short enough.",
             significant(comparison.optimum, 12)
         ));
         self.figures([Cost::Iterations, Cost::Evaluations, Cost::Time].map(|cost| comparison.figure(cost)))

@@ -18,7 +18,7 @@ mod sheet;
 mod thin;
 
 pub use chains::Chains;
-pub use compare::{Comparison, Cost, Curve};
+pub use compare::{Comparison, Cost, Curve, MOST_DRAWN_VARIABLES};
 pub use explorer::Motion;
 pub use figure::Figure;
 pub use landscape::Path;

@@ -1,6 +1,6 @@
 //! How one solve went: its verdict, its counts and its convergence.
 
-use cycloid::Solution;
+use cycloid::{Rate, Solution};
 
 use super::axis::extent;
 use super::{Figure, Page, Path};
@@ -16,6 +16,8 @@ pub struct Run {
     pub label: String,
     /// What really ran.
     pub method: String,
+    /// The rate that the method claims.
+    pub rate: Option<Rate>,
     /// Whether its stopping test passed.
     pub success: bool,
     /// The name of the reason for which it ended.
@@ -38,7 +40,7 @@ pub struct Run {
     pub funs: Vec<f64>,
     /// The proven gap at each iteration; NaN or absent where there was none.
     pub gaps: Vec<f64>,
-    /// The evaluations made up to each iteration: of values or of gradients, whichever were more.
+    /// The evaluations that the method needed up to each iteration.
     pub evaluations: Vec<f64>,
     /// The seconds spent up to each iteration.
     pub times: Vec<f64>,
@@ -53,6 +55,7 @@ impl Run {
         Self {
             label: label.into(),
             method: solution.method.clone(),
+            rate: solution.rate,
             success: solution.success(),
             reason: solution.reason.name().into(),
             message: solution.message.clone(),
@@ -64,7 +67,7 @@ impl Run {
             nhev: counts.nhev,
             funs: trace.fun.clone(),
             gaps: trace.gap.clone(),
-            evaluations: trace.counts.iter().map(|counts| counts.nfev.max(counts.njev) as f64).collect(),
+            evaluations: trace.cost().into_iter().map(|cost| cost as f64).collect(),
             times: trace.time.clone(),
             iterates: trace.x.clone(),
         }

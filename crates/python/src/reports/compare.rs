@@ -1,7 +1,7 @@
 //! Comparisons of runs, which SciPy may have made.
 
-use cycloid::Domain;
-use cycloid_kit::report::{Comparison, Cost, Curve, Run};
+use cycloid::{Domain, Rate};
+use cycloid_kit::report::{Comparison, Cost, Curve, MOST_DRAWN_VARIABLES, Run};
 use numpy::PyArray1;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -14,9 +14,11 @@ use crate::model::NativeModel;
 pub fn run(label: &str, result: &Bound<PyAny>) -> PyResult<Run> {
     let trace = result.get_item("trace")?;
     let series = |name: &str| Ok::<_, PyErr>(trace.getattr(name)?.extract::<Numbers>()?.0);
+    let claimed = |name: &str| result.call_method1("get", (name,))?.extract();
     Ok(Run {
         label: label.into(),
         method: result.get_item("method")?.extract()?,
+        rate: Rate::of(claimed("theoretical_slope")?, claimed("theoretical_factor")?),
         success: result.get_item("success")?.extract()?,
         reason: result.get_item("reason")?.extract()?,
         message: result.get_item("message")?.extract()?,
@@ -56,6 +58,16 @@ impl NativeComparison {
         Ok(Self { runs: results.iter().map(|(label, result)| run(label, result)).collect::<PyResult<_>>()?, reference })
     }
 
+    /// Whether a report can draw paths in so many variables.
+    #[staticmethod]
+    fn draws(variables: usize) -> bool {
+        variables <= MOST_DRAWN_VARIABLES
+    }
+
+    fn reference_time(&self) -> Option<f64> {
+        Comparison::reference_time(&self.runs)
+    }
+
     fn verdict(&self) -> String {
         self.view().verdict().1
     }
@@ -73,7 +85,8 @@ impl NativeComparison {
         self.view().range()
     }
 
-    fn curves<'py>(&self, py: Python<'py>, against: &str) -> PyResult<Vec<Line<'py>>> {
+    /// The name of the cost's axis, and the curves.
+    fn curves<'py>(&self, py: Python<'py>, against: &str) -> PyResult<(&'static str, Vec<Line<'py>>)> {
         let cost = match against {
             "iterations" => Cost::Iterations,
             "evaluations" => Cost::Evaluations,
@@ -86,7 +99,7 @@ impl NativeComparison {
         };
         let line =
             |Curve { name, x, y, is_guide }| (name, PyArray1::from_vec(py, x), PyArray1::from_vec(py, y), is_guide);
-        Ok(self.view().curves(cost).into_iter().map(line).collect())
+        Ok((cost.label(), self.view().curves(cost).into_iter().map(line).collect()))
     }
 }
 

@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 
 use super::oracle::Oracle;
 use crate::array::Layout;
-use crate::error::call_python;
+use crate::error::{OrRaise, call_python};
 
 /// `cycloid._method.Runner`, which checks the user's method and calls it.
 pub struct OwnMethod<'a> {
@@ -32,7 +32,7 @@ impl<'a> OwnMethod<'a> {
         failure: &'a Cell<Option<PyErr>>,
     ) -> PyResult<Self> {
         let (name, oracle) = (runner.getattr(py, "name")?.extract(py)?, Py::new(py, Oracle::new(layout))?);
-        let rate = rate_from(runner.getattr(py, "slope")?.extract(py)?, runner.getattr(py, "factor")?.extract(py)?);
+        let rate = Rate::of(runner.getattr(py, "slope")?.extract(py)?, runner.getattr(py, "factor")?.extract(py)?);
         Ok(Self { runner, oracle, layout, name, rate, has_geometry, failure })
     }
 
@@ -49,11 +49,6 @@ impl<'a> OwnMethod<'a> {
         self.failure.set(Some(error));
         Halt::Ended(Reason::Failed, message)
     }
-}
-
-/// The rate that a slope on log axes, or else a factor for each iteration, stands for.
-fn rate_from(slope: Option<f64>, factor: Option<f64>) -> Option<Rate> {
-    slope.map(|slope| Rate::Power(-slope)).or(factor.map(Rate::Geometric))
 }
 
 impl Method for OwnMethod<'_> {
@@ -104,4 +99,10 @@ impl Method for OwnMethod<'_> {
         now.x = next;
         if self.oracle.get().recall(now) { Ok(()) } else { now.observe(problem) }
     }
+}
+
+/// Whether the method with this text form can be given a schedule.
+#[pyfunction]
+pub fn takes_schedule(text: &str) -> PyResult<bool> {
+    cycloid::method::takes_schedule(text).or_raise()
 }

@@ -14,6 +14,7 @@ pub use schedule::schedule;
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<oracle::Oracle>()?;
     module.add_function(wrap_pyfunction!(schedule::schedule_integrals, module)?)?;
+    module.add_function(wrap_pyfunction!(method::takes_schedule, module)?)?;
     module.add_function(wrap_pyfunction!(flow::run, module)?)?;
     module.add_function(wrap_pyfunction!(flow::at_point, module)?)?;
     module.add_function(wrap_pyfunction!(flow::action, module)?)?;

@@ -4,12 +4,13 @@
 //! ω = √(λ e^(2α+β)/m), and grows once ωδ passes 2 (2√2 for Runge-Kutta). Without one, see [`pacing`].
 
 mod pacing;
+pub(super) mod typed;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Choice, Spelling, named, resumable};
+use super::{Spelling, named, resumable};
 use crate::error::require;
-use crate::flow::equation::{Equation, Phase};
+use crate::flow::equation::{Equation, Phase, refusal};
 use crate::flow::integrator::{Integrator, NAIVE_KEYS, SYMPLECTIC_KEYS, Scheme, Stages};
 use crate::schedule::Polynomial;
 use crate::spec::{Entry, Spec};
@@ -18,24 +19,26 @@ use crate::{Error, Halt, Iterate, Method, Problem, Schedule, UserError};
 use pacing::Pacing;
 
 pub(super) const EULER: Spelling =
-    Entry { name: "euler", keys: NAIVE_KEYS, build: |spec| Dynamics::spelled(Integrator::euler(spec)?, spec) };
+    Entry { name: "euler", keys: NAIVE_KEYS, build: |spec| named(Dynamics::new(Integrator::euler(spec)?, spec)?) };
 pub(super) const RUNGE_KUTTA: Spelling = Entry {
     name: "runge-kutta",
     keys: NAIVE_KEYS,
-    build: |spec| Dynamics::spelled(Integrator::runge_kutta(spec)?, spec),
+    build: |spec| named(Dynamics::new(Integrator::runge_kutta(spec)?, spec)?),
 };
 pub(super) const SYMPLECTIC: Spelling = Entry {
     name: "symplectic",
     keys: SYMPLECTIC_KEYS,
-    build: |spec| Dynamics::spelled(Integrator::symplectic(spec)?, spec),
+    build: |spec| named(Dynamics::new(Integrator::symplectic(spec)?, spec)?),
 };
 
 /// Temporal looping winds the clock back by this factor, but not below this time (Duruisseaux and Leok, 2023).
 const LOOP: (f64, f64) = (0.8, 1e-3);
 
 /// What follows a move that went uphill.
-#[derive(Clone, Copy, PartialEq)]
-enum Restart {
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Restart {
+    /// Nothing.
     Never,
     /// The momentum is dropped and the clock runs on.
     Momentum,
@@ -62,7 +65,7 @@ struct State {
 }
 
 impl Dynamics {
-    fn spelled(integrator: Integrator, spec: &Spec) -> Result<Choice<'static>, Error> {
+    fn new(integrator: Integrator, spec: &Spec) -> Result<Self, Error> {
         let (name, mass) = (&integrator.name, spec.number("mass")?.unwrap_or(1.0));
         require!(mass >= 0.0, "{name}: mass must be zero or a positive number");
         let restart = match spec.text("restart").map(str::to_ascii_lowercase).as_deref() {
@@ -73,7 +76,7 @@ impl Dynamics {
             Some(_) => return Err(Error::Input(format!("{name}: restart must be true, false or momentum"))),
         };
         let (t0, looping) = (spec.number("t0")?, spec.flag("looping")?.unwrap_or(false));
-        named(Self { integrator, mass, t0, restart, looping })
+        Ok(Self { integrator, mass, t0, restart, looping })
     }
 
     /// The flow under the method's own schedule, or else the problem's, or else the default.
@@ -99,6 +102,22 @@ impl Dynamics {
         let to = self.integrator.next_time(&equation, phase.t, step)?;
         let outcome = self.integrator.scheme.advance(&equation, problem, phase, stages, to);
         outcome.map_err(|stop| stop.at(to, "shorten the step, or leave it out"))
+    }
+
+    /// Notes w and, for a mass of 1, the flow's Lyapunov function. A discrete scheme need not keep it from rising.
+    fn note(&self, problem: &mut Problem, phase: &mut Phase) -> Result<(), Halt> {
+        if problem.optimum().is_some() && self.mass == 1.0 && refusal(phase.settle(problem))?.is_none() {
+            let schedule = self.equation(problem).schedule;
+            let weight = if schedule.is_singular(phase.t)? { 0.0 } else { schedule.at(phase.t)?.beta.exp() };
+            problem.note_state(
+                &phase.z,
+                phase.fun,
+                weight,
+                schedule.lyapunov_weight(phase.t)?.map_or(1.0, f64::exp),
+            )?;
+        }
+        problem.note_dual(&phase.w);
+        Ok(())
     }
 
     /// Winds the clock back once the next kick would outweigh the last move.
@@ -142,6 +161,7 @@ impl Method for Dynamics {
         phase.fun = now.fun;
         phase.grad.copy_from_slice(&now.grad);
         let pacing = Pacing::new(problem, &mut phase)?;
+        self.note(problem, &mut phase)?;
         Ok(State { before: phase.clone(), phase, stages: Stages::new(now.x.len()), t0, pacing })
     }
 
@@ -151,6 +171,7 @@ impl Method for Dynamics {
             Some(step) => self.fixed_step(problem, state, step).map(|()| false)?,
             None => pacing::step(self, problem, state)?,
         };
+        problem.note_step(state.phase.t - state.before.t);
         if self.looping {
             self.wind_back(problem, state)?;
         }
@@ -165,7 +186,7 @@ impl Method for Dynamics {
         now.x.copy_from_slice(&phase.x);
         now.grad.copy_from_slice(&phase.grad);
         (now.fun, now.has_grad) = (phase.fun, true);
-        Ok(())
+        self.note(problem, phase)
     }
 
     resumable!();

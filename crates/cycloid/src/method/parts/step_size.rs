@@ -47,6 +47,11 @@ impl StepSize {
         self.is_fixed
     }
 
+    /// Sets the value at the end of a step. A fixed step is not tested, so that value serves only the trace.
+    pub fn evaluate(&self, problem: &mut Problem, next: &mut Iterate) -> Result<(), Halt> {
+        if self.is_fixed { next.observe(problem) } else { next.evaluate(problem) }
+    }
+
     /// Whether the step from `y` to the evaluated point `next` stands, and adapts the step either way.
     /// `allowed` is the lemma's last term.
     pub fn accepts(

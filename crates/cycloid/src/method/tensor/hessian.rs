@@ -63,6 +63,17 @@ impl Hessian {
         }
     }
 
+    /// Hd, for a step d that stays in the domain.
+    pub fn times(&self, problem: &mut Problem, at: &Iterate, d: &[f64], image: &mut [f64]) -> Result<(), Halt> {
+        if let Self::Dense { matrix, .. } = self {
+            multiply(matrix, d, image);
+        } else if norm(d) == 0.0 || !problem.hessian_product(&at.x, &at.grad, d, image)? {
+            // A difference leaves the domain on both sides only where d is too short for its curvature to matter.
+            image.fill(0.0);
+        }
+        Ok(())
+    }
+
     /// d = argmin ⟨grad, d⟩ + ½dᵀHd + (ν/p)‖d‖ᵖ, with `image` = Hd. Returns σ = ν‖d‖^(p−2).
     pub fn minimise(
         &mut self,

@@ -1,11 +1,10 @@
 //! G(x) = x + argmin T(d) + (ν/p)‖d‖ᵖ, where T is the Taylor polynomial of degree p − 1 at x and ν = N/ε.
 
+use super::confined::Confined;
 use super::hessian::Hessian;
 use crate::error::require;
-use crate::method::parts::step_size::with_step;
-use crate::spec::Spec;
 use crate::vector::{combine, dot, norm, squared_distance};
-use crate::{Error, Halt, Iterate, Problem};
+use crate::{Domain, Error, Halt, Iterate, Problem};
 
 /// The rounds of the third-order subproblem, which converges linearly: 34 sufficed for 1e-13 with N = 6.
 const MOST_ROUNDS: usize = 100;
@@ -14,6 +13,7 @@ const EXACT: f64 = 1e-12;
 const INEXACT: f64 = 1e-4;
 /// More failures in a row than this have taken ε through every useful scale.
 pub const MOST_FAILURES: usize = 100;
+pub const USUAL_ORDER: usize = 3;
 
 /// The settings that the two methods share.
 #[derive(Clone, Copy)]
@@ -26,19 +26,15 @@ pub struct Order {
 }
 
 impl Order {
-    pub fn parse(method: &str, spec: &Spec) -> Result<Self, Error> {
-        let p = spec.number("p")?.unwrap_or(3.0);
-        let usual = [(2.0, 1.0), (3.0, 2.0), (4.0, 6.0)].into_iter().find(|&(order, _)| order == p);
+    pub fn new(method: &str, p: Option<usize>, epsilon: Option<f64>, n: Option<f64>) -> Result<Self, Error> {
+        let p = p.unwrap_or(USUAL_ORDER);
+        let usual = [(2, 1.0), (3, 2.0), (4, 6.0)].into_iter().find(|&(order, _)| order == p);
         let Some((_, usual)) = usual else {
             return Err(Error::Input(format!("{method}: p must be 2, 3 or 4, not {p}")));
         };
-        let n = spec.positive("N")?.unwrap_or(usual);
-        require!(p < 4.0 || n > 3.0, "{method}: N must exceed 3 for p = 4, or the step's subproblem is not convex");
-        Ok(Self { p: p as i32, epsilon: spec.positive("step")?, n })
-    }
-
-    pub fn name(&self, method: &str) -> String {
-        with_step(&format!("{method}:p={}", self.p), self.epsilon)
+        let n = n.unwrap_or(usual);
+        require!(p < 4 || n > 3.0, "{method}: N must exceed 3 for p = 4, or the step's subproblem is not convex");
+        Ok(Self { p: p as i32, epsilon, n })
     }
 
     /// The user's ε, or else one for which the regulariser alone would allow a step as long as x, or 1.
@@ -51,6 +47,8 @@ impl Order {
 pub struct TaylorStep {
     order: Order,
     hessian: Option<Hessian>,
+    /// `None` on the reals.
+    pub confined: Option<Confined>,
     tolerance: f64,
     d: Vec<f64>,
     /// Hd and ∇³f[d, d].
@@ -72,8 +70,14 @@ impl TaylorStep {
     pub fn new(problem: &mut Problem, order: Order, method: &str) -> Result<Self, Error> {
         require!(
             order.p == 2 || problem.has_exact_gradient() || problem.has_hessian(),
-            "{} needs the gradient (jac) or the Hessian: second derivatives cannot be had from values alone",
-            order.name(method)
+            "{method}:p={} needs the gradient (jac) or the Hessian: second derivatives cannot be had from values alone",
+            order.p
+        );
+        let confined = (*problem.domain() != Domain::Reals).then(|| Confined::new(problem)).transpose()?;
+        require!(
+            order.p < 4 || confined.is_none(),
+            "{method}:p=4 needs the domain reals, not {}; use p=2 or p=3",
+            problem.domain().name()
         );
         let tolerance = if order.epsilon.is_some() { EXACT } else { INEXACT };
         let (hessian, zeros) =
@@ -81,6 +85,7 @@ impl TaylorStep {
         Ok(Self {
             order,
             hessian,
+            confined,
             tolerance,
             d: zeros.clone(),
             image: zeros.clone(),
@@ -95,7 +100,31 @@ impl TaylorStep {
         self.hessian.iter_mut().try_for_each(|hessian| hessian.update(problem, at))
     }
 
-    /// Sets `end` to G(`at`), with its value and gradient.
+    /// Sets `end` to G(`at`) over the domain, and `slope` to its gradient plus the domain's normal there.
+    pub fn take_within(
+        &mut self,
+        problem: &mut Problem,
+        at: &Iterate,
+        epsilon: f64,
+        end: &mut Iterate,
+        slope: &mut [f64],
+    ) -> Result<(), Halt> {
+        let Some(confined) = &mut self.confined else {
+            self.take(problem, at, epsilon, end)?;
+            slope.copy_from_slice(&end.grad);
+            return Ok(());
+        };
+        let nu = self.order.n / epsilon;
+        match &self.hessian {
+            None => confined.gradient_step(&at.x, &at.grad, nu, &mut end.x)?,
+            Some(hessian) => confined.cubic_step(problem, hessian, at, nu, self.tolerance.sqrt(), &mut end.x)?,
+        }
+        end.differentiate(problem)?;
+        combine(slope, &end.grad, &confined.normal, |grad, normal| grad + normal);
+        Ok(())
+    }
+
+    /// Sets `end` to G(`at`) on the reals, with its value and gradient.
     pub fn take(
         &mut self,
         problem: &mut Problem,

@@ -2,16 +2,25 @@
 //! 2006) and the third-order method for p = 4. For a convex f, f(xₖ) − f* ≤ p^(p−1)(N + 1)Rᵖ/(ε·k^(p−1)), where R is
 //! the radius of the first sublevel set. Without a step, ε adapts as in Cartis, Gould and Toint (2011).
 
-use super::step::{MOST_FAILURES, Order, TaylorStep};
+use super::step::{MOST_FAILURES, Order, TaylorStep, USUAL_ORDER};
 use crate::descent::line_search::ROUNDING;
 use crate::descent::saddle;
-use crate::method::{Spelling, named};
-use crate::spec::Entry;
+use crate::method::settings::{settings, validate};
+use crate::method::{Choice, named};
 use crate::vector::norm;
-use crate::{Halt, Iterate, Method, Outlook, Problem};
+use crate::{Error, Halt, Iterate, Method, Outlook, Problem, Rate};
 
-pub(in crate::method) const SPELLING: Spelling =
-    Entry { name: "taylor", keys: &["p", "step", "N"], build: |spec| named(Taylor(Order::parse("taylor", spec)?)) };
+settings! {
+    /// Steps to the minimiser of a regularised Taylor model, on the reals.
+    Taylor = "taylor" {
+        /// The order: 2 for the gradient method, 3 (the default) for cubic Newton, or 4.
+        "p" p: usize = integer,
+        /// The theorem's ε ≤ (p − 1)!/L, in place of one that adapts.
+        "step" step: f64 = positive,
+        /// How many times the regulariser outweighs the Taylor remainder: by default 1, 2 and 6 for p = 2, 3 and 4.
+        "N" n: f64 = positive,
+    }
+}
 
 /// The shares of the forecast decrease at which a step stands, and at which ε grows.
 const ACCEPTABLE: f64 = 0.1;
@@ -19,9 +28,18 @@ const GOOD: f64 = 0.6;
 /// The factor by which a change of ε changes the length of a regularised step.
 const STRETCH: f64 = 2.0;
 
-struct Taylor(Order);
+impl Taylor {
+    fn order(&self) -> Result<Order, Error> {
+        Order::new("taylor", self.p, self.step, self.n)
+    }
 
-struct State {
+    fn checked(self) -> Result<Choice<'static>, Error> {
+        self.order().and_then(|_| named(self))
+    }
+}
+
+pub struct State {
+    order: Order,
     step: TaylorStep,
     epsilon: f64,
     next: Iterate,
@@ -31,7 +49,7 @@ impl Method for Taylor {
     type State = State;
 
     fn name(&self) -> String {
-        self.0.name("taylor")
+        self.p(self.p.unwrap_or(USUAL_ORDER)).to_string()
     }
 
     fn describe(&self, _: &State) -> Option<String> {
@@ -39,14 +57,21 @@ impl Method for Taylor {
     }
 
     fn is_textbook(&self) -> bool {
-        self.0.epsilon.is_some()
+        self.step.is_some()
+    }
+
+    fn rate(&self, _: &mut Problem) -> Option<Rate> {
+        Some(Rate::Power(f64::from(self.order().ok()?.p - 1)))
     }
 
     fn start(&self, problem: &mut Problem, now: &mut Iterate) -> Result<State, Halt> {
+        validate(self)?;
         problem.require_euclidean("taylor")?;
+        let order = self.order()?;
         Ok(State {
-            step: TaylorStep::new(problem, self.0, "taylor")?,
-            epsilon: self.0.first_epsilon(now),
+            order,
+            step: TaylorStep::new(problem, order, "taylor")?,
+            epsilon: order.first_epsilon(now),
             next: now.clone(),
         })
     }
@@ -54,10 +79,10 @@ impl Method for Taylor {
     fn step(
         &self,
         problem: &mut Problem,
-        State { step, epsilon, next }: &mut State,
+        State { order, step, epsilon, next }: &mut State,
         now: &mut Iterate,
     ) -> Result<(), Halt> {
-        let factor = STRETCH.powi(self.0.p - 1);
+        let factor = STRETCH.powi(order.p - 1);
         step.expand(problem, now)?;
         for _ in 0..MOST_FAILURES {
             let forecast = step.take(problem, now, *epsilon, next)?;
@@ -69,6 +94,7 @@ impl Method for Taylor {
                 gain >= ACCEPTABLE * forecast.decrease.abs()
             };
             if self.is_textbook() || stands {
+                problem.note_step(*epsilon);
                 if !self.is_textbook() && (is_rounding || gain >= GOOD * forecast.decrease) {
                     *epsilon = (*epsilon * factor).min(1e300);
                 }
@@ -86,7 +112,7 @@ impl Method for Taylor {
 
     /// A step of order 3 or 4 leaves a saddle even where the gradient is zero.
     fn confirm(&self, problem: &mut Problem, state: &mut State, now: &mut Iterate) -> Result<bool, Halt> {
-        if self.0.p == 2 || problem.is_convex() {
+        if state.order.p == 2 || problem.is_convex() {
             return Ok(true);
         }
         if self.is_textbook() {
