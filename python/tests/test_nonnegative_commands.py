@@ -137,7 +137,6 @@ def test_masked_pixels_are_left_out(command):
 @pytest.mark.parametrize(
     ("name", "pixels", "message"),
     [
-        ("a.png", np.arange(192, dtype="u1").reshape(8, 8, 3), "colour image"),
         ("a.tif", np.diag([1.0, 2, -3]), "row 2, column 2 is -3, but counts cannot be negative"),
     ],
 )

@@ -16,6 +16,7 @@ use crate::output::{Meter, OutputFile};
 use crate::report::Page;
 use crate::signals;
 pub(crate) use flags::{JobFlags, SolveFlags, non_negative};
+pub(crate) use solve::Solved;
 
 /// How a command that ran to its end went, as its exit status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,6 +3,9 @@
 //! The residual holds what the fit has left of the noise, and δ(residual) what it has left of the simulated noise, so
 //! g is the ratio of their energies. Detail that is not yet fitted only adds to the residual. So the ratio is taken in
 //! the quiet stretches of the data, and at the iteration where it is least.
+//!
+//! A real PSF is never exact, and real noise is seldom that of the model. What the fit cannot explain misleads it as
+//! noise does, so once the ratio over all the data has levelled off, g is no less than that.
 
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +22,9 @@ const FEW_STRETCHES: usize = 16;
 const LEAST_LEFT: f64 = 0.05;
 /// The first ratio is this many times the least if fine detail outweighs the noise.
 const DETAILED: f64 = 1.5;
+/// The ratio over all the data has levelled off if it keeps this share while the run doubles, and not before this step.
+const LEVELLED: f64 = 0.8;
+const EARLIEST_LEVELLING: usize = 6;
 /// The counts that are searched for a common step.
 const SAMPLE: usize = 4096;
 
@@ -32,6 +38,14 @@ pub struct NoiseLevel {
     most_left: f64,
     /// Whether the data is too short, or the fit too free, to tell noise from detail.
     is_confounded: bool,
+    /// The energies of all the data, at each step.
+    totals: Vec<Total>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Total {
+    real: f64,
+    left: f64,
 }
 
 impl NoiseLevel {
@@ -39,11 +53,12 @@ impl NoiseLevel {
         let observed = || counts.iter().filter(|count| !count.is_nan());
         let mean = observed().sum::<f64>() / observed().count() as f64;
         let photon = common_step(counts).map(|step| step / mean);
-        Self { photon, first: None, least: f64::MAX, most_left: 0.0, is_confounded: false }
+        Self { photon, first: None, least: f64::MAX, most_left: 0.0, is_confounded: false, totals: Vec::new() }
     }
 
     pub fn observe(&mut self, counts: &[f64], energies: &[Energy]) {
         let (mut real, mut simulated) = stretches(counts, energies);
+        self.totals.push(Total { real: real.iter().sum(), left: simulated.iter().sum() });
         let is_short = real.len() < FEW_STRETCHES;
         let quiet = |sums: &mut Vec<f64>| match is_short {
             true => sums.iter().sum(),
@@ -69,7 +84,14 @@ impl NoiseLevel {
         let photon = self
             .photon
             .filter(|&photon| self.is_confounded && (first > DETAILED * self.least || self.least < DETAILED * photon));
-        photon.map_or(self.least, |photon| photon.min(self.least))
+        photon.map_or(self.least, |photon| photon.min(self.least)).max(self.misfit().unwrap_or(0.0))
+    }
+
+    fn misfit(&self) -> Option<f64> {
+        let steps = Some(self.totals.len()).filter(|&steps| steps >= EARLIEST_LEVELLING)?;
+        let (halfway, latest) = (self.totals[steps / 2 - 1], self.totals[steps - 1]);
+        let has_levelled = latest.real > LEVELLED * halfway.real && latest.left > LEAST_LEFT * self.totals[0].left;
+        has_levelled.then(|| latest.real / latest.left)
     }
 }
 
