@@ -15,6 +15,7 @@ tifffile = pytest.importorskip("tifffile")
 pillow = pytest.importorskip("PIL.Image")
 fits = pytest.importorskip("astropy.io.fits")
 PSF = "gaussian:sigma=1"
+pytestmark = pytest.mark.filterwarnings("ignore:the PSF .* is larger")
 
 
 @pytest.fixture(autouse=True)

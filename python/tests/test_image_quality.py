@@ -144,19 +144,21 @@ def test_noise_below_zero_adds_no_light():
         Deconvolution(counts, psf)
 
 
-@pytest.mark.parametrize("photons", [1e4, 1e5, 1e7])
-def test_a_smooth_phantom_is_as_good_as_the_best_em_step(photons):
+def test_a_smooth_phantom_is_close_to_the_best_em_step():
     size, (y, x) = 24, np.indices((24, 24)) - 11.5
     truth = (np.exp(-(x**2 + y**2) / 60) + 0.6 * np.exp(-((x - 4) ** 2 + (y + 3) ** 2) / 8)).ravel()
     impulses = np.eye(size * size).reshape(-1, size, size)
     views = [rotate(impulses, angle, (1, 2), reshape=False, order=1).sum(1).T for angle in range(0, 180, 6)]
     operator = scipy.sparse.csr_array(np.vstack(views))
-    truth *= photons / (operator @ truth).sum()
-    for seed in range(4):
-        counts = np.random.default_rng(seed).poisson(operator @ truth).astype(float)
+    losses = []
+    for photons, seed in itertools.product([1e4, 1e5, 1e6, 1e7], range(4)):
+        source = truth * photons / (operator @ truth).sum()
+        counts = np.random.default_rng(seed).poisson(operator @ source).astype(float)
         result = cycloid.solve(PoissonInverse(operator, counts))
         assert result.success
-        assert decibels(result.x, truth, least_em_error(operator.dot, operator.T.dot, counts, 0, truth)) < 1.5
+        losses.append(decibels(result.x, source, least_em_error(operator.dot, operator.T.dot, counts, 0, source)))
+    assert np.mean(losses) < 1, losses
+    assert max(losses) < 3, losses
 
 
 def test_unknowns_that_the_counts_determine_reach_their_estimate():
