@@ -232,7 +232,7 @@ fn a_model_file_of_version_1_predicts_by_name() {
 #[test]
 fn a_foreign_damaged_or_newer_model_file_is_refused() {
     for (model, part) in [
-        (STORED_MODEL.replace("\"version\": 1", "\"version\": 2"), "newer"),
+        (STORED_MODEL.replace("\"version\": 1", "\"version\": 3"), "newer"),
         (STORED_MODEL.replace("\"age\",", ""), "damaged"),
         (STORED_MODEL.replace("poisson", "logistic"), "damaged"),
         (STORED_MODEL[..200].into(), "damaged"),

@@ -75,14 +75,14 @@ pub(super) fn run(arguments: &Arguments) -> Result<Status> {
     let out = job.output(arguments.out.as_deref())?;
     let observations = Observations::read(loss, data, &arguments.read, terms, terms.is_penalised(), &mut job)?;
     let model = observations.model(terms, &job.threads())?;
-    let names = variables(&observations, loss, !terms.no_intercept);
+    let names = variables(&observations, loss, observations.has_intercept());
     draw(sample::model(&model), &names, &data.display().to_string(), arguments, job, out)
 }
 
 /// The names of a regression's variables, in the order of x.
 fn variables(observations: &Observations, loss: Loss, has_intercept: bool) -> Vec<String> {
     let outputs: Vec<String> = match loss {
-        Loss::Softmax => observations.classes.iter().map(|class| format!(" for {class}")).collect(),
+        Loss::Softmax => observations.learned.classes.iter().map(|class| format!(" for {class}")).collect(),
         _ => vec![String::new()],
     };
     let features = observations.feature_names();

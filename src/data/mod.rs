@@ -1,6 +1,7 @@
 //! Data files. Every command reads its tables through [`read`], whatever their format.
 
 mod delimited;
+pub(crate) mod flags;
 pub(crate) mod image;
 mod layout;
 pub(crate) mod npy;

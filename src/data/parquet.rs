@@ -5,7 +5,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 
 use chrono::{DateTime, NaiveTime};
-use cycloid_kit::table::NESTED;
+use cycloid_kit::table::{Declared, NESTED};
 use parquet::basic::{LogicalType, TimeUnit};
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
 use parquet::data_type::DataType;
@@ -42,6 +42,9 @@ fn read_groups(path: &Path, file: File, flags: &ReadFlags) -> Result<Table> {
     for (leaf, column) in schema.columns().iter().enumerate() {
         if column.path().parts().len() == 1 && column.max_rep_level() == 0 {
             leaves[schema.get_column_root_idx(leaf)] = Some(leaf);
+            if matches!(column.logical_type_ref(), Some(LogicalType::String | LogicalType::Enum)) {
+                table.declare(schema.get_column_root_idx(leaf), Declared::Text);
+            }
         }
     }
     require!(leaves.iter().any(Option::is_some), "{} has no flat columns of data", path.display());

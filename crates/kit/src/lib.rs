@@ -3,8 +3,13 @@
 //! It serves those two alone, and makes no promise of a stable interface.
 
 pub mod error;
+pub mod model_file;
+pub mod observations;
+pub mod predict;
 pub mod report;
+pub mod rows;
 pub mod table;
+pub mod terms;
 pub mod text;
 
 pub use error::Error;

@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use cycloid::Solution;
 use cycloid::model::{Loss, Regression};
+use cycloid_kit::model_file::{Fitted, Saved};
+use cycloid_kit::rows::Dropped;
 
-use super::model_file::Fitted;
 use super::observations::{ModelFlags, Observations, losses};
 use super::path::{PathFlags, PenaltyPath};
 use super::{pictures, summary};
@@ -19,6 +20,7 @@ use cycloid::model::Inference;
 const EXAMPLES: &str = "Examples:
   cycloid fit logistic examples/wdbc.csv --target diagnosis --l2 0.01 --out model.json
   cycloid fit poisson claims.csv --target claims --exposure years --drop policy
+  cycloid fit linear cars.csv --formula \"log(price) ~ make + bs(age, df=4)\" --missing drop
   cycloid fit linear X.npy --target y.npy --cv 5";
 
 #[derive(clap::Args)]
@@ -49,6 +51,7 @@ pub(super) struct Fit {
     pub fitted: Fitted,
     pub features: Vec<String>,
     pub has_intercept: bool,
+    pub dropped: Dropped,
     pub inference: Option<Inference>,
     pub path: Option<PenaltyPath>,
 }
@@ -80,27 +83,22 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
     let inference = inference.inspect_err(|cause| job.warn(format!("no standard errors: {cause}"))).unwrap_or(None);
     let fitted = fitted(terms, &observations, &model, best)?;
     if let Some(out) = out {
-        job.saved(fitted.save(&out));
+        job.saved(Saved::Regression(Box::new(fitted.clone())).text().and_then(|text| out.write_bytes(text)));
     }
-    let fit = Fit { features: fitted.features(), fitted, has_intercept: !terms.no_intercept, inference, path };
+    let (has_intercept, dropped) = (observations.has_intercept(), observations.learned.dropped.clone());
+    let fit = Fit { features: observations.feature_names(), fitted, has_intercept, dropped, inference, path };
     job.finish_solve(&solved, summary::answer(&fit), |page| pictures::draw_fit(page, &fit, &observations, &threads))
 }
 
 fn fitted(terms: &ModelFlags, data: &Observations, model: &Regression, solution: &Solution) -> Result<Fitted> {
     let coefficients = model.coefficients(&solution.x)?;
     Ok(Fitted {
-        model: model.loss().name().into(),
-        target: data.target_name.clone(),
-        classes: data.classes.clone(),
-        columns: data.columns.clone(),
         offset: terms.offset.clone(),
         exposure: terms.exposure.clone(),
-        coef: coefficients.coef().chunks(model.columns()).map(<[f64]>::to_vec).collect(),
-        intercept: coefficients.intercept().to_vec(),
         l1: model.penalty().l1,
         l2: model.penalty().l2,
         positive: terms.positive,
-        rows: data.rows,
         reason: solution.reason.name().into(),
+        ..Fitted::new(model.loss(), &data.target_name, &data.learned, data.encoder.clone(), &coefficients)
     })
 }

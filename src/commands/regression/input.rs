@@ -5,12 +5,13 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use cycloid::operator::{Matrix, Order};
+use cycloid_kit::observations::Vector;
+use cycloid_kit::terms::Encoder;
 
-use super::columns::{Cells, Column};
 use crate::data::npy::{Array, Entries};
 use crate::data::svmlight::{self, SparseRows};
 use crate::data::{ReadFlags, Source, Table};
-use crate::error::{Error, Result, listed, quoted, refuse, require};
+use crate::error::{Error, Result, listed, refuse, require};
 use crate::job::Job;
 
 /// Up to this index every svmlight feature has a coefficient. Beyond it, as with hashing, only those that occur do.
@@ -68,40 +69,7 @@ impl Input {
             self.table.path().display(),
             self.table.rows()
         );
-        Ok(Vector::File(Box::new(file)))
-    }
-
-    /// The sum of an offset and the logarithm of an exposure, if there is either.
-    pub(super) fn offset(
-        &self,
-        offset: Option<&Vector>,
-        exposure: Option<&Vector>,
-        rows: &[usize],
-    ) -> Result<Option<Vec<f64>>> {
-        let offset = offset.map(|vector| vector.cells(self, rows).numbers(|_| true, "")).transpose()?;
-        let Some(exposure) = exposure else { return Ok(offset) };
-        let exposure = exposure.cells(self, rows).numbers(|value| value > 0.0, "an exposure must be positive")?;
-        let offset = offset.unwrap_or_else(|| vec![0.0; rows.len()]);
-        Ok(Some(offset.iter().zip(exposure).map(|(offset, exposure)| offset + exposure.ln()).collect()))
-    }
-}
-
-/// One value for each row.
-pub(super) enum Vector {
-    Column(usize),
-    File(Box<Table>),
-}
-
-impl Vector {
-    pub(super) fn cells<'t>(&'t self, input: &'t Input, rows: &'t [usize]) -> Cells<'t> {
-        match self {
-            Self::Column(column) => Cells { table: &input.table, column: *column, rows },
-            Self::File(table) => Cells { table, column: table.columns()[0], rows },
-        }
-    }
-
-    pub(super) fn column(&self) -> Option<usize> {
-        if let Self::Column(column) = self { Some(*column) } else { None }
+        Ok(Vector::Apart(Box::new(file)))
     }
 }
 
@@ -127,15 +95,14 @@ impl Features {
     }
 
     /// An array is not searched for NaN until the engine has objected, to spare a pass over the disk.
-    pub(super) fn explain(&self, path: &Path, objection: cycloid::Error) -> Error {
-        let in_file = Error(format!("{}: {objection}", path.display()));
-        if let Self::Mapped(array) = self { array.require_finite().err().unwrap_or(in_file) } else { in_file }
+    pub(super) fn explain(&self, objection: Error) -> Error {
+        if let Self::Mapped(array) = self { array.require_finite().err().unwrap_or(objection) } else { objection }
     }
 }
 
 impl Block {
     /// The columns that a model of these features has.
-    pub(super) fn columns(&self) -> Vec<Column> {
+    pub(super) fn encoder(&self) -> Encoder {
         let numbers: Vec<i64> = match self {
             Self::Mapped(array) => (1..=array.columns as i64).collect(),
             Self::Sparse(SparseRows { indices, .. }) => match indices.iter().max() {
@@ -148,26 +115,23 @@ impl Block {
                 }
             },
         };
-        numbers.iter().map(|number| Column::Number(number.to_string())).collect()
+        Encoder::of_numbers(numbers.iter().map(i64::to_string))
     }
 
     /// The features in the order of a model's columns.
-    pub(super) fn into_features(self, path: &Path, columns: &[Column], job: &mut Job) -> Result<Features> {
+    pub(super) fn into_features(self, path: &Path, encoder: &Encoder, job: &mut Job) -> Result<Features> {
         let file = path.display();
-        if let Some(category) = columns.iter().find(|column| matches!(column, Column::Category { .. })) {
-            refuse!("the model needs the categorical column {}, which {file} cannot hold", quoted(category.name()));
-        }
+        let Some(columns) = encoder.numbers() else {
+            refuse!("the model has categories or a formula, and so needs named columns, which {file} cannot hold")
+        };
         let mut rows = match self {
             Self::Mapped(array) => return Ok(Features::Mapped(array)),
             Self::Sparse(rows) => rows,
         };
         let positions: Option<HashMap<i64, i64>> =
-            columns.iter().zip(0..).map(|(column, position)| Some((column.name().parse().ok()?, position))).collect();
+            columns.iter().zip(0..).map(|(column, position)| Some((column.parse().ok()?, position))).collect();
         let Some(positions) = positions else {
-            refuse!(
-                "the model needs the columns {}, but {file} has numbered features",
-                listed(columns.iter().map(Column::name))
-            )
+            refuse!("the model needs the columns {}, but {file} has numbered features", listed(columns))
         };
         let mut unseen = Vec::new();
         for (index, value) in rows.indices.iter_mut().zip(&mut rows.values) {

@@ -1,9 +1,7 @@
-//! `cycloid fit` and `cycloid predict`, and what they share: how a file becomes a matrix, and the model file.
+//! `cycloid fit` and `cycloid predict`, and what they share: how a file becomes a matrix.
 
-mod columns;
 pub(super) mod fit;
 mod input;
-mod model_file;
 pub(super) mod observations;
 mod path;
 mod pictures;

@@ -5,15 +5,15 @@ use std::path::{Path, PathBuf};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use cycloid::Threads;
 use cycloid::model::{Loss, Regression};
+use cycloid_kit::observations::{Learned, Roles, Sample, Vector};
+use cycloid_kit::predict::takes_exposure;
+use cycloid_kit::terms::{Choice, Coding, Encoder, ModelFormula, Plan};
 
-use super::columns::{self, Cells, Column};
-use super::input::{Block, Features, Input, Vector};
-use crate::data::{ReadFlags, Reading, svmlight};
+use super::input::{Block, Features, Input};
+use crate::data::flags::{MissingFlag, columns_named, label_readings};
+use crate::data::{ReadFlags, svmlight};
 use crate::error::{Error, Result, listed, quoted, refuse, require};
 use crate::job::{Job, non_negative};
-
-/// The most classes of a softmax. More than this are a measurement, taken for labels by mistake.
-const MOST_CLASSES: usize = 1000;
 
 /// Parses the name of a model.
 pub(crate) fn losses() -> impl TypedValueParser<Value = Loss> {
@@ -35,12 +35,20 @@ pub(crate) struct ModelFlags {
     /// The time or size over which a Poisson count was taken; its logarithm is an offset
     #[arg(long, value_name = "COLUMN")]
     pub exposure: Option<String>,
+    /// The target and the terms, as in "y ~ a*b + C(zone, base=4) + bs(age, df=5) + log(km)"
+    #[arg(long, value_name = "FORMULA", conflicts_with = "features", allow_hyphen_values = true)]
+    formula: Option<String>,
+    /// Use only these columns. Repeat the flag, or separate names by commas
+    #[arg(long, value_name = "COLUMN")]
+    features: Vec<String>,
     /// A column to leave out. Repeat the flag, or separate names by commas
     #[arg(long, value_name = "COLUMN")]
     drop: Vec<String>,
     /// A column whose values are categories even if they look like numbers. May be repeated, like --drop
     #[arg(long, value_name = "COLUMN")]
     categorical: Vec<String>,
+    #[command(flatten)]
+    missing: MissingFlag,
     /// The penalty on the sum of the coefficients' absolute values, which sets some to zero
     #[arg(long, value_name = "A", default_value = "0", value_parser = non_negative, allow_negative_numbers = true)]
     pub l1: f64,
@@ -52,7 +60,7 @@ pub(crate) struct ModelFlags {
     pub positive: bool,
     /// Fit no intercept
     #[arg(long)]
-    pub no_intercept: bool,
+    no_intercept: bool,
 }
 
 impl ModelFlags {
@@ -69,21 +77,77 @@ impl ModelFlags {
     pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
         self.vectors().into_iter().filter_map(|(_, name)| name.as_ref().map(Path::new))
     }
+
+    /// What each column of the input is for.
+    fn plan(
+        &self,
+        loss: Loss,
+        input: &Input,
+        read: &ReadFlags,
+        formula: Option<&ModelFormula>,
+    ) -> Result<(Plan, Roles)> {
+        let [target, weights, offset, exposure] =
+            self.vectors().map(|(flag, name)| name.as_ref().map(|name| input.vector(flag, name, read)).transpose());
+        let (table, target, has_response) = (&input.table, target?, formula.is_some_and(ModelFormula::has_response));
+        let categorical = columns_named(table, "--categorical", &self.categorical)?;
+        let column = target.as_ref().and_then(Vector::column);
+        let mut roles = Roles {
+            loss: Some(loss),
+            target: if target.is_some() || has_response { target } else { Some(own_target(input)?) },
+            is_target_categorical: column.is_some_and(|column| categorical.contains(&column)),
+            weights: weights?,
+            offset: offset?,
+            exposure: exposure?,
+            ..Roles::default()
+        };
+        let (features, dropped) =
+            (columns_named(table, "--features", &self.features)?, columns_named(table, "--drop", &self.drop)?);
+        let mut excluded = roles.columns();
+        excluded.retain(|column| !features.contains(column));
+        excluded.extend(&dropped);
+        let features = (input.block.is_some() || !features.is_empty()).then_some(&features[..]);
+        let choice = Choice {
+            formula,
+            features,
+            excluded: &excluded,
+            categorical: &categorical,
+            no_intercept: self.no_intercept,
+        };
+        let plan = Plan::new(table, choice)?;
+
+        let target = column.map(|column| table.name(column));
+        if let Some(response) = &plan.response {
+            let is_same = self.target.is_none() || target == Some(response.name());
+            require!(is_same, "the formula names the target, {}; leave out --target", quoted(response.name()));
+            roles.target = None;
+        } else if let Some(target) = target {
+            require!(
+                !plan.columns().contains(&target),
+                "{} is the target, and cannot be a feature too",
+                quoted(target)
+            );
+        }
+        if formula.is_some() {
+            let (used, mut dropped) = (plan.columns(), dropped.iter().map(|&column| table.name(column)));
+            if let Some(name) = dropped.find(|name| used.contains(name)) {
+                refuse!("the formula names {}, which --drop leaves out; take it out of the formula", quoted(name));
+            }
+        }
+        Ok((plan, roles))
+    }
 }
 
 pub(crate) struct Observations {
     loss: Loss,
     path: PathBuf,
     pub(super) features: Features,
-    pub(super) columns: Vec<Column>,
+    pub(super) encoder: Encoder,
+    pub learned: Learned,
     pub target_name: String,
-    /// For a classifier, the position of each row's label among the `classes`.
+    /// For a classifier, the position of each row's label among the classes.
     pub target: Vec<f64>,
-    pub classes: Vec<String>,
     pub weights: Option<Vec<f64>>,
     pub offset: Option<Vec<f64>>,
-    /// Those of positive weight.
-    pub rows: usize,
 }
 
 impl Observations {
@@ -91,108 +155,75 @@ impl Observations {
     pub(crate) fn read(
         loss: Loss,
         path: &Path,
-        flags: &ReadFlags,
-        roles: &ModelFlags,
+        read: &ReadFlags,
+        flags: &ModelFlags,
         is_penalised: bool,
         job: &mut Job,
     ) -> Result<Self> {
-        require!(roles.exposure.is_none() || loss == Loss::Poisson, "--exposure is for poisson; try --offset");
         require!(
-            roles.offset.is_none() || loss != Loss::Softmax,
-            "--offset would shift all classes of a softmax alike"
+            flags.exposure.is_none() || takes_exposure(loss),
+            "--exposure is for models such as poisson, not for {}; try --offset",
+            loss.name()
         );
-        let vectors = roles.vectors().into_iter().filter_map(|(_, name)| name.as_ref());
-        let named: Vec<&String> = vectors.chain(&roles.drop).chain(&roles.categorical).collect();
-        let labels = roles.categorical.iter().flat_map(|list| list.split(',').chain([list.as_str()]));
-        let flags =
-            &ReadFlags { readings: labels.map(|name| (name.into(), Reading::Label)).collect(), ..flags.clone() };
-        let input = Input::read(path, flags, &named, job)?;
-        let [target, weights, offset, exposure] =
-            roles.vectors().map(|(flag, name)| name.as_ref().map(|name| input.vector(flag, name, flags)).transpose());
-        let (target, weights, offset, exposure) =
-            (target?.map_or_else(|| own_target(&input), Ok)?, weights?, offset?, exposure?);
-        let (dropped, declared) = (
-            named_columns(&input, "--drop", &roles.drop)?,
-            named_columns(&input, "--categorical", &roles.categorical)?,
+        let formula = flags.formula.as_deref().map(ModelFormula::parse).transpose()?;
+        let vectors = flags.vectors().into_iter().filter_map(|(_, name)| name.as_ref());
+        let choices = flags.drop.iter().chain(&flags.categorical).chain(&flags.features).chain(&flags.formula);
+        let read = &ReadFlags { readings: label_readings(&flags.categorical, formula.as_ref()), ..read.clone() };
+        let input = Input::read(path, read, &vectors.chain(choices.clone()).collect::<Vec<_>>(), job)?;
+        require!(
+            input.block.is_none() || choices.count() == 0,
+            "--formula, --features, --drop and --categorical need a table, and svmlight data is none"
         );
-        let has_role: Vec<usize> = [Some(&target), weights.as_ref(), offset.as_ref(), exposure.as_ref()]
-            .into_iter()
-            .flatten()
-            .filter_map(Vector::column)
-            .collect();
-
-        let mut rows: Vec<usize> = (0..input.table.rows()).collect();
-        let weights = weights
-            .map(|vector| vector.cells(&input, &rows).numbers(|weight| weight >= 0.0, "a weight must be zero or more"));
-        let mut weights = weights.transpose()?;
-        if let Some(weights) = &mut weights {
-            rows.retain(|&row| weights[row] > 0.0);
-            weights.retain(|&weight| weight > 0.0);
-            require!(!rows.is_empty(), "{}: every weight is 0, so there are no rows to fit", path.display());
-        }
-        let labels = target.cells(&input, &rows);
-        let is_declared = target.column().is_some_and(|column| declared.contains(&column));
-        let target_name = match &target {
-            Vector::File(file) if !file.has_names() => {
+        let (plan, roles) = flags.plan(loss, &input, read, formula.as_ref())?;
+        require!(
+            loss != Loss::Softmax || (roles.offset.is_none() && plan.offsets().is_empty()),
+            "an offset would shift all classes of a softmax alike"
+        );
+        let target_name = match &roles.target {
+            Some(Vector::Apart(file)) if !file.has_names() => {
                 file.path().file_stem().unwrap_or_default().display().to_string()
             }
-            _ => labels.name().to_owned(),
+            Some(Vector::Apart(file)) => file.name(file.columns()[0]).into(),
+            Some(Vector::Column(column)) => input.table.name(*column).into(),
+            None => plan.response.as_ref().map_or("", |response| response.name()).into(),
         };
-        let (mut target, classes) = responses(labels, loss, is_declared, job)?;
-        let mut offset = input.offset(offset.as_ref(), exposure.as_ref(), &rows)?;
 
-        let Input { table, block } = input;
-        let (features, columns) = if let Some(block) = block {
-            // A matrix that exists already keeps its absent rows, with weight 0 and any valid values.
-            let all = table.rows();
-            weights = weights.map(|weights| spread(&weights, &rows, all, 0.0));
-            offset = offset.map(|offset| spread(&offset, &rows, all, 0.0));
-            target = spread(&target, &rows, all, target[0]);
-            let columns = block.columns();
-            require!(!columns.is_empty(), "{} has labels but no features", path.display());
-            (block.into_features(path, &columns, job)?, columns)
+        let (Input { table, block }, file) = (input, path.display());
+        let all = table.rows();
+        let sample = Sample::new(table, &plan, roles)?;
+        let learned = sample.learn(flags.missing.missing)?;
+        learned.warnings.iter().for_each(|warning| job.warn(warning));
+        let mut encoder = learned.encoder(Coding::for_penalty(is_penalised))?;
+        let mut data = sample.observe(&learned, &encoder)?;
+        let features = if let Some(block) = block {
+            data.restore_absent_rows(all);
+            encoder = block.encoder();
+            require!(encoder.width() > 0, "{file} has labels but no features");
+            block.into_features(path, &encoder, job)?
         } else {
-            let is_feature = |column: &usize| !has_role.contains(column) && !dropped.contains(column);
-            let positions: Vec<usize> = table.columns().iter().copied().filter(is_feature).collect();
-            let learn = |&column: &usize| {
-                Column::learn(
-                    Cells { table: &table, column, rows: &rows },
-                    declared.contains(&column),
-                    !is_penalised,
-                    job,
-                )
-            };
-            let columns: Vec<Column> = positions.iter().map(learn).collect::<Result<_>>()?;
             require!(
-                columns.iter().any(|column| column.width() > 0),
-                "{} has no column left to predict from",
-                path.display()
+                encoder.width() > 0 || (formula.is_some() && plan.intercept),
+                "{file} has no column left to predict from"
             );
-            (Features::Owned(columns::encode(table, &rows, &columns, &positions)?), columns)
+            Features::Owned(data.features.into_matrix()?)
         };
-        Ok(Self {
-            loss,
-            path: path.into(),
-            features,
-            columns,
-            target_name,
-            target,
-            classes,
-            weights,
-            offset,
-            rows: rows.len(),
-        })
+        let (target, weights, offset) = (data.target, data.weights, data.offset);
+        Ok(Self { loss, path: path.into(), features, encoder, learned, target_name, target, weights, offset })
     }
 
     pub(crate) fn feature_names(&self) -> Vec<String> {
-        self.columns.iter().flat_map(Column::features).collect()
+        self.encoder.features()
+    }
+
+    pub(crate) fn has_intercept(&self) -> bool {
+        self.learned.plan.intercept
     }
 
     pub(crate) fn model(&self, terms: &ModelFlags, threads: &Threads) -> Result<Regression<'_>> {
         let mut builder = Regression::builder(self.loss, self.features.matrix()?, self.target.as_slice())
             .l1(terms.l1)
             .l2(terms.l2)
-            .intercept(!terms.no_intercept)
+            .intercept(self.has_intercept())
             .positive(terms.positive)
             .feature_names(self.feature_names())
             .threads(threads);
@@ -202,7 +233,9 @@ impl Observations {
         if let Some(offset) = &self.offset {
             builder = builder.offset(offset.as_slice());
         }
-        builder.build().map_err(|objection| self.features.explain(&self.path, objection))
+        builder
+            .build()
+            .map_err(|objection| self.features.explain(Error(format!("{}: {objection}", self.path.display()))))
     }
 }
 
@@ -219,46 +252,4 @@ fn own_target(input: &Input) -> Result<Vector> {
             refuse!("pass --target with the column to predict; {file} has {names}")
         }
     }
-}
-
-/// The columns that a flag lists. A comma separates names, unless it is part of one.
-fn named_columns(input: &Input, flag: &str, lists: &[String]) -> Result<Vec<usize>> {
-    require!(lists.is_empty() || input.block.is_none(), "{flag} needs a table, and svmlight data is none");
-    let mut columns = Vec::new();
-    for list in lists {
-        let names = if input.table.find(list)?.is_some() { vec![list.as_str()] } else { list.split(',').collect() };
-        for name in names {
-            columns.push(input.table.column(name).map_err(|cause| Error(format!("{flag}: {cause}")))?);
-        }
-    }
-    Ok(columns)
-}
-
-/// The target as numbers, and the classes for which they stand.
-fn responses(cells: Cells, loss: Loss, is_declared: bool, job: &mut Job) -> Result<(Vec<f64>, Vec<String>)> {
-    match loss {
-        Loss::Logistic | Loss::Softmax => {}
-        Loss::Poisson => return Ok((cells.numbers(|count| count >= 0.0, "a count must be zero or more")?, Vec::new())),
-        _ => return Ok((cells.numbers(|_| true, "")?, Vec::new())),
-    }
-    if !is_declared {
-        cells.are_numbers()?;
-    }
-    let classes = cells.levels(is_declared, job)?;
-    let place = format!("{}, column {}", cells.table.path().display(), quoted(cells.name()));
-    let (count, shown) = (classes.len(), listed(&classes));
-    require!(count > 1, "{place}: there is only one class, {shown}; a classifier needs at least two");
-    require!(count <= MOST_CLASSES, "{place}: {count} classes are past the limit of {MOST_CLASSES}; try `fit linear`");
-    require!(
-        count == 2 || loss == Loss::Softmax,
-        "{place}: logistic needs two classes, but there are {count}: {shown}; correct the labels, or use `fit softmax`"
-    );
-    Ok((cells.codes(&classes)?, classes))
-}
-
-/// The values of some rows, among `all` rows.
-fn spread(values: &[f64], rows: &[usize], all: usize, elsewhere: f64) -> Vec<f64> {
-    let mut spread = vec![elsewhere; all];
-    rows.iter().zip(values).for_each(|(&row, &value)| spread[row] = value);
-    spread
 }

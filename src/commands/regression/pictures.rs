@@ -117,16 +117,16 @@ fn validation(path: &PenaltyPath) -> Option<Figure> {
 }
 
 pub(super) fn draw_predictions(page: &mut Page, predictions: &Predictions) -> Result<()> {
-    let fitted = predictions.fitted;
-    let greatest: Vec<f64> = predictions.rows().map(|row| row[likeliest(row)]).collect();
-    page.subject(&format!("{} regression of {}", fitted.model, fitted.target)).fact("rows", greatest.len());
-    if fitted.classes.is_empty() {
-        page.figure(&Figure::histogram("Predictions", &fitted.target, &greatest));
+    let (saved, rows) = (predictions.saved, predictions.rows().flatten());
+    let greatest: Vec<f64> = rows.clone().map(|row| row[likeliest(row)]).collect();
+    page.subject(&format!("{} model of {}", saved.model(), saved.target())).fact("rows", greatest.len());
+    if saved.classes().is_empty() {
+        page.figure(&Figure::histogram("Predictions", saved.target(), &greatest));
         return Ok(());
     }
-    let mut counts = vec![0.0; fitted.classes.len()];
-    predictions.rows().for_each(|row| counts[likeliest(row)] += 1.0);
-    page.figure(&Figure::bars("Predicted classes", "rows", &fitted.classes, &counts));
+    let mut counts = vec![0.0; saved.classes().len()];
+    rows.for_each(|row| counts[likeliest(row)] += 1.0);
+    page.figure(&Figure::bars("Predicted classes", "rows", saved.classes(), &counts));
     page.figure(&Figure::histogram("Confidence", "probability of the predicted class", &greatest));
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 use cycloid::Solution;
 use cycloid::model::Loss;
+use cycloid_kit::model_file::class_values;
 use serde_json::{Value, json};
 use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 
@@ -100,7 +101,7 @@ impl Fit {
 
     /// Values laid out like the coefficients: a row for each class of a softmax, and otherwise a flat list.
     fn like_coef(&self, values: &[f64]) -> Value {
-        if self.fitted.is_softmax() { values.chunks(self.features.len()).collect() } else { values.into() }
+        if self.fitted.is_softmax() { values.chunks(self.features.len().max(1)).collect() } else { values.into() }
     }
 
     fn like_intercept(&self, values: &[f64]) -> Value {
@@ -181,14 +182,18 @@ fn fields(fit: &Fit) -> Value {
         "model": fitted.model,
         "target": fitted.target,
         "rows": fitted.rows,
+        "dropped_rows": fit.dropped.json(),
         "l1": fitted.l1,
         "l2": fitted.l2,
         "features": fit.features,
         "coef": fit.like_coef(&fitted.coef.concat()),
         "intercept": fit.like_intercept(&fitted.intercept),
     });
+    if let Some(formula) = &fitted.formula {
+        fields["formula"] = formula.as_str().into();
+    }
     if !fitted.classes.is_empty() {
-        fields["classes"] = fitted.class_values().into();
+        fields["classes"] = class_values(&fitted.classes).into();
     }
     if let Some(inference) = &fit.inference {
         fields["standard_errors"] = fit.like_coef(&inference.standard_errors[..count]);

@@ -4,6 +4,7 @@
 //! are finite, which leaves the NaNs free to stand for text: the payload is a position in the list of texts.
 
 mod dates;
+mod frame;
 pub mod number;
 
 use std::collections::{HashMap, HashSet};
@@ -15,6 +16,7 @@ use unicode_normalization::UnicodeNormalization;
 
 use crate::error::{Error, Result, listed, quoted, refuse, require};
 pub use dates::{DateOrder, is_date};
+pub use frame::{Declared, Door};
 
 /// The bits of a quiet NaN, below which a payload fits.
 const TEXT_TAG: u64 = 0x7ff8 << 48;
@@ -71,7 +73,8 @@ impl Cell<'_> {
     }
 }
 
-/// Rows and columns are counted from 0 here, and from 1 in messages.
+/// Rows and columns are counted from 0 here, and from 1 in the command's messages.
+#[derive(Clone)]
 pub struct Table {
     path: PathBuf,
     names: Vec<String>,
@@ -89,6 +92,8 @@ pub struct Table {
     columns: Vec<usize>,
     date_order: Option<DateOrder>,
     warnings: Vec<String>,
+    declared: Vec<Declared>,
+    door: Door,
 }
 
 impl Table {
@@ -130,6 +135,9 @@ impl Table {
         let exact: HashMap<&str, usize> = self.names.iter().map(String::as_str).zip(0..).collect();
         let names: Vec<&str> = names.into_iter().collect();
         let mut found: Vec<Option<usize>> = names.iter().map(|name| exact.get(&*tidied(name)).copied()).collect();
+        if found.iter().all(Option::is_some) {
+            return Ok(found);
+        }
         let taken: HashSet<usize> = found.iter().flatten().copied().collect();
         let mut alike: HashMap<String, Vec<usize>> = HashMap::new();
         for &column in self.columns.iter().filter(|column| !taken.contains(column)) {
@@ -220,7 +228,7 @@ impl Table {
 
     /// The file and the row, for a message.
     pub fn row_place(&self, row: usize) -> String {
-        let place = format!("{}, row {}", self.path.display(), row + 1);
+        let place = format!("{}, row {}", self.path.display(), row + usize::from(self.door == Door::Command));
         match self.line_jumps[..self.line_jumps.partition_point(|jump| jump.0 <= row)].last() {
             Some(&(from, line)) => format!("{place} (line {})", line + (row - from) as u64),
             None => place,
@@ -229,7 +237,20 @@ impl Table {
 
     /// The file, the row and the column, for a message.
     pub fn place(&self, row: usize, column: usize) -> String {
-        format!("{}, column {}", self.row_place(row), quoted(self.name(column)))
+        self.row_place(row) + &self.column_suffix(column)
+    }
+
+    /// The file and the column, for a message.
+    pub fn column_place(&self, column: usize) -> String {
+        format!("{}{}", self.path.display(), self.column_suffix(column))
+    }
+
+    fn column_suffix(&self, column: usize) -> String {
+        match self.name(column) {
+            // An argument such as `weights` is a table with one column of its own name.
+            name if self.width() == 1 && self.path == *name => String::new(),
+            name => format!(", column {}", quoted(name)),
+        }
     }
 
     /// Why the cell is not a number, and what to do about it.
@@ -237,13 +258,16 @@ impl Table {
         let text = self.cell(row, column).label();
         let shown = quoted(&text);
         let is_all_text = |&column: &usize| matches!(self.cell(row, column), Cell::Text(_));
-        if row == 0 && self.rows > 1 && self.columns.len() > 1 && self.columns.iter().all(is_all_text) {
+        let is_top = row == 0 && self.rows > 1 && self.door == Door::Command;
+        if self.is_typed(column) && !text.is_empty() {
+            format!("{shown} is stored as text; convert the column to numbers")
+        } else if is_top && self.columns.len() > 1 && self.columns.iter().all(is_all_text) {
             "the row has no number; delete it if it holds units, or pass --header-line if it holds the names".into()
         } else if text.is_empty() {
             "the cell is blank; fill in the missing value or delete the row".into()
         } else if text == NESTED {
             "the column holds lists or records; flatten it or leave it out".into()
-        } else if number::is_missing(&text) {
+        } else if number::is_missing_number(&text) {
             format!("{shown} is a missing value; fill it in or delete the row")
         } else if text.parse::<f64>().is_ok_and(f64::is_infinite) {
             format!("{shown} is not a finite number; correct it or delete the row")
@@ -274,6 +298,8 @@ impl Table {
         Self {
             path: path.to_owned(),
             text_counts: vec![0; names.len()],
+            declared: vec![Declared::Nothing; names.len()],
+            door: Door::Command,
             names: names.iter().map(|name| tidied(name)).collect(),
             cells: Vec::new(),
             origin: 0,
@@ -310,11 +336,7 @@ impl Table {
     fn intern(&mut self, text: &str) -> Result<u64> {
         reserve(&mut self.texts, 1, &self.path)?;
         self.positions.try_reserve(2).map_err(|_| Error::reading(&self.path, "its text does not fit in memory"))?;
-        let mut tidy = tidied(text);
-        if ["true", "false"].iter().any(|word| word.eq_ignore_ascii_case(&tidy)) {
-            tidy.make_ascii_lowercase();
-        }
-        let tidy: Arc<str> = tidy.into();
+        let tidy: Arc<str> = as_label(text).into();
         let position = *self.positions.entry(Arc::clone(&tidy)).or_insert_with(|| {
             self.texts.push(Arc::clone(&tidy));
             self.texts.len() as u64 - 1
@@ -368,7 +390,8 @@ impl Table {
             if is_unnamed && (0..self.rows).all(is_blank) {
                 continue;
             }
-            if name.starts_with("__index_level_") || (is_unnamed && self.columns.is_empty() && self.is_labels(column)) {
+            let is_index = self.declared[column] == Declared::Index || name.starts_with("__index_level_");
+            if is_index || (is_unnamed && self.columns.is_empty() && self.is_labels(column)) {
                 self.index.get_or_insert(column);
                 continue;
             }
@@ -378,14 +401,20 @@ impl Table {
             }
             self.columns.push(column);
         }
-        let mut names: Vec<&str> = self.columns.iter().map(|&column| self.name(column)).collect();
-        names.sort_unstable();
-        if let Some(pair) = names.windows(2).find(|pair| pair[0] == pair[1]) {
-            refuse!("{file} has two columns named {}; rename one, or pass --header-line", quoted(pair[0]));
-        }
+        self.require_distinct_names()?;
         require!(!self.columns.is_empty(), "{file} has no columns of data");
         self.check_for_totals()?;
         Ok(self)
+    }
+
+    fn require_distinct_names(&self) -> Result<()> {
+        let mut names: Vec<&str> = self.columns.iter().map(|&column| self.name(column)).collect();
+        names.sort_unstable();
+        if let Some(pair) = names.windows(2).find(|pair| pair[0] == pair[1]) {
+            let flag = if self.door == Door::Command { ", or pass --header-line" } else { "" };
+            refuse!("{} has two columns named {}; rename one{flag}", self.path.display(), quoted(pair[0]));
+        }
+        Ok(())
     }
 
     /// Whether a column could label the rows: measurements have fractions, and labels do not.
@@ -430,6 +459,15 @@ pub fn reserve<T>(values: &mut Vec<T>, more: usize, path: &Path) -> Result<()> {
 fn tidied(text: &str) -> String {
     let text = text.trim_matches(|c: char| c.is_whitespace() || c == '\0');
     if text.is_ascii() { text.into() } else { text.nfc().map(|c| if c.is_whitespace() { ' ' } else { c }).collect() }
+}
+
+/// The text as a cell holds it.
+pub fn as_label(text: &str) -> String {
+    let mut tidy = tidied(text);
+    if ["true", "false"].iter().any(|word| word.eq_ignore_ascii_case(&tidy)) {
+        tidy.make_ascii_lowercase();
+    }
+    tidy
 }
 
 /// A name without its letter case, its spaces and the punctuation that stands for spaces.

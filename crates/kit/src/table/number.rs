@@ -79,10 +79,18 @@ pub fn is_decorated(text: &str) -> bool {
         || (bare.contains(is_wide) && !bare.contains(char::is_alphabetic))
 }
 
+/// How programs write that there is no value. The letter case matters: Nat is a name, and Na is sodium.
+const MISSING: [&str; 15] =
+    ["", "NA", "na", "N/A", "n/a", "N/a", "NaN", "nan", "NAN", "NULL", "null", "<NA>", "#N/A", "NaT", "?"];
+
 /// Whether the text is one of the usual ways to say that there is no value.
 pub fn is_missing(text: &str) -> bool {
-    const WORDS: [&str; 9] = ["", "na", "n/a", "nan", "null", "<na>", "#n/a", "nat", "?"];
-    WORDS.iter().any(|word| word.eq_ignore_ascii_case(text)) || (text.starts_with('#') && text.ends_with(['!', '?']))
+    MISSING.contains(&text) || (text.starts_with('#') && text.ends_with(['!', '?']))
+}
+
+/// The same among numbers, where no word could be a label.
+pub fn is_missing_number(text: &str) -> bool {
+    is_missing(text) || MISSING.iter().chain(&["none", ".", "-", "–", "—"]).any(|word| word.eq_ignore_ascii_case(text))
 }
 
 /// The shortest text that reads back as the same number, with an exponent where that is easier to read.

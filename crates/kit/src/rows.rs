@@ -1,0 +1,423 @@
+//! Which rows of a table can be used, and the one message that says what is wrong with the others.
+//!
+//! Every used column is examined before anything is refused, so that a second try can put everything right.
+
+use std::collections::{HashMap, HashSet};
+use std::str::FromStr;
+
+use foldhash::fast::RandomState;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use crate::error::{Error, Result, listed, quoted, refuse, require};
+use crate::table::{Cell, Declared, Door, NESTED, Table, is_date, number};
+use crate::terms::Levels;
+use crate::text::counted;
+
+/// The most columns whose faults, and whose missing values, one message spells out.
+const MOST_FAULTS: usize = 30;
+const MOST_COUNTS: usize = 200;
+
+/// What becomes of a row with a missing value.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Missing {
+    #[default]
+    Error,
+    Drop,
+}
+
+/// What becomes of a row with a category that the model has not seen.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Unseen {
+    #[default]
+    Error,
+    Missing,
+}
+
+impl FromStr for Missing {
+    type Err = Error;
+
+    fn from_str(word: &str) -> Result<Self> {
+        match word.to_lowercase().as_str() {
+            "error" => Ok(Self::Error),
+            "drop" => Ok(Self::Drop),
+            _ => refuse!("missing must be 'error' or 'drop', not {}", quoted(word)),
+        }
+    }
+}
+
+impl FromStr for Unseen {
+    type Err = Error;
+
+    fn from_str(word: &str) -> Result<Self> {
+        match word.to_lowercase().as_str() {
+            "error" => Ok(Self::Error),
+            "missing" => Ok(Self::Missing),
+            _ => refuse!("unseen must be 'error' or 'missing', not {}", quoted(word)),
+        }
+    }
+}
+
+/// The rows with some defect: how many there are, and how many have it in each column.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Dropped {
+    pub rows: usize,
+    pub columns: Vec<(String, usize)>,
+    /// The place of one such cell, and what it holds.
+    example: String,
+}
+
+impl Dropped {
+    /// The field `dropped_rows` of a result.
+    pub fn json(&self) -> Value {
+        let columns: Map<_, _> = self.columns.iter().map(|(name, count)| (name.clone(), json!(count))).collect();
+        json!({ "total": self.rows, "columns": columns })
+    }
+
+    /// What to tell the user, if any row was left out.
+    pub fn sentence(&self) -> Option<String> {
+        (self.rows > 0)
+            .then(|| format!("left out {} with missing values: {}", counted(self.rows, "row"), self.counts()))
+    }
+
+    pub(crate) fn counts(&self) -> String {
+        let shown = self.columns.iter().take(MOST_COUNTS).map(|(name, count)| format!("{count} in {}", quoted(name)));
+        let shown = shown.collect::<Vec<_>>().join(", ");
+        match self.columns.len().saturating_sub(MOST_COUNTS) {
+            0 => shown,
+            rest => format!("{shown}, and more in {}", counted(rest, "other column")),
+        }
+    }
+
+    fn merge(&mut self, other: Self) {
+        if self.rows == 0 {
+            self.example = other.example;
+        }
+        self.rows += other.rows;
+        for (name, count) in other.columns {
+            match self.columns.iter_mut().find(|column| column.0 == name) {
+                Some(column) => column.1 += count,
+                None => self.columns.push((name, count)),
+            }
+        }
+    }
+}
+
+/// The rows, in order, that have a number in each of these columns, and an account of the others.
+pub fn complete_rows(table: &Table, columns: &[usize], missing: Missing) -> Result<(Vec<usize>, Dropped)> {
+    let used: Vec<Used> = columns.iter().map(|&column| Used { table, column, expect: Expect::Numbers }).collect();
+    let screened = screen(&used, (0..table.rows()).collect(), table.door());
+    screened.findings.judge(missing, Unseen::Error)?;
+    screened.findings.require_rows()?;
+    Ok((screened.rows, screened.findings.missing))
+}
+
+/// What a column must hold.
+#[derive(Clone, Copy)]
+pub(crate) enum Expect<'l> {
+    /// Numbers or labels, whichever it has.
+    Either,
+    Numbers,
+    Labels,
+    /// Labels, among which a word such as NA is one like any other.
+    AnyLabels,
+    /// Like `Either`, for a classifier's target, which may well be dates or amounts.
+    Classes,
+    /// The labels that a model knows.
+    Known(&'l [String]),
+}
+
+impl Expect<'_> {
+    pub(crate) fn of_classes(self) -> Self {
+        if matches!(self, Self::Either) { Self::Classes } else { self }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Used<'t> {
+    pub table: &'t Table,
+    pub column: usize,
+    pub expect: Expect<'t>,
+}
+
+/// All that stands against some rows. Those of several partitions add up.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Findings {
+    door: Door,
+    examined: usize,
+    pub missing: Dropped,
+    pub unseen: Dropped,
+    /// For each column that cannot be used as it is, its name and the reason.
+    pub faults: Vec<(String, String)>,
+}
+
+pub(crate) struct Screened {
+    /// Those without a missing value or an unseen category.
+    pub rows: Vec<usize>,
+    /// For each used column, whether it holds labels and not numbers.
+    pub are_labels: Vec<bool>,
+    pub findings: Findings,
+}
+
+impl Findings {
+    pub(crate) fn merge(&mut self, other: Self) {
+        self.examined += other.examined;
+        self.missing.merge(other.missing);
+        self.unseen.merge(other.unseen);
+        let known: HashSet<String> = self.faults.iter().map(|fault| fault.0.clone()).collect();
+        self.faults.extend(other.faults.into_iter().filter(|fault| !known.contains(&fault.0)));
+    }
+
+    /// Refuses, with a line for each thing that is wrong.
+    pub(crate) fn judge(&self, missing: Missing, unseen: Unseen) -> Result<()> {
+        let mut lines: Vec<String> = self.faults.iter().take(MOST_FAULTS).map(|fault| fault.1.clone()).collect();
+        if let Some(rest) = self.faults.get(MOST_FAULTS..).filter(|rest| !rest.is_empty()) {
+            lines.push(format!("the columns {} have such faults too", listed(rest.iter().map(|fault| &fault.0))));
+        }
+        if missing == Missing::Error && self.missing.rows > 0 {
+            let (extent, way_on) = (self.extent(&self.missing), self.door.pass("missing", "drop"));
+            lines.push(format!(
+                "{}. Values are missing in {extent}; fill them in, or {way_on} to leave out those rows{}",
+                self.missing.example,
+                self.mostly_missing()
+            ));
+        }
+        if unseen == Unseen::Error && self.unseen.rows > 0 {
+            let (extent, way_on) = (self.extent(&self.unseen), self.door.pass("unseen", "missing"));
+            let example = &self.unseen.example;
+            lines.push(format!("{example}. Categories are new in {extent}; {way_on} to leave those rows blank"));
+        }
+        require!(lines.is_empty(), "{}", lines.join("\n"));
+        Ok(())
+    }
+
+    /// Refuses to go on if missing values have left nothing.
+    pub(crate) fn require_rows(&self) -> Result<()> {
+        let (example, counts) = (&self.missing.example, self.missing.counts());
+        require!(
+            self.missing.rows == 0 || self.missing.rows < self.examined,
+            "{example}. No row is complete: the values missing are {counts}{}",
+            self.mostly_missing()
+        );
+        Ok(())
+    }
+
+    fn extent(&self, defect: &Dropped) -> String {
+        format!("{} of {} ({})", defect.rows, counted(self.examined, "row"), defect.counts())
+    }
+
+    /// Leaving out rows is a poor remedy for a column that lacks most of them.
+    fn mostly_missing(&self) -> String {
+        let names = self.missing.columns.iter().filter(|column| 2 * column.1 > self.examined).take(MOST_COUNTS);
+        let names: Vec<String> = names.map(|column| quoted(&column.0)).collect();
+        match self.door {
+            _ if names.is_empty() => String::new(),
+            Door::Command => format!(". To do without what is mostly missing, pass --drop {}", names.join(" --drop ")),
+            Door::Python => format!(". It may be better to do without {}, mostly missing", names.join(", ")),
+        }
+    }
+}
+
+/// Examines some rows of the columns that are used.
+pub(crate) fn screen(used: &[Used], mut rows: Vec<usize>, door: Door) -> Screened {
+    let (mut missing, mut unseen) = (Marks::default(), Marks::default());
+    let (mut faults, mut are_labels) = (Vec::new(), Vec::new());
+    for used in used {
+        let known = if let Expect::Known(levels) = used.expect { Some(Levels::new(levels)) } else { None };
+        let census = Census::of(used, &rows, known.is_some());
+        let is_labels = census.is_labels();
+        let is_known = |label: &str| known.as_ref().is_some_and(|levels| levels.position(label).is_some());
+        let (gaps, values): (Vec<&Distinct>, Vec<&Distinct>) =
+            census.distinct.iter().partition(|cell| used.is_gap(&cell.label, is_labels) && !is_known(&cell.label));
+        missing.mark(used, &rows, &gaps, |cell| used.describe_gap(cell));
+        if let Expect::Known(levels) = used.expect {
+            let new: Vec<&Distinct> = values.iter().copied().filter(|cell| !is_known(&cell.label)).collect();
+            unseen.mark(used, &rows, &new, |cell| {
+                format!("the model has not seen the category {}; it knows {}", quoted(&cell.label), listed(levels))
+            });
+        } else if let Some(fault) = if is_labels { census.quantities(&values) } else { census.strays(&values) } {
+            faults.push((used.table.name(used.column).to_owned(), fault));
+        }
+        are_labels.push(is_labels);
+    }
+    let mut named = HashSet::new();
+    faults.retain(|fault| named.insert(fault.0.clone()));
+    let examined = rows.len();
+    rows.retain(|&row| !missing.has(row) && !unseen.has(row));
+    let findings = Findings { door, examined, missing: missing.account, unseen: unseen.account, faults };
+    Screened { rows, are_labels, findings }
+}
+
+/// The rows that have one kind of defect.
+#[derive(Default)]
+struct Marks {
+    rows: Vec<bool>,
+    /// A column that several terms use is counted once.
+    named: HashSet<String>,
+    account: Dropped,
+}
+
+impl Marks {
+    fn has(&self, row: usize) -> bool {
+        self.rows.get(row) == Some(&true)
+    }
+
+    fn mark(&mut self, used: &Used, rows: &[usize], cells: &[&Distinct], describe: impl Fn(&Distinct) -> String) {
+        let (Used { table, column, .. }, Some(first)) = (*used, cells.first()) else { return };
+        if self.account.rows == 0 {
+            self.account.example = format!("{}: {}", table.place(first.row, column), describe(first));
+            self.rows.resize(table.rows(), false);
+        }
+        let keys: HashSet<u64, RandomState> = cells.iter().map(|cell| table.key(cell.row, column)).collect();
+        for &row in rows.iter().filter(|&&row| keys.contains(&table.key(row, column))) {
+            self.account.rows += usize::from(!std::mem::replace(&mut self.rows[row], true));
+        }
+        if self.named.insert(table.name(column).into()) {
+            self.account.columns.push((table.name(column).into(), total(cells)));
+        }
+    }
+}
+
+impl Used<'_> {
+    /// A source with types has its own mark for a missing value, and so no word is one.
+    fn is_gap(&self, label: &str, is_labels: bool) -> bool {
+        let is_typed = self.table.door() == Door::Python || self.table.is_typed(self.column);
+        match self.expect {
+            _ if is_typed => label.is_empty(),
+            Expect::AnyLabels => label.is_empty(),
+            _ if is_labels => number::is_missing(label),
+            _ => number::is_missing_number(label),
+        }
+    }
+
+    fn describe_gap(&self, cell: &Distinct) -> String {
+        let (shown, door) = (quoted(&cell.label), self.table.door());
+        match cell.label.as_str() {
+            "" if door == Door::Python => "the cell is empty".into(),
+            "" => "the cell is blank".into(),
+            NESTED => "the column holds lists or records".into(),
+            _ if self.table.is_text(self.column) && matches!(self.expect, Expect::Either | Expect::Classes) => {
+                format!("{shown} is a missing value, unless the column is named as --categorical")
+            }
+            _ => format!("{shown} is a missing value"),
+        }
+    }
+}
+
+/// One of the different things that a column holds.
+struct Distinct {
+    label: String,
+    /// The first that holds it.
+    row: usize,
+    count: usize,
+}
+
+fn total(cells: &[&Distinct]) -> usize {
+    cells.iter().map(|cell| cell.count).sum()
+}
+
+struct Census<'t> {
+    used: Used<'t>,
+    /// In order of appearance. Numbers are among them only if that was asked for.
+    distinct: Vec<Distinct>,
+    numbers: usize,
+    first_number: usize,
+}
+
+impl<'t> Census<'t> {
+    fn of(used: &Used<'t>, rows: &[usize], lists_numbers: bool) -> Self {
+        let Used { table, column, .. } = *used;
+        let mut census = Self { used: *used, distinct: Vec::new(), numbers: 0, first_number: 0 };
+        if table.is_numeric(column) && !lists_numbers {
+            return Self { numbers: rows.len(), ..census };
+        }
+        let mut places: HashMap<u64, usize, RandomState> = HashMap::default();
+        for &row in rows {
+            let key = table.key(row, column);
+            if !lists_numbers && !f64::from_bits(key).is_nan() {
+                census.first_number = if census.numbers == 0 { row } else { census.first_number };
+                census.numbers += 1;
+                continue;
+            }
+            let place = *places.entry(key).or_insert_with(|| {
+                census.distinct.push(Distinct { label: table.cell(row, column).label(), row, count: 0 });
+                census.distinct.len() - 1
+            });
+            census.distinct[place].count += 1;
+        }
+        census
+    }
+
+    fn is_labels(&self) -> bool {
+        let Used { table, column, expect } = self.used;
+        let is_truth = |cell: &Distinct| Cell::Text(&cell.label).number().is_some();
+        let is_word = |cell: &Distinct| !is_truth(cell) && !self.used.is_gap(&cell.label, false);
+        match expect {
+            Expect::Numbers => false,
+            Expect::Either | Expect::Classes if !table.is_typed(column) => {
+                self.numbers == 0 && (self.distinct.iter().any(is_word) || !self.distinct.iter().any(is_truth))
+            }
+            _ => true,
+        }
+    }
+
+    /// What is wrong with the text in a column of numbers, if there is any.
+    fn strays(&self, values: &[&Distinct]) -> Option<String> {
+        let Used { table, column, expect } = self.used;
+        let strays: Vec<&Distinct> =
+            values.iter().copied().filter(|cell| Cell::Text(&cell.label).number().is_none()).collect();
+        let (first, door, name) = (strays.first()?, table.door(), table.name(column));
+        let is_infinite = first.label.parse::<f64>().is_ok_and(f64::is_infinite);
+        let may_be_labels = matches!(expect, Expect::Either | Expect::Classes) && !is_infinite;
+        let advice = if may_be_labels { format!("; {}", door.categorical(name)) } else { String::new() };
+        let (row, count, cause) = if may_be_labels && total(&strays) > self.numbers && !is_amount(&first.label) {
+            let shown = table.cell(self.first_number, column).label();
+            (self.first_number, self.numbers, format!("{shown} is a number in a column of text"))
+        } else if may_be_labels && door == Door::Python {
+            let cause = format!("the column mixes numbers with text such as {}; correct it", quoted(&first.label));
+            (first.row, total(&strays), cause)
+        } else {
+            (first.row, total(&strays), table.why_not_a_number(first.row, column))
+        };
+        Some(format!("{}{}: {cause}{advice}", table.place(row, column), and_others(count)))
+    }
+
+    /// Amounts and dates that are not plain numbers would otherwise become categories unnoticed.
+    fn quantities(&self, values: &[&Distinct]) -> Option<String> {
+        let Used { table, column, expect } = self.used;
+        if !matches!(expect, Expect::Either) || matches!(table.declared(column), Declared::Categories(_)) {
+            return None;
+        }
+        let (door, name) = (table.door(), table.name(column));
+        let most = |is_kind: fn(&str) -> bool| {
+            let may_be = |cell: &&Distinct| cell.label.contains(char::is_numeric) && is_kind(&cell.label);
+            let found: Vec<&Distinct> = values.iter().copied().filter(may_be).collect();
+            (2 * found.len() > values.len()).then_some(found)
+        };
+        let (first, count, cause) = if let Some(amounts) = most(is_amount) {
+            // Whole numbers stored as text are codes, unless a word for a missing value shows why they are text.
+            let has_gaps = values.iter().any(|cell| number::is_missing(&cell.label));
+            let first = *amounts.iter().find(|cell| has_gaps || !is_code(&cell.label))?;
+            (first, total(&amounts), table.why_not_a_number(first.row, column))
+        } else {
+            let dates = most(is_date)?;
+            let (shown, remedy) = (quoted(&dates[0].label), door.leave_out(name));
+            (dates[0], total(&dates), format!("{shown} is a date; turn the column into numbers, or {remedy}"))
+        };
+        Some(format!("{}{}: {cause}; {}", table.place(first.row, column), and_others(count), door.categorical(name)))
+    }
+}
+
+fn is_amount(label: &str) -> bool {
+    number::is_decorated(label) || label.parse::<f64>().is_ok_and(f64::is_finite)
+}
+
+/// Whether the label is such as 7, 007, -1 or 3+.
+fn is_code(label: &str) -> bool {
+    label.trim_start_matches(['-', '+']).trim_end_matches('+').bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// What follows the place of the first of `count` cells.
+pub(crate) fn and_others(count: usize) -> String {
+    if count > 1 { format!(" (the first of {count} such cells)") } else { String::new() }
+}
