@@ -104,6 +104,13 @@ impl<T: Entry> Workspace<T> {
     }
 }
 
+impl Field {
+    /// Room to decompose a matrix that is stored in `len` numbers.
+    pub(crate) fn eigen(self, len: usize) -> Eigen {
+        Eigen::new(self.order(len), self)
+    }
+}
+
 impl Eigen {
     pub fn new(n: usize, field: Field) -> Self {
         let basis = match field {

@@ -27,6 +27,8 @@ pub struct Function {
     hessp: Option<Py<PyAny>>,
     /// The last point at which `hess` was called for products or for its form, and what it returned.
     last_hessian: Option<(Vec<f64>, Py<PyAny>)>,
+    /// Whether that call only looked for a sparse matrix, and so has yet to be counted.
+    is_uncounted: bool,
 }
 
 /// Calls that the engine counted but that were never made.
@@ -55,7 +57,18 @@ impl FromPyObject<'_, '_> for Function {
         };
         let layout = Layout::of(&x0);
         let x0 = layout.to_vec(&x0, "x0")?;
-        Ok(Self { x0, layout, spared: Arc::default(), fun, args, jac, hess, hessp, last_hessian: None })
+        Ok(Self {
+            x0,
+            layout,
+            spared: Arc::default(),
+            fun,
+            args,
+            jac,
+            hess,
+            hessp,
+            last_hessian: None,
+            is_uncounted: false,
+        })
     }
 }
 
@@ -106,10 +119,13 @@ impl Function {
         };
         let hessian = match self.last_hessian.take() {
             Some((at, hessian)) if at == x => {
-                self.spared.hessians.fetch_add(1, Relaxed);
+                self.spared.hessians.fetch_add(usize::from(!std::mem::take(&mut self.is_uncounted)), Relaxed);
                 (at, hessian)
             }
-            _ => (x.to_vec(), self.call(py, hess, &[x])?.unbind()),
+            _ => {
+                self.is_uncounted = false;
+                (x.to_vec(), self.call(py, hess, &[x])?.unbind())
+            }
         };
         let product = arrays(py)?.call_method1("times", (&hessian.1, self.layout.array(py, v)?))?;
         self.last_hessian = Some(hessian);
@@ -166,7 +182,7 @@ impl Curvature for Function {
             if py.import("scipy.sparse")?.call_method1("issparse", (&hessian,))?.is_truthy()? {
                 return sparse(&hessian, "the result of hess", x.len(), x.len()).map(Some);
             }
-            self.last_hessian = Some((x.to_vec(), hessian.unbind()));
+            (self.last_hessian, self.is_uncounted) = (Some((x.to_vec(), hessian.unbind())), true);
             Ok(None)
         })
     }
@@ -186,6 +202,11 @@ pub type Bounds<'py> = (Bound<'py, PyAny>, Bound<'py, PyAny>);
 pub fn domain(name: Option<&str>, bounds: Option<Bounds>, layout: &Layout) -> PyResult<Option<Domain>> {
     let domain = match (name, bounds) {
         (None, None) => return Ok(None),
+        (Some(name), None) if name.trim().eq_ignore_ascii_case("stiefel") => match layout.shape[..] {
+            [_] => Domain::Stiefel { columns: 1 },
+            [_, columns] => Domain::Stiefel { columns },
+            _ => return Err(PyValueError::new_err("the domain stiefel needs an x0 of shape (n, p)")),
+        },
         (Some(name), None) => name.parse().or_raise()?,
         (None | Some("box"), Some((lower, upper))) => {
             let flat = Layout::real(&[layout.shape.iter().product()]);
@@ -198,7 +219,7 @@ pub fn domain(name: Option<&str>, bounds: Option<Bounds>, layout: &Layout) -> Py
     match (domain, layout.field) {
         (Domain::Spectraplex(_), field) => Ok(Some(Domain::Spectraplex(field))),
         (Domain::Psd(_), field) => Ok(Some(Domain::Psd(field))),
-        (domain @ Domain::Reals, _) | (domain, Field::Real) => Ok(Some(domain)),
+        (domain @ (Domain::Reals | Domain::Sphere), _) | (domain, Field::Real) => Ok(Some(domain)),
         (domain, _) => Err(PyTypeError::new_err(format!("x0 must be real in the domain {}", domain.name()))),
     }
 }

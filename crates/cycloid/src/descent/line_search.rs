@@ -7,6 +7,8 @@ const MOST_TRIALS: usize = 30;
 /// Once a minimum is bracketed and this many trials are spent, any sufficient decrease will do.
 const PATIENT_TRIALS: usize = 8;
 const SUFFICIENT_DECREASE: f64 = 1e-4;
+/// The usual [`LineSearch::flatness`].
+pub const FLATNESS: f64 = 0.9;
 /// The relative change in f that rounding alone may cause.
 pub const ROUNDING: f64 = 1e-13;
 
@@ -18,6 +20,11 @@ pub struct Sample {
     pub slope: f64,
     /// ⟨∇f(x(0)), x(t) − x(0)⟩, which is t times the first slope if the path is straight.
     pub linear: f64,
+}
+
+impl Sample {
+    /// Where the path or the objective does not exist.
+    pub const UNDEFINED: Self = Self { fun: f64::INFINITY, slope: f64::NAN, linear: 0.0 };
 }
 
 #[derive(Clone, Copy)]
@@ -40,7 +47,7 @@ pub struct LineSearch {
 
 impl LineSearch {
     pub fn new(fun: f64, slope: f64) -> Self {
-        Self { fun, slope, flatness: 0.9, noise: ROUNDING * fun.abs() }
+        Self { fun, slope, flatness: FLATNESS, noise: ROUNDING * fun.abs() }
     }
 
     /// The accepted t, which is the last that `sample` was given, or `None` if no step lowers f.
@@ -68,7 +75,7 @@ impl LineSearch {
                 continue;
             }
             let is_good = if (fun - self.fun).abs() <= self.noise {
-                slope <= -0.9 * self.slope
+                slope <= -FLATNESS * self.slope
             } else {
                 fun <= good.fun.min(self.fun + SUFFICIENT_DECREASE * linear)
             };
@@ -109,9 +116,9 @@ impl LineSearch {
         if (b.fun - a.fun).abs() <= self.noise {
             return a.t + width * a.slope / (a.slope - b.slope);
         }
-        let bend = a.slope + b.slope - 3.0 * (b.fun - a.fun) / width;
-        let size = bend.abs().max(a.slope.abs()).max(b.slope.abs());
-        let root = size * ((bend / size).powi(2) - (a.slope / size) * (b.slope / size)).sqrt();
-        b.t - width * (b.slope + root - bend) / (b.slope - a.slope + 2.0 * root)
+        let excess = a.slope + b.slope - 3.0 * (b.fun - a.fun) / width;
+        let size = excess.abs().max(a.slope.abs()).max(b.slope.abs());
+        let root = size * ((excess / size).powi(2) - (a.slope / size) * (b.slope / size)).sqrt();
+        b.t - width * (b.slope + root - excess) / (b.slope - a.slope + 2.0 * root)
     }
 }

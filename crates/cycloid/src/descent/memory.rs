@@ -2,12 +2,17 @@
 
 use aligned_vec::{AVec, ConstAlign};
 use fearless_simd::prelude::*;
+use serde::{Deserialize, Serialize};
 
 use crate::kernel::{Lanes, Real, sums_of, vectorized};
-use crate::vector::{LANES, add_scaled, total_of};
+use crate::vector::{LANES, add_scaled, dot, total_of};
 
 /// A pair that keeps less than this share of its curvature on the free variables says nothing about them.
 const LEAST_MASKED_SHARE: f64 = 1e-4;
+/// A pair is made conjugate if it keeps this share of its curvature, and if the square of the Hessian's apparent
+/// asymmetry is below the second share of that.
+const LEAST_NEW_SHARE: f64 = 0.01;
+const MOST_ASYMMETRY: f64 = 0.09;
 
 /// A vector that starts on a cache line. The recursion is all loads and stores, which cost double across two lines.
 pub type Aligned = AVec<f64, ConstAlign<64>>;
@@ -16,6 +21,7 @@ pub fn aligned_zeros(n: usize) -> Aligned {
     Aligned::from_iter(0, std::iter::repeat_n(0.0, n))
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Pair {
     pub s: Aligned,
     pub y: Aligned,
@@ -23,10 +29,18 @@ pub struct Pair {
     pub curvature: f64,
     /// 1/sᵀy on the free variables, 0 if the pair is passed over, or `None` until it is needed.
     rho: Option<f64>,
-    /// The first loop's coefficient.
-    alpha: f64,
+    /// The multiple of s in the last solution.
+    pub multiple: f64,
 }
 
+/// What makes a new pair conjugate to the newest one: the multiples of its s and y to take off, and the sᵀy left.
+pub struct Conjugation {
+    pub of_step: f64,
+    of_change: f64,
+    curvature: f64,
+}
+
+#[derive(Serialize, Deserialize)]
 pub struct Memory {
     /// Oldest first; those from `len` on are spare.
     pairs: Vec<Pair>,
@@ -39,7 +53,7 @@ impl Memory {
     pub fn new(n: usize, capacity: usize) -> Self {
         // A spare pair is only reserved, so that a short run never touches its pages.
         let spare = || Aligned::with_capacity(0, n);
-        let pair = |_| Pair { s: spare(), y: spare(), curvature: 0.0, rho: None, alpha: 0.0 };
+        let pair = |_| Pair { s: spare(), y: spare(), curvature: 0.0, rho: None, multiple: 0.0 };
         Self { pairs: (0..capacity).map(pair).collect(), len: 0, mask: Vec::with_capacity(n) }
     }
 
@@ -51,24 +65,48 @@ impl Memory {
         self.len = 0;
     }
 
-    pub fn newest(&self) -> Option<&Pair> {
-        self.pairs[..self.len].last()
+    /// The pairs, oldest first.
+    pub fn pairs(&self) -> &[Pair] {
+        &self.pairs[..self.len]
     }
 
-    /// Makes a pair conjugate to the newest one where f looks quadratic along both, which gives most of the worth of an
-    /// exact line search for free. Returns the new sᵀy.
-    pub fn conjugate(&self, s: &mut [f64], y: &mut [f64], curvature: f64) -> f64 {
-        let Some(last) = self.newest() else { return curvature };
-        let vectors = [&*s, &*y, &last.s, &last.y];
+    pub fn newest(&self) -> Option<&Pair> {
+        self.pairs().last()
+    }
+
+    /// Lets `rewrite` replace the s of each pair, which it is given with its index. A pair that is left without
+    /// curvature is passed over.
+    pub fn reread<E>(&mut self, mut rewrite: impl FnMut(usize, &mut [f64]) -> Result<(), E>) -> Result<(), E> {
+        for (j, pair) in self.pairs[..self.len].iter_mut().enumerate() {
+            rewrite(j, &mut pair.s)?;
+            (pair.curvature, pair.rho) = (dot(&pair.s, &pair.y).max(0.0), None);
+        }
+        Ok(())
+    }
+
+    /// How to make a pair conjugate to the newest one, if f looks quadratic along both.
+    pub fn conjugation(&self, s: &[f64], y: &[f64], curvature: f64) -> Option<Conjugation> {
+        let last = self.newest()?;
+        let vectors = [s, y, &last.s, &last.y];
         let products = vectorized!(simd => sums_of(simd, vectors, #[inline(always)] |[s, y, s0, y0]| [s * y0, y * s0]));
         let [u, v] = products.map(|product| product / last.curvature);
-        let remainder = curvature - u * v * last.curvature;
-        if remainder > 0.01 * curvature && (u - v).powi(2) * last.curvature < 0.09 * remainder {
-            add_scaled(s, -u, &last.s);
-            add_scaled(y, -v, &last.y);
-            return remainder;
-        }
-        curvature
+        let left = curvature - u * v * last.curvature;
+        let is_quadratic = (u - v).powi(2) * last.curvature < MOST_ASYMMETRY * left;
+        (left > LEAST_NEW_SHARE * curvature && is_quadratic).then_some(Conjugation {
+            of_step: u,
+            of_change: v,
+            curvature: left,
+        })
+    }
+
+    /// Makes it so, which gives most of the worth of an exact line search for free. Returns the new sᵀy.
+    pub fn conjugate(&self, s: &mut [f64], y: &mut [f64], curvature: f64) -> f64 {
+        let (Some(last), Some(conjugation)) = (self.newest(), self.conjugation(s, y, curvature)) else {
+            return curvature;
+        };
+        add_scaled(s, -conjugation.of_step, &last.s);
+        add_scaled(y, -conjugation.of_change, &last.y);
+        conjugation.curvature
     }
 
     /// Stores a pair with sᵀy = `curvature` > 0, and hands back the buffers of the one that it replaces.
@@ -96,7 +134,7 @@ impl Memory {
         restrict(v);
         vectorized!(simd => {
             let mut pass = Pass { simd, v: &mut *v, free, owed: None };
-            for Pair { s, y, rho, alpha, .. } in pairs.iter_mut().rev() {
+            for Pair { s, y, rho, multiple: alpha, .. } in pairs.iter_mut().rev() {
                 *alpha = rho.unwrap_or(0.0) * pass.dot(s);
                 pass.owed = Some((-*alpha, y));
             }
@@ -106,9 +144,9 @@ impl Memory {
         restrict(v);
         vectorized!(simd => {
             let mut pass = Pass { simd, v: &mut *v, free, owed: None };
-            for Pair { s, y, rho, alpha, .. } in pairs.iter() {
-                let beta = rho.unwrap_or(0.0) * pass.dot(y);
-                pass.owed = Some((alpha - beta, s));
+            for Pair { s, y, rho, multiple, .. } in pairs.iter_mut() {
+                *multiple -= rho.unwrap_or(0.0) * pass.dot(y);
+                pass.owed = Some((*multiple, s));
             }
             pass.finish();
         });

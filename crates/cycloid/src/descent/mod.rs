@@ -1,39 +1,48 @@
-//! Quasi-Newton descent and its parts: the memory, the line search and the search for negative curvature.
+//! The one quasi-Newton descent, over a chart of the domain and a first metric.
+//!
+//! A [chart](chart) turns the domain into at most a box. A [`Metric`] turns the slope there into a direction, with the
+//! help of the last few steps. [`Descent`] searches along it, learns from the step, and knows when it has stalled.
+//! A [`Learner`] is a descent with the metrics for a function; a model may bring a metric of its own.
 
+mod calibration;
+pub mod chart;
 mod face;
+mod frame;
 mod iteration;
+mod learner;
 pub mod line_search;
 pub mod memory;
 mod metric;
 pub mod saddle;
+mod stall;
 pub mod subspace;
 
-pub use iteration::Descent;
+pub use chart::Coordinates;
+pub use iteration::{Aim, Descent, Metric, Step, noise};
+pub use learner::{Learner, Plan};
+pub use stall::Stall;
 
-use crate::{Halt, Iterate, Problem};
+use crate::{Halt, Iterate, Problem, Reason};
 
-pub const FLATNESS: f64 = 0.9;
-/// The most steps of the probe that checks another method's answer.
+/// The most steps of the probe that checks a method's answer.
 const PROBE_STEPS: usize = 20;
 
-/// Forty pairs, but fewer where they would outweigh a cheap f: ten lose little and cost a quarter.
-pub fn pairs_for(n: usize) -> usize {
-    (400_000 / n).clamp(10, 40)
-}
-
-/// Where a few quasi-Newton steps from `from` end; `None` if they gain more than the accuracy asked for.
-pub(crate) fn probe(problem: &mut Problem, from: &Iterate) -> Result<Option<Iterate>, Halt> {
-    let steps = PROBE_STEPS.min(2 * problem.dimension() + 2);
-    let (mut descent, mut now) = (Descent::new(problem, steps.min(pairs_for(problem.dimension()))), from.clone());
+/// Where a few quasi-Newton steps from `from` end, in scales that are measured there; `None` if they gain more than
+/// the accuracy asked for.
+pub fn probe(problem: &mut Problem, from: &Iterate) -> Result<Option<Iterate>, Halt> {
+    let (steps, mut now) = (PROBE_STEPS.min(2 * problem.dimension() + 2), from.clone());
+    let usual = Plan::for_function(problem, Coordinates::Projected);
+    let plan = Plan { pairs: steps.min(usual.pairs), patience: 0, uses_hessian: false, ..usual };
+    let mut learner = Learner::start(problem, &mut now, &plan)?;
+    learner.calibrate(problem, &now)?;
     for _ in 0..steps {
-        descent.aim(problem, &mut now);
-        if descent.search(problem, &mut now, FLATNESS)?.is_none() {
-            break;
+        match learner.step(problem, &mut now) {
+            Err(Halt::Ended(Reason::Stalled, _)) => break,
+            outcome => outcome?,
         }
-        if from.fun - now.fun > problem.accuracy {
+        if from.fun - now.fun > problem.accuracy.max(iteration::noise(problem, from).min(5.0 * problem.noise())) {
             return Ok(None);
         }
-        descent.learn(&now);
     }
     Ok(Some(now))
 }

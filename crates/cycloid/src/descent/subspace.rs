@@ -45,14 +45,24 @@ impl Subspace {
         self.seed.iter_mut().for_each(|seed| *seed = problem.rng.random_range(-1.0..1.0));
     }
 
-    /// Takes up to `steps` Lanczos steps from the seed, within the range of the projection `restrict`, and
-    /// diagonalises. False if the basis did not grow.
+    /// [`grow_by`](Self::grow_by) with the problem's Hessian at a point.
     pub fn grow(
         &mut self,
         problem: &mut Problem,
         at: &Iterate,
         steps: usize,
         restrict: impl Fn(&mut [f64]),
+    ) -> Result<bool, Halt> {
+        self.grow_by(steps, restrict, |v, image| problem.hessian_product(&at.x, &at.grad, v, image))
+    }
+
+    /// Takes up to `steps` Lanczos steps from the seed, within the range of the projection `restrict`, and
+    /// diagonalises. `product` is false where it has none, and so is this if the basis did not grow.
+    pub fn grow_by(
+        &mut self,
+        steps: usize,
+        restrict: impl Fn(&mut [f64]),
+        mut product: impl FnMut(&[f64], &mut [f64]) -> Result<bool, Halt>,
     ) -> Result<bool, Halt> {
         let before = self.len;
         while self.len < self.basis.len().min(before + steps) {
@@ -72,7 +82,7 @@ impl Subspace {
             }
             scale(v, left.recip());
             restrict(v);
-            if !problem.hessian_product(&at.x, &at.grad, v, image)? {
+            if !product(v, image)? {
                 break;
             }
             restrict(image);

@@ -12,11 +12,14 @@ use rand::rngs::Xoshiro256PlusPlus;
 use serde::{Deserialize, Serialize};
 
 use super::{Run, Stopping};
+use crate::problem::Knowledge;
 use crate::vector::{norm, squared_distance};
-use crate::{Counts, Error, Halt, Iterate, Trace};
+use crate::{Counts, Error, Halt, Iterate, Outlook, Problem, Trace};
 
 const MAGIC: &[u8] = b"cycloid checkpoint\n";
 const VERSION: u32 = 1;
+/// The layout of a [`Between`] and of the methods' states, which may change within a version.
+const STATE_LAYOUT: u32 = 2;
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 /// The next save waits this many times as long as the last took, so that saving costs at most 5 % of a run.
 const WORK_PER_SAVE: u32 = 20;
@@ -32,8 +35,20 @@ struct Stored {
     counts: Counts,
     rng: Xoshiro256PlusPlus,
     trace: StoredTrace,
-    /// The states of the stopping test and of the method, under a tag. A state with another tag is rebuilt from the point.
+    /// A [`Between`] under a tag. A state with another tag is rebuilt from the point.
     state: Option<(String, Vec<u8>)>,
+}
+
+/// All that a run needs, beside its point, to go on as if it had never stopped.
+#[derive(Serialize, Deserialize)]
+struct Between {
+    stopping: Stopping,
+    /// Whether the stopping test has seen this point.
+    is_tested: bool,
+    knowledge: Knowledge,
+    grad: Option<Vec<f64>>,
+    outlook: Outlook,
+    method: Vec<u8>,
 }
 
 type StoredTrace = (Vec<f64>, Vec<f64>, Vec<Counts>, Vec<f64>, Vec<f64>);
@@ -49,13 +64,20 @@ struct Fingerprint {
 pub(super) struct Checkpoint {
     path: PathBuf,
     start: Fingerprint,
+    /// A checksum of the domain, the l1 term and what the objective offers, on which a method's state depends.
+    setting: u32,
     due: Instant,
+    has_tried: bool,
+    /// Why the last save failed, if it did.
+    pub failure: Option<String>,
 }
 
 impl Checkpoint {
-    pub fn new(path: &Path, now: &Iterate) -> Self {
+    pub fn new(path: &Path, problem: &mut Problem, now: &Iterate) -> Self {
         let start = Fingerprint { x: now.x.clone(), fun: now.fun, grad: now.grad.clone() };
-        Self { path: path.into(), start, due: Instant::now() }
+        let offers = (problem.objective().curvature().is_some(), problem.certificate());
+        let setting = crc32fast::hash(format!("{:?}", (problem.domain(), problem.l1(), offers)).as_bytes());
+        Self { path: path.into(), start, setting, due: Instant::now(), has_tried: false, failure: None }
     }
 
     fn refuse(&self, cause: &str) -> Error {
@@ -91,7 +113,9 @@ impl Checkpoint {
         is_whole.then_some(Some(stored)).ok_or_else(damaged)
     }
 
-    fn write(&mut self, stored: &Stored) -> Result<(), Error> {
+    /// A failure is only noted, so that the run keeps its result. But a place that cannot be written to at all is
+    /// refused before any work is done, if `may_refuse`.
+    fn write(&mut self, stored: &Stored, may_refuse: bool) -> Result<(), Error> {
         let began = Instant::now();
         let attempt = || -> std::io::Result<()> {
             let mut bytes =
@@ -101,36 +125,44 @@ impl Checkpoint {
             file.write_all(&bytes)?;
             file.commit()
         };
-        attempt().map_err(|error| {
-            Error::Checkpoint(format!("cannot write the checkpoint {}: {error}", self.path.display()))
-        })?;
+        let error = attempt().err();
+        self.failure =
+            error.as_ref().map(|error| format!("cannot write the checkpoint {}: {error}", self.path.display()));
+        let is_misplaced = error.is_some_and(|error| {
+            matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem)
+        });
+        if let Some(failure) = self.failure.take_if(|_| is_misplaced && may_refuse && !self.has_tried) {
+            return Err(Error::Checkpoint(failure));
+        }
+        self.has_tried = true;
         self.due = Instant::now() + SHORTEST_INTERVAL.max(WORK_PER_SAVE * began.elapsed());
         Ok(())
     }
 }
 
 impl Fingerprint {
-    fn matches(&self, other: &Self) -> bool {
+    fn matches(&self, other: &Self, is_exact: bool) -> bool {
         let agree =
             |a: &[f64], b: &[f64], share: f64| a.len() == b.len() && squared_distance(a, b).sqrt() <= share * norm(a);
-        // The looser test of the gradient allows for finite differences.
+        // Finite differences depend on their steps, and either run may have taken them.
         agree(&self.x, &other.x, AGREEMENT)
             && agree(&[self.fun], &[other.fun], AGREEMENT)
-            && agree(&self.grad, &other.grad, 1e-4)
+            && (!is_exact || agree(&self.grad, &other.grad, 1e-4))
     }
 }
 
 impl Run<'_, '_, '_> {
     /// Layouts of states may change between releases, and a state belongs to one method in one geometry.
-    fn state_tag(&mut self) -> String {
-        format!("{} {} {}", env!("CARGO_PKG_VERSION"), self.method.name(), self.problem.geometry().name())
+    fn state_tag(&mut self, checkpoint: &Checkpoint) -> String {
+        let (method, geometry) = (self.method.name(), self.problem.geometry().name());
+        format!("{} {STATE_LAYOUT} {method} {geometry} {}", env!("CARGO_PKG_VERSION"), checkpoint.setting)
     }
 
     /// Continues from the checkpoint, if it exists and the objective has the stored values at the stored points.
     pub(super) fn resume(&mut self, checkpoint: &Checkpoint) -> Result<(), Halt> {
         let Some(stored) = checkpoint.read()? else { return Ok(()) };
         let foreign = || checkpoint.refuse("belongs to another problem or another start").into();
-        if !stored.start.matches(&checkpoint.start) {
+        if !stored.start.matches(&checkpoint.start, self.problem.has_exact_gradient()) {
             return Err(foreign());
         }
         for (x, fun) in [&stored.best, &stored.current] {
@@ -149,27 +181,45 @@ impl Run<'_, '_, '_> {
         self.now.k = stored.k;
         self.problem.rng = stored.rng;
         self.problem.counts = self.problem.counts + stored.counts;
-        let tag = self.state_tag();
+        let tag = self.state_tag(checkpoint);
         let bytes = stored.state.filter(|(stored, _)| *stored == tag).map(|(_, bytes)| bytes).unwrap_or_default();
-        if let Ok((stopping, state)) = postcard::from_bytes::<(Stopping, Vec<u8>)>(&bytes) {
-            self.stopping.resume(&stopping);
-            self.state = self.method.restore(&state);
+        if let Ok(between) = postcard::from_bytes::<Between>(&bytes)
+            && self.problem.recall(between.knowledge)
+        {
+            self.stopping.resume(&between.stopping);
+            self.state = self.method.restore(&between.method);
+            if self.state.is_some() {
+                (self.now.has_grad, self.now.outlook) = (between.grad.is_some(), between.outlook);
+                self.now.grad = between.grad.unwrap_or_else(|| vec![0.0; self.now.x.len()]);
+                self.is_tested = between.is_tested;
+            }
         }
         Ok(())
     }
 
     pub(super) fn save_when_due(&mut self, is_last: bool) -> Result<(), Error> {
         let is_due = self.checkpoint.as_ref().is_some_and(|checkpoint| is_last || Instant::now() >= checkpoint.due);
-        if is_due { self.save(true) } else { Ok(()) }
+        if is_due { self.save(true, !is_last) } else { Ok(()) }
+    }
+
+    fn between(&self) -> Option<Vec<u8>> {
+        let between = Between {
+            method: self.method.save(self.state.as_ref()?)?,
+            stopping: self.stopping.clone(),
+            is_tested: self.is_tested,
+            knowledge: self.problem.knowledge(),
+            grad: self.now.has_grad.then(|| self.now.grad.clone()),
+            outlook: self.now.outlook,
+        };
+        postcard::to_stdvec(&between).ok()
     }
 
     /// Saves the run, with the method's state if that belongs to the current point.
-    pub(super) fn save(&mut self, with_state: bool) -> Result<(), Error> {
+    pub(super) fn save(&mut self, with_state: bool, may_refuse: bool) -> Result<(), Error> {
         let Some(mut checkpoint) = self.checkpoint.take() else { return Ok(()) };
-        let bytes = self.state.as_ref().filter(|_| with_state).and_then(|state| self.method.save(state));
-        let bytes = bytes.and_then(|state| postcard::to_stdvec(&(&self.stopping, state)).ok());
+        let state = with_state.then(|| self.between()).flatten().map(|bytes| (self.state_tag(&checkpoint), bytes));
         let Trace { fun, gap, counts, time, x, .. } = self.trace.clone();
-        checkpoint.write(&Stored {
+        let stored = Stored {
             start: checkpoint.start.clone(),
             k: self.now.k,
             current: (self.now.x.clone(), self.now.fun),
@@ -177,8 +227,9 @@ impl Run<'_, '_, '_> {
             counts: self.problem.total_counts(),
             rng: self.problem.rng.clone(),
             trace: (fun, gap, counts, time, x),
-            state: bytes.map(|bytes| (self.state_tag(), bytes)),
-        })?;
+            state,
+        };
+        checkpoint.write(&stored, may_refuse)?;
         self.checkpoint = Some(checkpoint);
         Ok(())
     }

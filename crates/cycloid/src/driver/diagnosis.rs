@@ -4,14 +4,19 @@ use rand::RngExt;
 
 use super::Plan;
 use crate::objective::Certificate;
-use crate::problem::magnitude;
-use crate::vector::{combine, dot, dot_difference, norm};
+use crate::vector::{combine, dot_difference, norm};
 use crate::{Halt, Iterate, Problem};
 
 /// The trial move, in sizes of each variable. The trapezoid rule errs by its cube, and rounding does not depend on it.
 const TRIAL_MOVE: f64 = 1e-5;
 /// A missed decrease counts if it is this many times the accuracy asked for.
 const CLEAR_MISS: f64 = 100.0;
+/// A change of f is evidence against a gradient if it is this many times the noise.
+const CLEAR_OF_NOISE: f64 = 20.0;
+/// The moves over which a gradient is checked, in sizes of each variable.
+const CHECKS: [f64; 5] = [1e-3, 1e-4, 1e-5, 1e-6, 1e-7];
+/// A gradient is wrong if it misses the change of f by this share, and by the same amount over two moves.
+const CLEAR_ERROR: f64 = 0.1;
 
 /// Ends the run if the gradient vanishes at `now` only because it is not that of f.
 ///
@@ -25,7 +30,7 @@ pub(super) fn audit_gradient(problem: &mut Problem, now: &Iterate) -> Result<(),
     let mut near = now.clone();
     for (i, x) in near.x.iter_mut().enumerate() {
         let (lower, upper) = problem.domain().bounds(i);
-        let step = TRIAL_MOVE * magnitude(*x, problem.x0()[i]) * problem.rng.random_range(-1.0..1.0);
+        let step = TRIAL_MOVE * problem.size(i, *x) * problem.rng.random_range(-1.0..1.0);
         *x = [*x + step, *x - step].into_iter().find(|x| (lower..=upper).contains(x)).unwrap_or(*x);
     }
     near.differentiate(problem)?;
@@ -40,7 +45,7 @@ pub(super) fn audit_gradient(problem: &mut Problem, now: &Iterate) -> Result<(),
         let gain = if is_inside { now.fun - problem.value(&near.x)? } else { 0.0 };
         let explained =
             -dot_difference(&now.grad, &near.x, &now.x) + problem.penalty(&now.x) - problem.penalty(&near.x);
-        if gain - explained.max(0.0) > 0.5 * promised {
+        if gain - explained.max(0.0) > 0.5 * promised && is_beyond_noise(problem, now, excess.abs().min(gain))? {
             return Err(Halt::stalled(format!(
                 "the gradient is probably wrong, or f has a kink here: it shows no way down, yet f is lower by \
                  {gain:.1e} close by; compare it with finite differences"
@@ -48,6 +53,20 @@ pub(super) fn audit_gradient(problem: &mut Problem, now: &Iterate) -> Result<(),
         }
     }
     Ok(())
+}
+
+fn is_beyond_noise(problem: &mut Problem, now: &Iterate, change: f64) -> Result<bool, Halt> {
+    problem.measure_noise(&now.x, now.fun)?;
+    Ok(change > CLEAR_OF_NOISE * problem.levels(now.fun).noise)
+}
+
+/// Ends the run if differences have never seen some variable change f, so that nothing is known of its best value.
+pub(super) fn audit_differences(problem: &Problem) -> Result<(), Halt> {
+    let Some(i) = problem.unseen_variable() else { return Ok(()) };
+    Err(Halt::stalled(format!(
+        "variable {i} was never seen to change f, however far it was moved, so it has not converged; the others have. \
+         If f does not depend on it, leave it out or fix it with equal bounds"
+    )))
 }
 
 pub(super) fn explain_stall(problem: &mut Problem, now: &mut Iterate, plan: &Plan) -> Result<String, Halt> {
@@ -69,35 +88,42 @@ pub(super) fn explain_stall(problem: &mut Problem, now: &mut Iterate, plan: &Pla
         return Ok("the precision of f limits its finite differences; supply the gradient, or raise tol".into());
     }
     Ok(match disagreement(problem, now)? {
-        Some((claimed, measured)) => format!(
-            "the gradient is probably wrong, or f has a kink here: along the gradient it gives the slope {claimed:.3e}, \
-             but the values of f give {measured:.3e}"
+        Some(ratio) => format!(
+            "the gradient is probably wrong, or f has a kink here: along the gradient, the values of f change by \
+             {ratio:.3} times what it says"
         ),
-        None => "f may be noisy, not smooth or undefined nearby; raise tol, or rescale the variables".into(),
+        None => "f may be noisy, not smooth or undefined nearby; raise tol".into(),
     })
 }
 
-/// The slope along the gradient as claimed and as measured, if they differ at every length of step tried.
-fn disagreement(problem: &mut Problem, now: &mut Iterate) -> Result<Option<(f64, f64)>, Halt> {
+/// The change of f along the gradient over what the gradient says, if that is clearly not 1. Rounding and curvature
+/// both depend on the length of the move, so two moves in a row must agree.
+fn disagreement(problem: &mut Problem, now: &mut Iterate) -> Result<Option<f64>, Halt> {
     now.differentiate(problem)?;
     let domain = problem.domain();
-    let steepest = |(i, (&x, &g))| if problem.steepest(domain, i, x, g) == 0.0 { 0.0 } else { g };
-    let direction: Vec<f64> = now.x.iter().zip(&now.grad).enumerate().map(steepest).collect();
+    let sizes: Vec<f64> = now.x.iter().enumerate().map(|(i, &x)| problem.size(i, x)).collect();
+    let slope = |(i, (&x, &g))| if problem.steepest(domain, i, x, g) == 0.0 { 0.0 } else { g * sizes[i] };
+    let mut direction: Vec<f64> = now.x.iter().zip(&now.grad).enumerate().map(slope).collect();
     let length = norm(&direction);
-    let claimed = dot(&now.grad, &direction) / length;
-    let mut point = now.x.clone();
-    let mut closest: Option<f64> = None;
-    for share in [1e-4, 1e-6, 1e-8] {
-        let step = share * norm(&now.x).max(1.0);
-        let mut smooth_at = |sign: f64| -> Result<f64, Halt> {
-            combine(&mut point, &now.x, &direction, |x, d| x + sign * step * d / length);
-            Ok(problem.value(&point)? - problem.penalty(&point))
+    direction.iter_mut().zip(&sizes).for_each(|(d, size)| *d *= size / length);
+    let (mut ahead, mut behind, mut last) = (now.x.clone(), now.x.clone(), f64::NAN);
+    let mut found = None;
+    for share in CHECKS {
+        let mut smooth_at = |t: f64, point: &mut [f64]| -> Result<f64, Halt> {
+            combine(point, &now.x, &direction, |x, d| x + t * d);
+            Ok(if problem.region.project(point) { problem.value(point)? - problem.penalty(point) } else { f64::NAN })
         };
-        let measured = (smooth_at(1.0)? - smooth_at(-1.0)?) / (2.0 * step);
-        let is_resolved = measured.is_finite() && (claimed * step).abs() > 1e3 * f64::EPSILON * now.fun.abs();
-        if is_resolved && closest.is_none_or(|closest| (measured - claimed).abs() < (closest - claimed).abs()) {
-            closest = Some(measured);
+        let measured = smooth_at(share, &mut ahead)? - smooth_at(-share, &mut behind)?;
+        let claimed = dot_difference(&now.grad, &ahead, &behind);
+        let error = measured / claimed - 1.0;
+        let is_resolved = is_beyond_noise(problem, now, CLEAR_ERROR * claimed.abs().max(measured.abs()))?;
+        if is_resolved && error.abs() <= CLEAR_ERROR {
+            return Ok(None);
         }
+        if is_resolved && (error - last).abs() <= CLEAR_ERROR * error.abs() {
+            found = Some(1.0 + error);
+        }
+        last = error;
     }
-    Ok(closest.filter(|measured| (measured - claimed).abs() > 0.1 * claimed.abs()).map(|measured| (claimed, measured)))
+    Ok(found)
 }

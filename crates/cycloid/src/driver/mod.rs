@@ -69,6 +69,8 @@ struct Run<'r, 'p, 'a> {
     state: Option<AnyState>,
     now: Iterate,
     stopping: Stopping,
+    /// Whether the stopping test has seen `now`, as it may have before a checkpoint.
+    is_tested: bool,
     trace: Trace,
     checkpoint: Option<Checkpoint>,
     /// Seconds spent before the checkpoint from which this run resumed.
@@ -93,6 +95,7 @@ pub(crate) fn run(
         state: None,
         now,
         stopping,
+        is_tested: false,
         trace: Trace::default(),
         checkpoint: None,
         earlier_seconds: 0.0,
@@ -133,7 +136,7 @@ impl Run<'_, '_, '_> {
         self.stopping.begin(plain.filter(|plain| plain.is_finite()).unwrap_or(now.fun), now.fun);
         self.record();
         if let Some(path) = &self.plan.options.checkpoint {
-            let checkpoint = Checkpoint::new(path, &self.now);
+            let checkpoint = Checkpoint::new(path, self.problem, &self.now);
             self.resume(&checkpoint)?;
             self.checkpoint = Some(checkpoint);
         }
@@ -174,6 +177,7 @@ impl Run<'_, '_, '_> {
                     if let Some(verdict) = self.judge_stall(cause)? {
                         return Ok(verdict);
                     }
+                    self.is_tested = false;
                 }
                 outcome => outcome?,
             }
@@ -182,6 +186,9 @@ impl Run<'_, '_, '_> {
 
     /// The stopping test. A textbook method is not charged for its calls.
     fn test(&mut self) -> Result<Option<String>, Halt> {
+        if std::mem::replace(&mut self.is_tested, true) {
+            return Ok(None);
+        }
         let mut test = |problem: &mut Problem| self.stopping.test(problem, &mut self.now);
         if self.method.is_textbook() { self.problem.uncharged(test) } else { test(self.problem) }
     }
@@ -195,8 +202,9 @@ impl Run<'_, '_, '_> {
             let message = format!("{} left x with {found} entries, but there are {n} variables", self.method.name());
             return Err(Halt::Ended(Reason::Failed, message));
         }
-        self.count_iteration()?;
-        self.stopping.watch(self.problem, &self.now, self.method)
+        self.is_tested = false;
+        let counted = self.count_iteration();
+        counted.and(self.stopping.watch(self.problem, &self.now, self.method))
     }
 
     fn count_iteration(&mut self) -> Result<(), Halt> {
@@ -221,6 +229,7 @@ impl Run<'_, '_, '_> {
             self.count_iteration()?;
         }
         if confirmed && !self.plan.is_model && self.now.outlook != Outlook::Settled {
+            diagnosis::audit_differences(self.problem)?;
             diagnosis::audit_gradient(self.problem, &self.now)?;
         }
         Ok(confirmed)
@@ -229,7 +238,7 @@ impl Run<'_, '_, '_> {
     /// A stall is a success if the point passes the test, and no ending at all if the method can go on after all.
     fn judge_stall(&mut self, cause: String) -> Result<Option<Verdict>, Halt> {
         let before = self.now.fun;
-        if self.problem.sharpen_gradient(&self.now.x)? {
+        if self.problem.sharpen_gradient(&self.now.x)? && !self.problem.has_exact_gradient() {
             self.now.differentiate(self.problem)?;
             self.state = Some(self.method.start(self.problem, &mut self.now)?);
             return Ok(None);
@@ -271,8 +280,14 @@ impl Run<'_, '_, '_> {
             self.now.fun = self.problem.best.fun;
             self.record();
         }
-        // Only a run that ended between steps has saved a state that belongs to its point.
-        let is_saved = verdict.reason == Reason::MaxIterations;
+        // The state belongs to the point if the run ended between steps, or if the method sees to that.
+        let is_cut_short = matches!(verdict.reason, Reason::MaxEvaluations | Reason::MaxTime | Reason::Interrupted);
+        let is_whole = verdict.reason == Reason::Stopped || (is_cut_short && self.method.is_always_resumable());
+        let is_saved_here = (is_whole && self.state.is_some()) || (is_cut_short && self.problem.is_constrained());
+        if is_saved_here {
+            self.save(is_whole, false)?;
+        }
+        let is_saved = is_saved_here || verdict.reason == Reason::MaxIterations;
         if verdict.reason.status() != 0 && !self.method_answers(verdict.reason)? {
             self.return_to_best();
         }
@@ -281,7 +296,7 @@ impl Run<'_, '_, '_> {
             optional(self.stopping.certify(self.problem, &mut self.now))?;
         }
         if !is_saved {
-            self.save(false)?;
+            self.save(false, false)?;
         }
         if verdict.choice.is_none() {
             verdict = match self.review(Some(verdict.reason))? {
@@ -292,7 +307,8 @@ impl Run<'_, '_, '_> {
         if let Some((x, fun)) = verdict.choice {
             (self.now.x, self.now.fun, self.now.has_grad) = (x, fun, false);
         }
-        let Self { problem, method, state, now, mut trace, plan, .. } = self;
+        let Self { problem, method, state, now, mut trace, plan, checkpoint, .. } = self;
+        let unsaved = checkpoint.and_then(|checkpoint| checkpoint.failure);
         let gap = problem.gap(now.fun);
         if trace.fun.len() == now.k + 1 {
             trace.gap[now.k] = problem.gap(trace.fun[now.k]).unwrap_or(f64::NAN);
@@ -314,7 +330,7 @@ impl Run<'_, '_, '_> {
             curvature: problem.least_curvature,
             violation: problem.violation(),
             multipliers: problem.multipliers(),
-            warnings: problem.warnings.drain(..).chain(verdict.warning).chain(cut).collect(),
+            warnings: problem.warnings.drain(..).chain(verdict.warning).chain(cut).chain(unsaved).collect(),
             trace,
         })
     }

@@ -14,13 +14,18 @@ use serde::{Deserialize, Serialize};
 use super::AnyState;
 use crate::descent;
 use crate::objective::Certificate;
+use crate::problem::variation;
 use crate::vector::{max_abs, sum_pairs};
 use crate::{Halt, Iterate, Method, Outlook, Problem, Reason};
 
 /// Values or points this many times larger than at the start have run away.
 const RUNAWAY: f64 = 1e20;
-/// Where f tends to zero, S is this share of the decrease, or 1 if that is less.
-const SHARE_OF_DECREASE: f64 = 1e-6;
+/// At a kink, the slope times the distance travelled is about the whole decrease. Elsewhere it is below this share.
+const KINK_SHARE: f64 = 1e-3;
+/// A slope within this many times its own error is as good as zero.
+const SLOPE_ERRORS: f64 = 10.0;
+/// No decrease below this many times the noise of f can be shown.
+const NOISE_FLOOR: f64 = 2.0;
 /// The fewest iterations over which the gain of a method without a model is measured.
 const SHORTEST_WINDOW: usize = 10;
 /// A method that finds its own step has stalled after this many idle iterations, if they are half of its run.
@@ -72,7 +77,7 @@ impl Stopping {
             unit: self.unit,
             gtol: self.gtol,
             record: (earlier.record.0, self.record.1),
-            nearly_passed: None,
+            nearly_passed: earlier.nearly_passed.filter(|_| self.tol == earlier.tol),
             ..*earlier
         };
     }
@@ -133,7 +138,7 @@ impl Stopping {
             }
             return Ok(self.gap_test(problem, now));
         }
-        problem.accuracy = self.accuracy(now);
+        problem.accuracy = self.accuracy(problem, now);
         if let Some(gtol) = self.gtol {
             return gradient_test(problem, now, gtol);
         }
@@ -166,18 +171,20 @@ impl Stopping {
             self.certify(problem, now)?;
             return Ok(self.gap_test(problem, now));
         }
-        problem.accuracy = self.accuracy(now);
+        problem.accuracy = self.accuracy(problem, now);
         if let Some(gtol) = self.gtol {
             return gradient_test(problem, now, gtol);
         }
         if self.tol > 0.0 && now.outlook == Outlook::Settled {
             return Ok(Some(SETTLED.into()));
         }
+        let outlook = now.outlook;
         let passes = self.tol > 0.0
-            && match now.outlook {
+            && match outlook {
                 _ if self.nearly_passed.is_some_and(|fun| fun - now.fun <= problem.accuracy) => true,
-                Outlook::Expects(decrease) if decrease <= problem.accuracy => self.is_stationary(problem, now)?,
-                _ => self.survives_probe(problem, now, now.outlook == Outlook::Unknown)?,
+                Outlook::Expects(decrease) if decrease <= problem.accuracy && self.is_stationary(problem, now)? => true,
+                Outlook::Unfinished => self.survives_probe(problem, now, false)?,
+                _ => self.survives_probe(problem, now, true)?,
             };
         Ok(passes.then(|| self.success(problem)))
     }
@@ -201,11 +208,13 @@ impl Stopping {
     }
 
     /// tol·S, but no less than what rounding in f and in x can cause.
-    fn accuracy(&self, now: &Iterate) -> f64 {
-        let decrease = self.f0 - now.fun;
-        let scale = decrease.min(now.fun.abs().max((SHARE_OF_DECREASE * decrease).min(1.0)));
+    fn clean_accuracy(&self, now: &Iterate) -> f64 {
         let sensitivity = if now.has_grad { sum_pairs(&now.grad, &now.x, |g, x| (g * x).abs()) } else { 0.0 };
-        (self.tol * scale).max(10.0 * f64::EPSILON * (now.fun.abs() + sensitivity))
+        (self.tol * variation(self.f0, now.fun)).max(10.0 * f64::EPSILON * (now.fun.abs() + sensitivity))
+    }
+
+    fn accuracy(&self, problem: &Problem, now: &Iterate) -> f64 {
+        self.clean_accuracy(now).max(NOISE_FLOOR * problem.noise())
     }
 
     /// The gain over the present window, once that is 1/`share` as long as the run before it.
@@ -222,7 +231,7 @@ impl Stopping {
         if !ensure_gradient(problem, now)? || problem.gradient_is_blind() {
             return Ok(false);
         }
-        let gain = if can_probe(problem) {
+        let gain = if is_box(problem) {
             let (domain, x0) = (problem.domain(), problem.x0());
             let gain = |(i, (&x, &g)): (usize, (&f64, &f64))| {
                 problem.steepest(domain, i, x, g).abs() * x.abs().max((x - x0[i]).abs())
@@ -233,12 +242,27 @@ impl Stopping {
             let slopes: Vec<f64> = now.grad.iter().enumerate().map(slope).collect();
             problem.linear_gain(&now.x, &slopes)
         };
-        Ok(gain <= problem.accuracy / self.tol.clamp(f64::EPSILON, 1.0).sqrt())
+        let of_noise = (NOISE_FLOOR * problem.noise() * variation(self.f0, now.fun).max(0.0)).sqrt();
+        Ok(gain <= (self.clean_accuracy(now) / self.tol.clamp(f64::EPSILON, 1.0).sqrt()).max(of_noise))
+    }
+
+    /// Test 2 in each variable's measured scale, for a run that has stalled. Rounding may leave a slope that is large
+    /// beside 1/|x|, as it does for a date, and yet cannot lower f.
+    fn is_stationary_in_scale(&self, problem: &Problem, now: &Iterate) -> bool {
+        let (levels, domain) = (problem.levels(now.fun), problem.domain());
+        let is_settled = |(i, (&x, &g)): (usize, (&f64, &f64))| {
+            let slope = problem.steepest(domain, i, x, g).abs();
+            let Some(curvature) = problem.curvature_along(i) else { return slope == 0.0 };
+            let error = curvature * f64::EPSILON * x.abs() + problem.noise() / levels.step(curvature);
+            let is_smooth = slope * (x - problem.x0()[i]).abs() <= KINK_SHARE * (self.f0 - now.fun);
+            0.5 * slope * (slope / curvature) <= problem.accuracy && (is_smooth || slope <= SLOPE_ERRORS * error)
+        };
+        now.has_grad && !problem.gradient_is_blind() && now.x.iter().zip(&now.grad).enumerate().all(is_settled)
     }
 
     /// Tests 1 and 2 for a method without a model of f.
     fn survives_probe(&self, problem: &mut Problem, now: &mut Iterate, is_last: bool) -> Result<bool, Halt> {
-        while problem.sharpen_gradient(&now.x)? {
+        while !problem.has_exact_gradient() && problem.sharpen_gradient(&now.x)? {
             now.has_grad = false;
         }
         let is_stationary = self.is_stationary(problem, now)?;
@@ -247,20 +271,31 @@ impl Stopping {
         }
         // A method that goes by values stops where they are flat, but the probe can go on by the gradient.
         match descent::probe(problem, now)? {
-            Some(mut end) => Ok(is_stationary || self.is_stationary(problem, &mut end)?),
+            Some(mut end) => Ok(is_stationary
+                || self.is_stationary(problem, &mut end)?
+                || (is_box(problem) && self.is_stationary_in_scale(problem, &end))),
             None => Ok(false),
         }
     }
 
     fn success(&self, problem: &Problem) -> String {
-        format!("the gradient is negligible, and no further decrease above {:.1e} is in sight", problem.accuracy)
+        let found =
+            format!("the gradient is negligible, and no further decrease above {:.1e} is in sight", problem.accuracy);
+        match problem.noise() {
+            noise if NOISE_FLOOR * noise < problem.accuracy => found,
+            noise => format!("{found}; the values of f are rounded or noisy by about {noise:.1e}"),
+        }
     }
 }
 
 /// Whether steps along straight lines, clipped to the bounds, can reach every point where f may be called.
-fn can_probe(problem: &Problem) -> bool {
+fn is_box(problem: &Problem) -> bool {
     matches!(problem.domain(), crate::Domain::Reals)
         || (problem.domain().is_rectangular() && problem.reaches_boundary())
+}
+
+fn can_probe(problem: &Problem) -> bool {
+    is_box(problem) || problem.domain().is_curved()
 }
 
 fn ensure_gradient(problem: &mut Problem, now: &mut Iterate) -> Result<bool, Halt> {
@@ -295,6 +330,6 @@ fn gradient_test(problem: &mut Problem, now: &mut Iterate, gtol: f64) -> Result<
     if !ensure_gradient(problem, now)? || problem.gradient_is_blind() {
         return Ok(None);
     }
-    let slope = if can_probe(problem) { steepest_slope(problem, now) } else { problem.linear_gain(&now.x, &now.grad) };
+    let slope = if is_box(problem) { steepest_slope(problem, now) } else { problem.linear_gain(&now.x, &now.grad) };
     Ok((slope <= gtol).then(|| format!("the projected gradient is {slope:.1e}, within gtol")))
 }

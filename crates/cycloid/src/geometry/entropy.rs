@@ -90,6 +90,10 @@ impl Geometry for Entropy {
         Ok(())
     }
 
+    fn is_native(&self) -> bool {
+        matches!(self.domain, Domain::Simplex | Domain::Orthant)
+    }
+
     fn uniform_convexity(&self, order: f64) -> Option<f64> {
         // Pinsker's inequality.
         (self.on_simplex && order == 2.0).then_some(1.0)

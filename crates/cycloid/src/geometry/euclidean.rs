@@ -72,6 +72,10 @@ impl Geometry for Euclidean {
         true
     }
 
+    fn is_native(&self) -> bool {
+        true
+    }
+
     fn uniform_convexity(&self, order: f64) -> Option<f64> {
         (order == 2.0).then_some(1.0)
     }

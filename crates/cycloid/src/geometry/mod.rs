@@ -105,6 +105,12 @@ pub trait Geometry {
         false
     }
 
+    /// Whether this is the built-in geometry of its domain. `auto` then moves in coordinates that were made for that
+    /// domain, and otherwise by mirror steps.
+    fn is_native(&self) -> bool {
+        false
+    }
+
     /// (k, σ) such that D(y, x) ≥ (σ/k)‖y − x‖ᵏ on the whole domain, with k = `order`: returns σ.
     fn uniform_convexity(&self, _order: f64) -> Option<f64> {
         None
@@ -251,11 +257,11 @@ pub(crate) fn smooth_on(domain: &Domain, n: usize) -> Built {
 
 fn suited_name(domain: &Domain, in_a_box: &'static str) -> &'static str {
     match domain {
-        Domain::Reals | Domain::Product(_) => "euclidean",
         Domain::Box { .. } => in_a_box,
         Domain::Orthant | Domain::Simplex => "entropy",
         Domain::Spectraplex(_) => "von-neumann",
         Domain::Psd(_) => "log-det",
+        _ => "euclidean",
     }
 }
 

@@ -78,6 +78,10 @@ impl Geometry for Product {
         self.blocks.iter().all(|(_, block)| block.is_quadratic())
     }
 
+    fn is_native(&self) -> bool {
+        self.blocks.iter().all(|(_, block)| block.is_native())
+    }
+
     fn uniform_convexity(&self, order: f64) -> Option<f64> {
         let mut constants = self.blocks.iter().map(|(_, block)| block.uniform_convexity(order));
         let least = constants.try_fold(f64::INFINITY, |least, sigma| Some(least.min(sigma?)))?;

@@ -189,6 +189,10 @@ impl Geometry for Spectral {
         Ok(())
     }
 
+    fn is_native(&self) -> bool {
+        self.kind == Kind::VonNeumann || !self.has_unit_trace()
+    }
+
     fn uniform_convexity(&self, order: f64) -> Option<f64> {
         self.inner.uniform_convexity(order)
     }

@@ -89,6 +89,11 @@ pub trait Method {
         Ok(true)
     }
 
+    /// Whether the state belongs to `now` even after a budget or Ctrl-C has cut a step short, and so can be saved then.
+    fn is_always_resumable(&self) -> bool {
+        false
+    }
+
     /// The state as bytes, for a checkpoint. Without them a resumed run starts afresh from the stored point.
     fn save(&self, _state: &Self::State) -> Option<Vec<u8>> {
         None
@@ -168,6 +173,10 @@ impl<M: Method> Method for Erased<M> {
         self.0.confirm(problem, state.downcast_mut().expect(OWN_STATE), now)
     }
 
+    fn is_always_resumable(&self) -> bool {
+        self.0.is_always_resumable()
+    }
+
     fn save(&self, state: &Self::State) -> Option<Vec<u8>> {
         self.0.save(state.downcast_ref().expect(OWN_STATE))
     }
@@ -180,6 +189,7 @@ impl<M: Method> Method for Erased<M> {
 /// A method as the user spelled it. Some are settled only once the problem is known.
 pub(crate) enum Choice<'a> {
     Auto,
+    QuasiNewton,
     Stochastic { step: Option<f64> },
     Named(AnyMethod<'a>),
 }
@@ -191,6 +201,7 @@ impl<'a> Choice<'a> {
             Self::Auto => return parse("symplectic"),
             Self::Named(method) if method.follows_schedule() => return Ok(self),
             Self::Named(method) => method.name(),
+            Self::QuasiNewton => quasi_newton::SPELLING.name.into(),
             Self::Stochastic { .. } => "stochastic".into(),
         };
         Err(Error::Input(format!(
@@ -206,6 +217,9 @@ impl<'a> Choice<'a> {
     ) -> &'m AnyMethod<'a> {
         match self {
             Self::Auto => made.insert(auto::choose(problem)),
+            Self::QuasiNewton => {
+                made.insert(erased(quasi_newton::QuasiNewton::on(problem, quasi_newton::SPELLING.name)))
+            }
             Self::Stochastic { step } => made.insert(stochastic::choose(problem, *step)),
             Self::Named(method) => method,
         }
@@ -221,6 +235,7 @@ pub(crate) fn named(method: impl Method + 'static) -> Result<Choice<'static>, Er
 
 const METHODS: &[Spelling] = &[
     Entry { name: "auto", keys: &[], build: |_| Ok(Choice::Auto) },
+    quasi_newton::SPELLING,
     Gradient::SPELLING,
     Nesterov::SPELLING,
     HeavyBall::SPELLING,

@@ -40,8 +40,6 @@ settings! {
 }
 
 impl Nesterov {
-    pub(super) const ADAPTIVE: Self = Self::new();
-
     fn checked(self) -> Result<Choice<'static>, Error> {
         let product = self.mu.zip(self.step).map_or(0.0, |(mu, step)| mu * step);
         require!(product <= 1.0, "nesterov: mu·step is {product}, but it cannot exceed 1, as mu ≤ L ≤ 1/step");

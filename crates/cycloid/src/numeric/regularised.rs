@@ -48,6 +48,16 @@ impl Spectrum {
         0.5 * self.values().iter().enumerate().map(term).sum::<f64>()
     }
 
+    /// −|H|⁻¹g, in the same way.
+    pub fn newton_step(&self, grad: &[f64]) -> Vec<f64> {
+        let floor = (f64::EPSILON * max_abs(self.values())).max(f64::MIN_POSITIVE);
+        let mut step = vec![0.0; grad.len()];
+        for (j, value) in self.values().iter().enumerate() {
+            add_scaled(&mut step, -dot(self.eigen.vector(j), grad) / value.abs().max(floor), self.eigen.vector(j));
+        }
+        step
+    }
+
     /// Writes the minimiser for the order `p` > 2 to `d`, and returns σ.
     pub fn minimise(&mut self, grad: &[f64], nu: f64, p: i32, d: &mut [f64]) -> f64 {
         let Self { eigen, slope, step } = self;

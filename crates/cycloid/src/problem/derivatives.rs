@@ -3,7 +3,11 @@
 use super::Problem;
 use crate::Halt;
 use crate::linalg::symmetrise;
+use crate::sparse::SparseMatrix;
 use crate::vector::{combine, norm};
+
+/// The most variables for which a dense Hessian is made to take products with, in about 2 GB.
+const MOST_KEPT: usize = 10_000;
 
 impl Problem<'_> {
     pub(crate) fn has_hessian(&mut self) -> bool {
@@ -21,13 +25,44 @@ impl Problem<'_> {
         Ok(())
     }
 
+    /// ∇²f(x), if the objective has it as a sparse matrix.
+    pub(crate) fn sparse_hessian(&mut self, x: &[f64]) -> Result<Option<SparseMatrix>, Halt> {
+        self.poll()?;
+        let hessian = self.objective.curvature().map(|curvature| curvature.sparse_hessian(x)).transpose()?.flatten();
+        self.counts.nhev += usize::from(hessian.is_some());
+        Ok(hessian)
+    }
+
+    /// ∇²f(x)·v from the objective's own products, or from its matrix. False if it has neither.
+    pub(crate) fn given_product(&mut self, x: &[f64], v: &[f64], out: &mut [f64]) -> Result<bool, Halt> {
+        self.poll()?;
+        let Some(curvature) = self.objective.curvature() else { return Ok(false) };
+        if curvature.product(x, v, out)? {
+            self.counts.nhev += 1;
+            return Ok(true);
+        }
+        if !self.has_hessian() {
+            return Ok(false);
+        }
+        if self.kept_hessian.as_ref().is_none_or(|(at, _)| at != x) {
+            let hessian = match self.sparse_hessian(x)? {
+                Some(hessian) => hessian,
+                None if x.len() > MOST_KEPT => return Ok(false),
+                None => {
+                    let mut entries = vec![0.0; x.len() * x.len()];
+                    self.hessian(x, &mut entries)?;
+                    SparseMatrix::from_dense(x.len(), &entries)
+                }
+            };
+            self.kept_hessian = Some((x.to_vec(), hessian));
+        }
+        self.kept_hessian.iter().for_each(|(_, hessian)| hessian.multiply(v, out));
+        Ok(true)
+    }
+
     /// ∇²f(x)·v, given the gradient at x. False if f is not finite on either side of x.
     pub fn hessian_product(&mut self, x: &[f64], grad: &[f64], v: &[f64], out: &mut [f64]) -> Result<bool, Halt> {
-        self.poll()?;
-        if let Some(curvature) = self.objective.curvature()
-            && curvature.product(x, v, out)?
-        {
-            self.counts.nhev += 1;
+        if self.given_product(x, v, out)? {
             return Ok(crate::vector::all_finite(out));
         }
         let length = self.gradient_precision().sqrt() * self.reach(x, v);
@@ -65,7 +100,7 @@ impl Problem<'_> {
     /// The multiple of v that is as large as the entries of x which it moves.
     pub(crate) fn reach(&self, x: &[f64], v: &[f64]) -> f64 {
         let length = norm(v);
-        let size: f64 = x.iter().zip(&self.x0).zip(v).map(|((x, x0), v)| magnitude(*x, *x0) * (v / length).abs()).sum();
+        let size: f64 = x.iter().zip(v).enumerate().map(|(i, (x, v))| self.size(i, *x) * (v / length).abs()).sum();
         size / length
     }
 
@@ -77,14 +112,4 @@ impl Problem<'_> {
         self.probe = probe;
         Ok(fun?.is_finite())
     }
-
-    /// The relative error of a gradient.
-    pub(crate) fn gradient_precision(&self) -> f64 {
-        self.differences.as_ref().map_or(f64::EPSILON, |differences| differences.precision())
-    }
-}
-
-/// The size of a variable: its value, but no less than its start suggests, or than 1 if that was larger or zero.
-pub(crate) fn magnitude(x: f64, x0: f64) -> f64 {
-    x.abs().max(if x0 == 0.0 { 1.0 } else { x0.abs().min(1.0) })
 }

@@ -1,80 +1,106 @@
 //! Gradients from values alone, by differences that stay inside the domain.
 //!
-//! Differences are one-sided until a method needs more, and then central. Each coordinate has its own step, which
-//! narrows where f bends sharply and widens where the change is lost in rounding or noise: a difference of zero
-//! proves nothing.
+//! The step of each variable is fitted to f, not to the variable's value: it narrows until the second difference is
+//! small, and widens until the change stands clear of rounding and noise, since a difference of zero proves nothing.
+//! The fit gives the variable's [curvature](super::scales), from which the next steps follow. Differences are
+//! one-sided until a method needs more, and then central.
 
-use std::ops::Range;
-
-use rand::RngExt;
+use serde::{Deserialize, Serialize};
 
 use super::Problem;
-use super::derivatives::magnitude;
-use crate::domain::Region;
-use crate::{Domain, Field, Halt};
+use super::scales::{Levels, magnitude};
+use crate::Halt;
+use crate::objective::Certificate;
 
-/// A difference is resolved if it is this many times the noise.
-const RESOLVED: f64 = 1e4;
-/// A second difference above this share of f means that the step is too wide for its formula.
-const SHARP_BEND: f64 = 1e-7;
-/// The widest central step, in sizes of the variable, where f changes a little and where it does not change at all.
-const WIDEST: f64 = 0.05;
-const WIDEST_BLIND: f64 = 100.0;
 /// The narrowest step, relative to the variable's value.
-const NARROWEST: f64 = 1e-11;
-const MOST_ATTEMPTS: usize = 8;
+pub(super) const NARROWEST: f64 = 64.0 * f64::EPSILON;
+/// A one-sided difference is believed if it is this many times the noise.
+const RESOLVED: f64 = 100.0;
+/// The second difference may miss its target by this factor either way, where there is room above the noise.
+const LATITUDE: f64 = 300.0;
+/// The most that one attempt widens or narrows a step.
+const WIDENING: f64 = 1e3;
+const NARROWING: f64 = 1e-4;
+/// Where f does not change, the step goes at once to this, below which no unit lies. The start may be a mere residue.
+const SMALLEST_UNIT: f64 = 1e-22;
+/// The widest step, in multiples of max(|x|, 1), where f does not change: a variable may be idle only for now, as b is
+/// in a·exp(bt) while a = 0, and f need not be defined far away. Before a run ends the search goes to the second.
+const WIDEST_IDLE: f64 = 100.0;
+const WIDEST: f64 = 1e20;
+/// The widest step along a curve of a simplex, a cone or a manifold, as a share of its length.
+const WIDEST_CURVED: f64 = 0.1;
+const MOST_ATTEMPTS: usize = 24;
+/// The steps are fitted again once the size of f has changed by this factor.
+const STALE: f64 = 1e4;
 
-#[derive(Clone, Copy, PartialEq)]
-enum Stage {
-    /// The first gradient is central, to fit the steps.
-    Unfitted,
-    Forward,
-    Central,
-    NoiseMeasured,
-}
-
-pub(super) struct Differences {
-    blocks: Vec<(Range<usize>, Domain)>,
-    stage: Stage,
-    /// The central step of each coordinate, in units of its size.
-    steps: Vec<f64>,
-    /// The measured noise of f, and |f| at the start.
-    noise: f64,
-    first_size: f64,
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Differences {
+    is_central: bool,
+    /// Whether a variable that has never changed f is followed as far as [`WIDEST`] in the next gradient, and has been.
+    is_searching: bool,
+    has_searched: bool,
+    /// The height of f when all steps were last fitted.
+    fitted_at: Option<f64>,
     /// Whether f was the same at every point of the last gradient.
     is_blind: bool,
+    #[serde(skip)]
     probe: Vec<f64>,
 }
 
-/// A line through x along which a small move stays in the domain.
-struct Line<'a> {
+/// A curve through x along which a small move stays in the domain, and the smooth part of the objective at x.
+struct Curve<'a> {
     x: &'a [f64],
+    fun: f64,
     block: usize,
-    /// The coordinate whose derivative the line reveals.
+    /// The entry whose derivative the curve reveals.
     at: usize,
+    /// Whether only that entry moves.
+    is_straight: bool,
+    /// The size of x along it.
+    length: f64,
 }
 
-/// The slope from three values, their second difference, and their largest distance from the middle one.
+impl Curve<'_> {
+    /// The step nearest to h that moves x by exactly that much.
+    fn exact(&self, h: f64) -> f64 {
+        if !self.is_straight {
+            return h.max(NARROWEST * self.length).min(WIDEST_CURVED * self.length);
+        }
+        let x = self.x[self.at].abs();
+        (x + h.max(NARROWEST * x).max(f64::MIN_POSITIVE)) - x
+    }
+}
+
+/// What three values at the spacing `step` say.
+#[derive(Clone, Copy)]
 struct Stencil {
+    step: f64,
     slope: f64,
-    bend: f64,
+    second_difference: f64,
+    /// The largest and the least change from f(x), the first as a magnitude.
     change: f64,
+    least_change: f64,
+}
+
+impl Stencil {
+    /// The factor by which the step should change, if it should.
+    fn correction(&self, Levels { height, noise, signal }: Levels) -> Option<f64> {
+        let (second, latitude) = (self.second_difference.abs(), (0.1 * signal / noise).clamp(4.0, LATITUDE));
+        let to_target = (signal / second.max(noise)).sqrt();
+        if second > latitude * signal {
+            return Some(to_target.max(NARROWING));
+        }
+        // An odd function that saturates, such as tanh, has no second difference however wide the step is.
+        let usual_change = signal.sqrt() * height.sqrt();
+        if self.change > LATITUDE * usual_change.max(WIDENING * signal) {
+            return Some((usual_change / self.change).max(NARROWING));
+        }
+        (second < signal / latitude && self.change < LATITUDE * signal).then_some(to_target.min(WIDENING))
+    }
 }
 
 impl Differences {
-    pub(super) fn new(x0: &[f64], region: &Region) -> Self {
-        let blocks = region.blocks().map(|(range, domain)| (range, domain.clone())).collect();
-        let steps = vec![f64::EPSILON.cbrt(); x0.len()];
-        Self { blocks, stage: Stage::Unfitted, steps, noise: 0.0, first_size: 0.0, is_blind: false, probe: x0.to_vec() }
-    }
-
-    /// The relative error of a gradient.
-    pub(super) fn precision(&self) -> f64 {
-        let of_values = (self.noise / self.first_size).clamp(f64::EPSILON, 1e-4).max(f64::EPSILON);
-        of_values.powf(if self.stage == Stage::Forward { 0.5 } else { 2.0 / 3.0 })
-    }
-
-    /// The gradient at x, where the smooth part is `fun`. On a simplex or spectraplex it lacks the normal component.
+    /// The gradient at x, where the smooth part is `fun`. It lacks any component normal to the domain.
     pub(super) fn gradient(
         &mut self,
         problem: &mut Problem,
@@ -82,210 +108,160 @@ impl Differences {
         fun: f64,
         grad: &mut [f64],
     ) -> Result<(), Halt> {
-        if self.first_size == 0.0 {
-            self.first_size = fun.abs();
-        }
-        self.probe.copy_from_slice(x);
-        let is_free = |block: usize| self.blocks[block].0.clone().any(|at| self.is_needed(block, at));
-        self.is_blind = (0..self.blocks.len()).any(is_free);
-        for block in 0..self.blocks.len() {
-            let range = self.blocks[block].0.clone();
+        x.clone_into(&mut self.probe);
+        problem.scales.curvature.resize(x.len(), 0.0);
+        let levels = problem.levels(fun + problem.penalty(x));
+        let is_fitted = self.fitted_at.is_some_and(|height| (STALE.recip()..STALE).contains(&(levels.height / height)));
+        let is_one_sided = is_fitted && !self.is_central;
+        let (mut has_looked, mut has_seen) = (false, false);
+        for block in 0..problem.region.block_count() {
+            let (range, domain) = problem.region.block(block);
+            let is_straight = domain.is_rectangular();
+            let block_length = problem.region.set(block).curve_length(&x[range.clone()]);
             for at in range.clone() {
-                grad[at] =
-                    if self.is_needed(block, at) { self.slope(problem, &Line { x, block, at }, fun)? } else { 0.0 };
+                grad[at] = 0.0;
+                if !problem.region.set(block).has_curve(at - range.start) {
+                    continue;
+                }
+                let length = if is_straight { magnitude(x[at], problem.x0[at]) } else { block_length };
+                let curve = Curve { x, fun, block, at, is_straight, length };
+                let mut slope = if is_one_sided { self.one_sided(problem, &curve, levels)? } else { None };
+                if slope.is_none() {
+                    slope = self.central(problem, &curve, levels)?;
+                }
+                (grad[at], has_looked, has_seen) = (slope.unwrap_or(0.0), true, has_seen || slope.is_some());
             }
             self.probe[range.clone()].copy_from_slice(&x[range.clone()]);
-            if let Domain::Spectraplex(field) | Domain::Psd(field) = self.blocks[block].1 {
-                assemble_matrix(&mut grad[range], field);
-            }
+            problem.region.set(block).assemble_gradient(&mut grad[range]);
         }
-        if self.stage == Stage::Unfitted {
-            self.stage = Stage::Forward;
+        (self.is_blind, self.is_searching) = (has_looked && !has_seen, false);
+        if !is_one_sided {
+            self.fitted_at = Some(levels.height);
         }
         Ok(())
     }
 
-    /// False for a fixed variable, and for an entry of a matrix that symmetry determines.
-    fn is_needed(&self, block: usize, at: usize) -> bool {
-        let (range, domain) = &self.blocks[block];
-        match domain {
-            Domain::Spectraplex(field) | Domain::Psd(field) => {
-                let (i, j, part) = entry(*field, range.len(), at - range.start);
-                i > j || (i == j && part == 0)
+    /// The change of f at distance t along the curve; +∞ outside the domain.
+    fn change(&mut self, problem: &mut Problem, curve: &Curve, t: f64) -> Result<f64, Halt> {
+        if curve.is_straight {
+            self.probe[curve.at] += t;
+        } else {
+            let range = problem.region.block(curve.block).0;
+            let (x, at) = (&curve.x[range.clone()], curve.at - range.start);
+            if !problem.region.set(curve.block).follow_curve(x, at, t, &mut self.probe[range]) {
+                return Ok(f64::INFINITY);
             }
-            _ => domain.bounds(at - range.start).0 < domain.bounds(at - range.start).1,
-        }
-    }
-
-    /// f at distance t along the line; +∞ outside the domain.
-    fn value(&mut self, problem: &mut Problem, line: &Line, t: f64) -> Result<f64, Halt> {
-        let (range, domain) = &self.blocks[line.block];
-        let (probe, x, at) = (&mut self.probe[range.clone()], &line.x[range.clone()], line.at - range.start);
-        if !domain.is_rectangular() {
-            let kept = if matches!(domain, Domain::Psd(_)) { 1.0 } else { 1.0 - t };
-            probe.iter_mut().zip(x).for_each(|(probe, x)| *probe = kept * x);
-        }
-        match domain {
-            Domain::Spectraplex(field) | Domain::Psd(field) => add_pure_state(probe, *field, at, t),
-            _ => probe[at] += t,
         }
         let value = problem.smooth(&self.probe, None);
-        self.probe[line.at] = line.x[line.at];
-        Ok(Some(value?).filter(|value| value.is_finite()).unwrap_or(f64::INFINITY))
+        self.probe[curve.at] = curve.x[curve.at];
+        Ok(Some(value? - curve.fun).filter(|change| change.is_finite()).unwrap_or(f64::INFINITY))
     }
 
-    fn slope(&mut self, problem: &mut Problem, line: &Line, fun: f64) -> Result<f64, Halt> {
-        let x = line.x[line.at];
-        let size = match &self.blocks[line.block] {
-            (_, domain) if domain.is_rectangular() => magnitude(x, problem.x0[line.at]),
-            (range, Domain::Psd(field)) => magnitude(field.trace(&line.x[range.clone()]), f64::MIN_POSITIVE),
-            _ => 0.1,
-        };
-        // The step is rounded so that x + h is exact.
-        let width = |step: f64| (x + (step * size).max(NARROWEST * x.abs())) - x;
-        let noise = self.noise.max(f64::EPSILON * fun.abs());
-        let mut step = self.steps[line.at];
-        if self.stage == Stage::Forward {
-            let h = width(step * f64::EPSILON.powf(1.0 / 6.0));
-            let change = self.value(problem, line, h)? - fun;
-            if change.is_finite() && change.abs() > RESOLVED.sqrt() * noise {
-                self.is_blind = false;
-                return Ok(change / h);
-            }
-        }
-        let (mut slope, mut last_factor) = (f64::NAN, 1.0);
-        // A small f may be a difference of large terms, until its noise has been measured.
-        let size_of_terms = if self.noise > 0.0 { fun.abs() } else { fun.abs().max(self.first_size) };
-        let sharp = (SHARP_BEND * size_of_terms).max(RESOLVED * RESOLVED * noise);
+    /// The slope from one more value, if that resolves it.
+    fn one_sided(&mut self, problem: &mut Problem, curve: &Curve, levels: Levels) -> Result<Option<f64>, Halt> {
+        let Some(curvature) = problem.curvature_along(curve.at) else { return Ok(None) };
+        // Rounding inside f acts like a change in the last place of x.
+        let blur = f64::EPSILON * curve.x[curve.at].abs() * levels.height.sqrt() * curvature.sqrt();
+        let h = curve.exact(2.0 * (levels.noise + blur).sqrt() / curvature.sqrt());
+        let change = self.change(problem, curve, h)?;
+        Ok((change.is_finite() && change.abs() > RESOLVED * levels.noise).then_some(change / h))
+    }
+
+    /// The slope to second order, at a step that is fitted on the way. `None` if f never changes; NaN if it is undefined.
+    fn central(&mut self, problem: &mut Problem, curve: &Curve, levels: Levels) -> Result<Option<f64>, Halt> {
+        let known = problem.curvature_along(curve.at);
+        let mut h = curve.exact(known.map_or(f64::EPSILON.cbrt() * curve.length, |curvature| levels.step(curvature)));
+        let size = curve.x[curve.at].abs().max(1.0);
+        let widest_idle = if self.is_searching && known.is_none() { WIDEST * size } else { WIDEST_IDLE * size.max(h) };
+        // The widest step that was too narrow, and the narrowest that was too wide.
+        let (mut narrow, mut wide) = (0.0, f64::INFINITY);
+        let (mut found, mut was_flat) = (None, false);
         for _ in 0..MOST_ATTEMPTS {
-            let stencil = self.stencil(problem, line, fun, width(step))?;
-            let factor = match &stencil {
-                None => 0.01,
-                Some(found) if found.change == 0.0 => (WIDEST_BLIND / step).min(100.0),
-                Some(found) if found.change < RESOLVED * noise => {
-                    (4.0 * RESOLVED * noise / found.change).sqrt().min(WIDEST / step).max(1.0)
+            let wanted = match self.stencil(problem, curve, h)? {
+                None => h / WIDENING,
+                Some(stencil) if stencil.change == 0.0 => {
+                    was_flat = true;
+                    (h * WIDENING).max(SMALLEST_UNIT).min(widest_idle).max(h)
                 }
-                Some(found) if found.bend.abs() > sharp && width(0.5 * step) < width(step) => {
-                    (0.01 * sharp / found.bend.abs()).sqrt().max(1e-3)
+                Some(stencil) => {
+                    found = Some(stencil);
+                    (h * stencil.correction(levels).unwrap_or(1.0)).min(h.max(WIDEST * size))
                 }
-                Some(_) => 1.0,
             };
-            if let Some(found) = stencil {
-                slope = found.slope;
-                if found.change > 0.0 {
-                    (self.steps[line.at], self.is_blind) = (step.min(WIDEST), false);
-                }
-            }
-            let has_turned = (factor - 1.0) * (last_factor - 1.0) < 0.0;
-            if (0.9..1.1).contains(&factor) || (has_turned && !slope.is_nan()) {
+            *(if wanted > h { &mut narrow } else { &mut wide }) = h;
+            let is_inside = wanted == h || (narrow < wanted && wanted < wide);
+            let next = curve.exact(if is_inside { wanted } else { narrow.sqrt() * wide.sqrt() });
+            if (0.5 * h..2.0 * h).contains(&next) {
                 break;
             }
-            (step, last_factor) = (step * factor, factor);
+            h = next;
         }
-        Ok(slope)
+        let Some(stencil) = found else { return Ok((!was_flat).then_some(f64::NAN)) };
+        let measured = stencil.second_difference.abs().max(levels.noise) / stencil.step / stencil.step;
+        let curvature = levels.effective_curvature(measured, stencil.slope);
+        if curvature.is_normal() {
+            problem.scales.curvature[curve.at] = curvature;
+        }
+        // On a flat floor, a side that rises further off is no reason to move.
+        let is_floor = stencil.least_change == 0.0 || (was_flat && stencil.least_change > LATITUDE * levels.signal);
+        Ok(Some(if is_floor { 0.0 } else { stencil.slope }))
     }
 
     /// A formula of second order: central if both sides are defined, and otherwise one-sided.
-    fn stencil(&mut self, problem: &mut Problem, line: &Line, fun: f64, h: f64) -> Result<Option<Stencil>, Halt> {
-        let (ahead, behind) = (self.value(problem, line, h)? - fun, self.value(problem, line, -h)? - fun);
+    fn stencil(&mut self, problem: &mut Problem, curve: &Curve, step: f64) -> Result<Option<Stencil>, Halt> {
+        let (ahead, behind) = (self.change(problem, curve, step)?, self.change(problem, curve, -step)?);
         if ahead.is_finite() && behind.is_finite() {
-            // At the edge of a flat floor, the rising side is no reason to move.
-            let slope = if ahead.min(behind) == 0.0 { 0.0 } else { (ahead - behind) / (2.0 * h) };
-            return Ok(Some(Stencil { slope, bend: ahead + behind, change: ahead.abs().max(behind.abs()) }));
+            return Ok(Some(Stencil {
+                step,
+                slope: (ahead - behind) / (2.0 * step),
+                second_difference: ahead + behind,
+                change: ahead.abs().max(behind.abs()),
+                least_change: ahead.min(behind),
+            }));
         }
-        let (near, h) = if ahead.is_finite() { (ahead, h) } else { (behind, -h) };
-        let far = if near.is_finite() { self.value(problem, line, 2.0 * h)? - fun } else { near };
-        let stencil = Stencil { slope: (4.0 * near - far) / (2.0 * h), bend: far - 2.0 * near, change: far.abs() };
-        Ok(far.is_finite().then_some(stencil))
-    }
-
-    /// The noise of f near x, from the fourth differences of nine values along a line (Moré and Wild, 2011).
-    fn measure_noise(&mut self, problem: &mut Problem, x: &[f64]) -> Result<f64, Halt> {
-        /// The variance of a fourth difference of independent unit errors.
-        const VARIANCE: f64 = 70.0;
-        let centre = problem.region.centre_near(x);
-        let mut direction = vec![0.0; x.len()];
-        for (range, domain) in &self.blocks {
-            for i in range.clone() {
-                let is_inside = |(lower, upper)| lower < x[i] && x[i] < upper;
-                direction[i] = if domain.is_rectangular() && is_inside(domain.bounds(i - range.start)) {
-                    self.steps[i] * magnitude(x[i], problem.x0[i]) * problem.rng.random_range(-1.0..1.0)
-                } else {
-                    f64::EPSILON.cbrt() * (centre[i] - x[i])
-                };
-            }
-        }
-        let mut values = [0.0; 9];
-        for (t, value) in (0..).zip(&mut values) {
-            crate::vector::combine(&mut self.probe, x, &direction, |x, d| x + f64::from(t) * d);
-            *value = problem.smooth(&self.probe, None)?;
-        }
-        let fourth = |v: &[f64]| (v[0] - v[2]) - 4.0 * (v[1] - v[2]) - 4.0 * (v[3] - v[2]) + (v[4] - v[2]);
-        let noise = (values.windows(5).map(|v| fourth(v).powi(2)).sum::<f64>() / (5.0 * VARIANCE)).sqrt();
-        // Values that fit single precision were rounded to it, even if they are all the same.
-        let is_single = values.iter().all(|&value| f64::from(value as f32) == value && value.fract() != 0.0);
-        let rounding = if is_single { f64::from(f32::EPSILON) * values[0].abs() / 4.0 } else { 0.0 };
-        let is_rounding = noise <= 10.0 * f64::EPSILON * values[0].abs();
-        Ok(rounding.max(if noise.is_finite() && !is_rounding { noise } else { 0.0 }))
-    }
-}
-
-/// The row, the column and the part (0 real, 1 imaginary) of a number in a matrix of `len` numbers.
-fn entry(field: Field, len: usize, at: usize) -> (usize, usize, usize) {
-    let (order, index) = (field.order(len), at / field.width());
-    (index / order, index % order, at % field.width())
-}
-
-/// Adds t·vvᴴ, for the unit vector v on rows i and j whose (i, j) entry lies in the part `at`.
-fn add_pure_state(matrix: &mut [f64], field: Field, at: usize, t: f64) {
-    let ((i, j, part), order) = (entry(field, matrix.len(), at), field.order(matrix.len()));
-    let mut add =
-        |i: usize, j: usize, part: usize, amount: f64| matrix[(i * order + j) * field.width() + part] += amount;
-    add(i, i, 0, 0.5 * t);
-    add(j, j, 0, 0.5 * t);
-    if i != j {
-        add(i, j, part, 0.5 * t);
-        add(j, i, part, if part == 0 { 0.5 * t } else { -0.5 * t });
-    }
-}
-
-/// Turns the slopes towards pure states, which lie in the lower triangle, into the gradient.
-fn assemble_matrix(slopes: &mut [f64], field: Field) {
-    let (order, width) = (field.order(slopes.len()), field.width());
-    for at in 0..slopes.len() {
-        let (i, j, part) = entry(field, slopes.len(), at);
-        if i > j {
-            slopes[at] -= 0.5 * (slopes[i * (order + 1) * width] + slopes[j * (order + 1) * width]);
-            slopes[(j * order + i) * width + part] = if part == 0 { slopes[at] } else { -slopes[at] };
-        }
+        let (near, h) = if ahead.is_finite() { (ahead, step) } else { (behind, -step) };
+        let far = if near.is_finite() { self.change(problem, curve, 2.0 * h)? } else { near };
+        Ok(far.is_finite().then(|| Stencil {
+            step,
+            slope: (4.0 * near - far) / (2.0 * h),
+            second_difference: far - 2.0 * near,
+            change: near.abs().max(far.abs()),
+            least_change: near.min(far),
+        }))
     }
 }
 
 impl Problem<'_> {
-    /// Makes finite differences more accurate, if they can be. The method must then take its gradient again.
+    /// Looks harder at f near x, in the next way that is left: central differences, a wider search for the variables
+    /// that have never changed f, a measurement of its noise. If that changes anything the method must take its
+    /// gradient again, and this returns true.
     pub(crate) fn sharpen_gradient(&mut self, x: &[f64]) -> Result<bool, Halt> {
-        let sharpen = |differences: &mut Differences, problem: &mut Self| match differences.stage {
-            Stage::Unfitted | Stage::Forward => {
-                differences.stage = Stage::Central;
-                Ok(true)
-            }
-            Stage::Central => {
-                differences.stage = Stage::NoiseMeasured;
-                differences.noise = differences.measure_noise(problem, x)?;
-                Ok(differences.noise > 0.0)
-            }
-            Stage::NoiseMeasured => Ok(false),
-        };
-        Ok(self.with_differences(sharpen)?.unwrap_or(false))
+        let has_unseen = self.unseen_variable().is_some();
+        if let Some(differences) = &mut self.differences
+            && (!differences.is_central || (has_unseen && !differences.has_searched))
+        {
+            (differences.is_central, differences.is_searching, differences.has_searched) = (true, true, true);
+            return Ok(true);
+        }
+        // A model knows its own rounding.
+        if self.objective.certificate() != Certificate::None {
+            return Ok(false);
+        }
+        let (fun, before) = (self.best.fun, self.levels(self.best.fun));
+        let is_news = self.measure_noise(x, fun)?;
+        // A large constant in f makes the first steps too wide: their error is about the signal squared over the variation.
+        let was_coarse = before.signal.powi(2) > 0.01 * self.accuracy * self.decrease(fun)
+            && before.signal > 4.0 * self.levels(fun).signal;
+        Ok(is_news || (was_coarse && self.differences.is_some()))
     }
 
     pub(crate) fn use_central_differences(&mut self) {
-        self.differences.iter_mut().for_each(|differences| differences.stage = Stage::Central);
+        self.differences.iter_mut().for_each(|differences| differences.is_central = true);
     }
 
     /// Whether finite differences are still one-sided.
     pub(crate) fn gradient_is_rough(&self) -> bool {
-        self.differences.as_ref().is_some_and(|differences| differences.stage == Stage::Forward)
+        self.differences.as_ref().is_some_and(|differences| !differences.is_central)
     }
 
     /// Whether the last gradient came from differences that were all exactly zero.
@@ -293,18 +269,31 @@ impl Problem<'_> {
         self.differences.as_ref().is_some_and(|differences| differences.is_blind)
     }
 
-    /// The noise that has been measured in f; 0 if none has.
-    pub(crate) fn noise(&self) -> f64 {
-        self.differences.as_ref().map_or(0.0, |differences| differences.noise)
+    /// A free variable that no difference has seen to change the objective.
+    pub(crate) fn unseen_variable(&self) -> Option<usize> {
+        self.differences.as_ref()?;
+        let is_unseen = |i: usize| self.curvature_along(i).is_none() && self.l1.get(i).is_none_or(|&l1| l1 == 0.0);
+        self.region.blocks().filter(|(_, domain)| domain.is_rectangular()).find_map(|(range, domain)| {
+            let is_free = |(lower, upper)| lower < upper;
+            range.clone().find(|&i| is_free(domain.bounds(i - range.start)) && is_unseen(i))
+        })
     }
 
-    pub(super) fn with_differences<T>(
-        &mut self,
-        work: impl FnOnce(&mut Differences, &mut Self) -> Result<T, Halt>,
-    ) -> Result<Option<T>, Halt> {
-        let Some(mut differences) = self.differences.take() else { return Ok(None) };
-        let outcome = work(&mut differences, self);
+    /// The relative error of a gradient.
+    pub(crate) fn gradient_precision(&self) -> f64 {
+        /// Beyond this a difference of two gradients would span the whole problem.
+        const COARSEST: f64 = 1e-4;
+        let Some(differences) = &self.differences else { return f64::EPSILON };
+        let size = self.scales.first_value.unwrap_or(0.0).abs().max(self.levels(self.best.fun).height);
+        let of_values = (self.noise() / size).clamp(f64::EPSILON, COARSEST);
+        of_values.powf(if differences.is_central { 2.0 / 3.0 } else { 0.5 })
+    }
+
+    /// Fills in the gradient at x by differences, if the objective gives none.
+    pub(super) fn take_differences(&mut self, x: &[f64], smooth: f64, grad: &mut [f64]) -> Result<(), Halt> {
+        let Some(mut differences) = self.differences.take() else { return Ok(()) };
+        let outcome = differences.gradient(self, x, smooth, grad);
         self.differences = Some(differences);
-        outcome.map(Some)
+        outcome
     }
 }

@@ -28,14 +28,25 @@ impl Mirrored {
 }
 
 impl Problem<'_> {
-    /// Pairs x with its dual. Fails if the geometry has no proximal step for the problem's l1 term.
-    pub fn mirror(&mut self, x: &[f64]) -> Result<Mirrored, Halt> {
+    /// Fails if the geometry has no proximal step for the problem's l1 term.
+    pub(crate) fn require_proximal_step(&self) -> Result<(), Halt> {
         require!(
             self.l1.is_empty() || self.geometry.supports_l1(),
-            "l1 has no proximal step in the geometry {} on the domain {}; use the default geometry",
+            "l1 has no proximal step in the geometry {} on the domain {}; use the default geometry, on a vector",
             self.geometry.name(),
             self.domain().name()
         );
+        Ok(())
+    }
+
+    /// Pairs x with its dual. Fails on a manifold, and if the geometry has no proximal step for the problem's l1 term.
+    pub fn mirror(&mut self, x: &[f64]) -> Result<Mirrored, Halt> {
+        require!(
+            !self.domain().is_curved(),
+            "the domain {} is curved, and has no mirror steps or flows; minimise with auto, gradient, nesterov or symplectic",
+            self.domain().name()
+        );
+        self.require_proximal_step()?;
         let mut z = Mirrored { primal: x.to_vec(), dual: vec![0.0; x.len()] };
         self.geometry.to_dual(x, &mut z.dual)?;
         Ok(z)

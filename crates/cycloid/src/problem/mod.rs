@@ -9,6 +9,8 @@ mod derivatives;
 mod differences;
 mod iterate;
 mod mirror;
+mod noise;
+mod scales;
 mod study;
 
 use rand::SeedableRng;
@@ -16,10 +18,11 @@ use rand::rngs::Xoshiro256PlusPlus;
 
 pub(crate) use budget::Budget;
 pub(crate) use constraints::{Stack, Standing};
-pub(crate) use derivatives::magnitude;
 use differences::Differences;
 pub use iterate::{Iterate, Outlook};
 pub use mirror::Mirrored;
+use scales::Scales;
+pub(crate) use scales::{Knowledge, Levels, magnitude, variation};
 
 use crate::domain::Region;
 use crate::error::require;
@@ -31,7 +34,7 @@ use crate::{Counts, Domain, Error, Geometry, Halt, Objective, Schedule};
 pub struct Problem<'a> {
     objective: &'a mut dyn Objective,
     geometry: &'a mut dyn Geometry,
-    /// The start, which also sets the scale of each variable.
+    /// The start, which also gives a first guess at the size of each variable.
     x0: Vec<f64>,
     pub(crate) region: Region,
     pub(crate) budget: Budget<'a>,
@@ -61,7 +64,10 @@ pub struct Problem<'a> {
     pub(crate) least_curvature: Option<f64>,
     pub(crate) warnings: Vec<String>,
     pub(crate) rng: Xoshiro256PlusPlus,
-    differences: Option<Box<Differences>>,
+    pub(crate) scales: Scales,
+    differences: Option<Differences>,
+    /// The last Hessian that was taken for its products, and where.
+    kept_hessian: Option<(Vec<f64>, crate::sparse::SparseMatrix)>,
     probe: Vec<f64>,
 }
 
@@ -94,7 +100,9 @@ impl<'a> Problem<'a> {
         let mut region = Region::new(geometry.domain(), x0.len());
         region.admit(&mut x0)?;
         Ok(Self {
-            differences: (!objective.has_gradient()).then(|| Box::new(Differences::new(&x0, &region))),
+            differences: (!objective.has_gradient()).then(Differences::default),
+            scales: Scales::default(),
+            kept_hessian: None,
             objective,
             geometry,
             region,
@@ -170,7 +178,7 @@ impl<'a> Problem<'a> {
         if !smooth.is_finite() {
             return Ok(smooth);
         }
-        self.with_differences(|differences, problem| differences.gradient(problem, x, smooth, grad))?;
+        self.take_differences(x, smooth, grad)?;
         if !all_finite(grad) {
             return Ok(f64::INFINITY);
         }
@@ -197,6 +205,9 @@ impl<'a> Problem<'a> {
         self.counts.njev += usize::from(grad.is_some());
         let smooth = self.objective.eval(x, grad)?;
         self.best.offer(x, smooth + self.penalty(x));
+        if self.scales.first_value.is_none() && smooth.is_finite() {
+            self.scales.first_value = Some(self.best.fun);
+        }
         Ok(if smooth.is_nan() { f64::INFINITY } else { smooth })
     }
 
@@ -234,7 +245,7 @@ impl<'a> Problem<'a> {
     }
 
     pub(crate) fn is_convex(&self) -> bool {
-        self.declared_convex || self.objective.is_convex()
+        (self.declared_convex || self.objective.is_convex()) && !self.domain().is_curved()
     }
 
     pub(crate) fn has_exact_gradient(&self) -> bool {

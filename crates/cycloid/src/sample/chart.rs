@@ -96,8 +96,8 @@ impl Chart {
         if let Domain::Product(blocks) = domain {
             return blocks.iter().try_for_each(|(_, block)| Self::check(block));
         }
-        let is_matrix = matches!(domain, Domain::Spectraplex(_) | Domain::Psd(_));
-        require!(!is_matrix, "the domain {} cannot be sampled; reals, box, orthant and simplex can", domain.name());
+        let is_charted = domain.is_rectangular() || *domain == Domain::Simplex;
+        require!(is_charted, "the domain {} cannot be sampled; reals, box, orthant and simplex can", domain.name());
         Ok(())
     }
 

@@ -58,11 +58,23 @@ impl Ldlt {
 
     /// Analyses the pattern for the elimination of `order[0]`, then `order[1]`, and so on.
     pub fn in_order(pattern: &SparseMatrix, order: &[usize]) -> Result<Self, Error> {
+        Self::analyse(pattern, order, usize::MAX)
+    }
+
+    /// Like [`new`](Self::new), but fails if the factor would hold more than this many entries.
+    pub(crate) fn within(pattern: &SparseMatrix, most_entries: usize) -> Result<Self, Error> {
+        Self::analyse(pattern, &Self::minimum_degree(pattern)?, most_entries)
+    }
+
+    fn analyse(pattern: &SparseMatrix, order: &[usize], most_entries: usize) -> Result<Self, Error> {
         let mut inverse = vec![0; order.len()];
         order.iter().enumerate().for_each(|(place, &i)| inverse[i] = place);
         let ordering = SymmetricOrdering::Custom(PermRef::new_checked(order, &inverse, order.len()));
         let symbolic = factorize_symbolic_cholesky(upper(pattern), Side::Upper, ordering, Default::default())
             .map_err(too_large)?;
+        if symbolic.len_val() > most_entries {
+            return Err(too_large(()));
+        }
         let need = symbolic.factorize_numeric_ldlt_scratch::<f64>(Par::Seq, Default::default());
         let need = need.or(symbolic.solve_in_place_scratch::<f64>(1, Par::Seq));
         let mut factors = Vec::new();

@@ -5,6 +5,8 @@
 //! common factor of all the rest, the *bulk*. A dense start therefore costs no more than a sparse one, and vanishes
 //! as a whole (compare Wang, 2007, and Kim, Carbonetto, Stephens and Anitescu, 2020).
 
+use serde::{Deserialize, Serialize};
+
 use crate::descent::line_search::{LineSearch, ROUNDING, Sample};
 use crate::numeric::active_set::{ActiveSet, Quadratic};
 use crate::objective::nonnegative::{Homogeneous, Structure};
@@ -27,15 +29,19 @@ pub fn homogeneous<'p>(problem: &'p mut Problem) -> &'p mut dyn Homogeneous {
     }
 }
 
-#[derive(Default)]
+/// Only its members outlast a round.
+#[derive(Default, Serialize, Deserialize)]
 pub struct WorkingSet {
     /// The weights that move on their own, in ascending order.
     members: Vec<usize>,
     /// (violation, index) of the others that want to grow.
     violators: Vec<(f64, usize)>,
+    #[serde(skip)]
     solver: ActiveSet,
     /// The quadratic model. Its last variable is the factor of the bulk.
+    #[serde(skip)]
     block: Vec<f64>,
+    #[serde(skip)]
     hessian: Vec<f64>,
     grad: Vec<f64>,
     point: Vec<f64>,
