@@ -1,9 +1,11 @@
 """The flow of the Bregman Lagrangian, and its mechanics."""
 
+import secrets
 import warnings
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import OptimizeWarning
 
@@ -11,9 +13,11 @@ from ._arrays import Array, numbers, vector
 from ._explore import Explorable
 from ._function import BoundsLike, Call, Function, Jac, box, function
 from ._geometry import Geometry
+from ._native import reports
 from ._native import theory as native
 from ._schedule import Schedule, recipe
 from ._settings import count, non_negative
+from .models import Model
 
 
 class System(NamedTuple):
@@ -25,17 +29,19 @@ class System(NamedTuple):
     geometry: Any
     schedule: Any
     mass: float
+    temperature: float
     dynamics: str
     integrator: str
 
 
 class Limits(NamedTuple):
-    """The accuracy and the budgets of a flow. None stands for the engine's default."""
+    """The accuracy, the budgets and the seed of a flow. None stands for the engine's default."""
 
     step: float | None
     rtol: float
     maxfev: int | None
     maxtime: float | None
+    seed: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +59,7 @@ class Mechanics:
     geometry: str | Geometry | None = field(default=None, kw_only=True)
     schedule: str | Schedule | None = field(default=None, kw_only=True)
     mass: float = field(default=1.0, kw_only=True)
+    temperature: float = field(default=0.0, kw_only=True)
     dynamics: str = field(default="accelerated", kw_only=True)
 
     def _at(self, x: ArrayLike, integrator: str = "adaptive") -> System:
@@ -60,8 +67,9 @@ class Mechanics:
             if not isinstance(text, str):
                 raise TypeError(f"{name} must be text, not {text!r:.60}")
         f, mass = function(self.fun, x, self.args, self.jac), non_negative(self.mass, "mass")
-        bounds = box(self.bounds, f.x0)
-        return System(f, self.domain, bounds, self.geometry, recipe(self.schedule), mass, self.dynamics, integrator)
+        bounds, schedule = box(self.bounds, f.x0), recipe(self.schedule)
+        temperature = non_negative(self.temperature, "temperature")
+        return System(f, self.domain, bounds, self.geometry, schedule, mass, temperature, self.dynamics, integrator)
 
     def lagrangian(self, x: ArrayLike, v: ArrayLike, t: float) -> float:
         """e^(α+γ) (D(x + e^(−α)v, x) − e^β f(x))."""
@@ -115,6 +123,8 @@ class Trajectory(Explorable):
         What really ran.
     warnings
         What the run warned of.
+    seed
+        The seed of the noise.
     mechanics
         The system whose flow this is.
     """
@@ -134,6 +144,7 @@ class Trajectory(Explorable):
     schedule: str
     integrator: str
     warnings: list[str]
+    seed: int
     mechanics: Mechanics
 
     def lyapunov(self, x_star: ArrayLike) -> Array:
@@ -164,9 +175,9 @@ class Trajectory(Explorable):
 
 
 def flow(
-    fun: Call,
-    x0: ArrayLike,
-    t: ArrayLike,
+    fun: Call | Model,
+    x0: ArrayLike | None = None,
+    t: ArrayLike | None = None,
     *,
     jac: Jac = None,
     v0: ArrayLike | None = None,
@@ -175,6 +186,8 @@ def flow(
     geometry: str | Geometry | None = None,
     schedule: str | Schedule | None = None,
     mass: float = 1.0,
+    temperature: float = 0.0,
+    seed: int | None = None,
     integrator: str = "adaptive",
     step: float | None = None,
     rtol: float = 1e-9,
@@ -189,6 +202,7 @@ def flow(
     ----------
     fun, x0, jac, args, domain, bounds
         As for `minimize`. The start must be strictly inside the domain, and `fun` is never called outside it.
+        `fun` may also be one of `cycloid.models` with no l1 term, which has its own gradient, domain and start.
     t
         The increasing times at which the flow is read. It starts at the first, which may be 0.
     v0
@@ -199,6 +213,9 @@ def flow(
         Text or a `Schedule`. The default, `polynomial:p=2,C=0.25`, gives ẍ + 3ẋ/t + ∇f(x) = 0.
     mass
         From 1, the schedule's own flow, down to 0, the mirror flow read at the time ∫e^(α+β).
+    temperature, seed
+        Noise under which x comes to have the density exp(−fun / temperature), in any geometry. The default schedule is
+        then held from t = 2/√temperature, so that its friction does not fade. By default the seed is fresh.
     integrator, step
         `adaptive`, or `euler`, `runge-kutta` or `symplectic` in its text form, with the size of its step.
     rtol
@@ -213,6 +230,18 @@ def flow(
     Trajectory
         A flow that blows up or would overrun its budget ends early with a warning, and keeps the times it reached.
     """
+    if t is None:
+        raise TypeError("flow needs the times t at which it is read")
+    if isinstance(fun, Model):
+        if jac is not None or args != () or domain is not None or bounds is not None:
+            raise ValueError("a model has its own gradient and domain; leave out jac, args, domain and bounds")
+        start, domain, sides, l1 = reports.outline(fun._engine)
+        if any(l1):
+            raise ValueError("a flow needs a smooth objective, but this model has an l1 term")
+        fun, jac, bounds = fun.value_and_grad, True, None if sides is None else np.transpose(sides)
+        x0 = start if x0 is None else np.reshape(x0, start.shape)
+    elif x0 is None:
+        raise TypeError("flow needs the start x0 of a function")
     mechanics = Mechanics(
         fun,
         jac=jac,
@@ -222,6 +251,7 @@ def flow(
         geometry=geometry,
         schedule=schedule,
         mass=mass,
+        temperature=temperature or 0.0,
         dynamics=dynamics,
     )
     limits = Limits(
@@ -229,9 +259,10 @@ def flow(
         non_negative(rtol, "rtol"),
         None if maxfev is None else count(maxfev, "maxfev"),
         None if maxtime is None else non_negative(maxtime, "maxtime"),
+        secrets.randbits(32) if seed is None else count(seed, "seed"),
     )
     fields, interruption = native.run(mechanics._at(x0, integrator), vector(t, "t"), v0, limits)
-    path = Trajectory(**fields, mechanics=mechanics)
+    path = Trajectory(**fields, seed=limits.seed, mechanics=mechanics)
     if interruption is not None:
         interruption.result = path  # type: ignore[attr-defined]
         raise interruption

@@ -12,6 +12,7 @@ from scipy.optimize import OptimizeWarning
 from ._arrays import Array
 from ._display import FilePath, Text, axes, entries, label
 from ._function import BoundsLike, Call, Jac, box, function
+from ._geometry import Geometry
 from ._native import reports
 from ._settings import count, non_negative
 from .models import Model, Regression, Softmax
@@ -21,6 +22,7 @@ class Plan(NamedTuple):
     """The settings of a run, as the native module reads them."""
 
     method: str
+    geometry: Any
     draws: int | None
     chains: int
     warmup: int | None
@@ -131,6 +133,7 @@ def sample(
     args: Any = (),
     domain: str | None = None,
     bounds: BoundsLike = None,
+    geometry: str | Geometry | None = None,
     method: str = "auto",
     draws: int | None = None,
     chains: int = 4,
@@ -150,6 +153,8 @@ def sample(
         The chains start around it. For a model it is by default the mode.
     jac, args, domain, bounds
         As for `minimize`. The domain may be the reals, a box, the orthant or the simplex; no draw leaves it.
+    geometry
+        The function h, in whose dual point ∇h(x) the chains move. By default the one that suits the domain.
     method
         `"auto"` tunes itself and is unbiased. `"overdamped"`, `"underdamped"` and `"mirror"` take single steps. Given
         a step, as in `"underdamped:step=0.1,friction=2"`, they are the textbook's, with no Metropolis test.
@@ -175,6 +180,7 @@ def sample(
         raise TypeError(f"method must be text such as 'auto' or 'underdamped:step=0.1', not {method!r:.60}")
     plan = Plan(
         method,
+        geometry,
         None if draws is None else count(draws, "draws"),
         count(chains, "chains"),
         None if warmup is None else count(warmup, "warmup"),

@@ -45,6 +45,9 @@ pub(super) struct Arguments {
     /// From 1, the accelerated flow, down to 0, gradient flow [default: 1]
     #[arg(long, value_name = "M", value_delimiter = ',', value_parser = non_negative, allow_negative_numbers = true)]
     mass: Vec<f64>,
+    /// Add the noise under which x comes to have the density exp(-f/T). --seed fixes it
+    #[arg(long, value_name = "T", default_value = "0", value_parser = non_negative, allow_negative_numbers = true)]
+    temperature: f64,
     /// accelerated, or a flow of first order: gradient, mirror or rescaled:p=3
     #[arg(long, default_value = "accelerated")]
     dynamics: String,
@@ -121,6 +124,7 @@ impl Arguments {
     fn flow<'a>(&self, formula: &Formula, space: &Space, schedule: Option<&str>, mass: f64) -> Result<Flow<'a>> {
         let SolverFlags { ref integrator, step, rtol, max_evaluations, max_time } = self.solver;
         let mut flow = Flow::new(formula.clone()).mass(mass).dynamics(&self.dynamics).integrator(integrator);
+        flow = flow.temperature(self.temperature).seed(self.job.seed.unwrap_or(0));
         flow = flow.velocity(&space.vector("--velocity", &self.velocity)?);
         flow = space.domain.clone().into_iter().fold(flow, Flow::domain);
         flow = space.geometry.as_deref().into_iter().fold(flow, Flow::geometry);
@@ -143,6 +147,10 @@ impl Arguments {
 
     /// The given minimiser, or else the one that a solve finds from the lowest point of the flow.
     fn x_star(&self, formula: &Formula, space: &Space, path: &Trajectory) -> Result<Option<Vec<f64>>> {
+        // Noise feeds the energy, so there is no Lyapunov function to show.
+        if self.temperature > 0.0 {
+            return Ok(None);
+        }
         if !self.minimizer.is_empty() {
             return space.vector("--minimizer", &self.minimizer).map(Some);
         }

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::regression::observations::{ModelFlags, Observations};
 use super::space::SpaceFlags;
 use crate::data::ReadFlags;
-use crate::error::{Result, listed, require};
+use crate::error::{Result, listed};
 use crate::job::{Answer, Job, JobFlags, Status};
 use crate::output::{OutputFile, text};
 use crate::report::Chains;
@@ -24,7 +24,6 @@ const EXAMPLES: &str = "Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 #[command(mut_arg("start", |start| start.required(false).required_unless_present("data")))]
-#[command(mut_arg("geometry", |geometry| geometry.hide(true)))]
 #[command(mut_group("SpaceFlags", |flags| flags.conflicts_with("data")))]
 #[command(mut_group("ModelFlags", |flags| flags.requires("data")))]
 pub(super) struct Arguments {
@@ -92,7 +91,6 @@ fn variables(observations: &Observations, loss: Loss, has_intercept: bool) -> Ve
 
 fn formula(arguments: &Arguments) -> Result<Status> {
     let space = arguments.space.resolve()?;
-    require!(space.geometry.is_none(), "a sampler takes its geometry from --domain or --bounds; leave out --geometry");
     let formula = Formula::new(&arguments.subject, &space.names)?;
     let mut job = Job::new("Draws from exp(−f)", &arguments.job, &[])?;
     let out = job.output(arguments.out.as_deref())?;
@@ -100,7 +98,8 @@ fn formula(arguments: &Arguments) -> Result<Status> {
     if !unused.is_empty() && space.domain.is_none() {
         job.warn(format!("the formula does not use {unused}"));
     }
-    let sampler = sample::parallel(formula, &space.x0).domain(space.domain.unwrap_or_default());
+    let sampler = space.domain.into_iter().fold(sample::parallel(formula, &space.x0), Sampler::domain);
+    let sampler = space.geometry.as_deref().into_iter().fold(sampler, Sampler::geometry);
     draw(sampler, &space.names, &arguments.subject, arguments, job, out)
 }
 

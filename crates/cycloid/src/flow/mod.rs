@@ -19,14 +19,18 @@ mod course;
 pub(crate) mod equation;
 pub(crate) mod integrator;
 mod mechanics;
+pub(crate) mod metric;
+mod noise;
 mod stiff;
 mod trajectory;
 
 use std::time::Duration;
 
+use rand::SeedableRng;
+
 use course::Course;
 use equation::Equation;
-use integrator::{INTEGRATORS, Integrator};
+use integrator::{INTEGRATORS, Integrator, Scheme};
 pub use mechanics::Energies;
 pub use trajectory::Trajectory;
 
@@ -99,6 +103,8 @@ pub struct Flow<'a> {
     schedule: Given<Box<dyn Schedule + 'a>>,
     dynamics: String,
     mass: f64,
+    temperature: f64,
+    seed: u64,
     v0: Option<Vec<f64>>,
     integrator: String,
     step: Option<f64>,
@@ -113,6 +119,7 @@ struct System<'s, 'p> {
     problem: &'s mut Problem<'p>,
     equation: Equation<'s>,
     dynamics: Dynamics,
+    temperature: f64,
     /// `None` is the adaptive solver.
     integrator: Option<&'s Integrator>,
 }
@@ -127,6 +134,8 @@ impl<'a> Flow<'a> {
             schedule: Given::Default,
             dynamics: "accelerated".into(),
             mass: 1.0,
+            temperature: 0.0,
+            seed: 0,
             v0: None,
             integrator: "adaptive".into(),
             step: None,
@@ -170,6 +179,17 @@ impl<'a> Flow<'a> {
     /// The lag of x behind z: 1 (the default) is the schedule's own flow, and 0 the mirror flow at the time ∫e^(α+β).
     pub fn mass(self, mass: f64) -> Self {
         Self { mass, ..self }
+    }
+
+    /// Adds the noise under which x comes to have the density e^(−f/temperature), in any geometry. The default, 0, is
+    /// none. The default schedule is then held from t = 2/√temperature, so that its friction does not fade.
+    pub fn temperature(self, temperature: f64) -> Self {
+        Self { temperature, ..self }
+    }
+
+    /// The seed of the noise, by default 0.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
     }
 
     /// The velocity at the start. The default is rest.
@@ -243,8 +263,14 @@ impl<'a> Flow<'a> {
             "mass must be zero or a positive number, not {}",
             self.mass
         );
-        let (mut own_schedule, usual) =
-            (integrator.as_mut().and_then(|scheme| scheme.schedule.take()), Polynomial::default());
+        let temperature = self.temperature;
+        require!(
+            temperature >= 0.0 && temperature.is_finite(),
+            "temperature must be zero or a positive number, not {temperature}"
+        );
+        let mut own_schedule = integrator.as_mut().and_then(|scheme| scheme.schedule.take());
+        let held = noise::Held::at_temperature(temperature);
+        let usual: &dyn Schedule = if temperature > 0.0 { &held } else { &Polynomial::NESTEROV };
         let has_schedule = !matches!(self.schedule, Given::Default);
         require!(!has_schedule || own_schedule.is_none(), "the flow and its integrator both have a schedule; give one");
         require!(
@@ -256,7 +282,7 @@ impl<'a> Flow<'a> {
             _ if dynamics != Dynamics::Accelerated => &Steady,
             Given::Object(schedule) => &**schedule,
             Given::Text(text) => &**own_schedule.insert(schedule::parse(text)?),
-            Given::Default => own_schedule.as_deref().map_or(&usual, |schedule| schedule),
+            Given::Default => own_schedule.as_deref().map_or(usual, |schedule| schedule),
         };
         let equation = match dynamics {
             Dynamics::Accelerated => Equation { schedule, mass: self.mass, rescaling: 0.0 },
@@ -284,6 +310,7 @@ impl<'a> Flow<'a> {
         );
         let mut problem = Problem::new(&mut *self.objective, geometry, x.to_vec())?;
         problem.budget.interrupt = self.interrupt.as_mut().map(|hook| &mut **hook as _);
+        problem.rng = SeedableRng::seed_from_u64(self.seed);
         let start = problem.x0().to_vec();
         require!(
             problem.geometry().contains(&start)?,
@@ -292,12 +319,11 @@ impl<'a> Flow<'a> {
         if let Some(integrator) = &integrator {
             integrator.check(&equation, &mut problem)?;
         }
-        work(&mut System { problem: &mut problem, equation, dynamics, integrator: integrator.as_ref() }).map_err(
-            |halt| match halt {
+        work(&mut System { problem: &mut problem, equation, dynamics, temperature, integrator: integrator.as_ref() })
+            .map_err(|halt| match halt {
                 Halt::Failed(error) => error,
                 Halt::Ended(_, message) => Error::Input(message),
-            },
-        )
+            })
     }
 
     fn parsed_integrator(&self) -> Result<Option<Integrator>, Error> {
@@ -339,6 +365,30 @@ fn check_times(times: &[f64]) -> Result<(), Error> {
 }
 
 impl System<'_, '_> {
+    fn diffuse(
+        &mut self,
+        times: &[f64],
+        v0: Option<&[f64]>,
+        step: Option<f64>,
+        path: &mut Trajectory,
+    ) -> Result<(), Halt> {
+        require!(self.equation.rescaling == 0.0, "the rescaled flow has no temperature; use the gradient flow");
+        require!(
+            self.integrator.is_none_or(|integrator| integrator.scheme == Scheme::Leapfrog),
+            "a noisy flow needs the integrator adaptive, or the plain symplectic with a step"
+        );
+        path.integrator =
+            format!("{} with noise and Metropolis's test", self.integrator.map_or("adaptive", |it| &it.name));
+        let mut course = Course::begin(self.problem, self.equation, (times, v0), DEFAULT_RTOL, path)?;
+        if times.len() == 1 {
+            return Ok(());
+        }
+        if self.equation.schedule.is_singular(times[0])? {
+            course.jump()?;
+        }
+        noise::solve(&mut course, self.temperature, step)
+    }
+
     fn integrate(&mut self, times: &[f64], v0: Option<&[f64]>, rtol: f64, path: &mut Trajectory) -> Result<(), Halt> {
         /// The first step from a regular time, as a share of the whole span. The solver soon corrects it.
         const FIRST_STEP: f64 = 1e-4;
@@ -356,6 +406,9 @@ impl System<'_, '_> {
             integrator.step.ok_or_else(|| Error::Input(format!("the integrator {} needs a step", integrator.name)))
         });
         let step = step.transpose()?;
+        if self.temperature > 0.0 {
+            return self.diffuse(times, v0, step, path);
+        }
         let pull = if is_singular && end > start { (end - start) * schedule.at(end)?.alpha.exp() } else { 0.0 };
         let is_stiff = mass > 0.0 && pull.max(2.0) / mass > STIFFNESS;
         let adaptive = if is_stiff { "adaptive (exponential collocation)" } else { "adaptive (DOP853)" };

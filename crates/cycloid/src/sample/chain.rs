@@ -1,6 +1,7 @@
 //! One chain, and its moves. All but textbook mirror Langevin are made of three exact flows in z = A⁻¹w:
 //! the kick B, v −= τ∇W; the drift A, z += τv; and the friction O, v = e^(−Γτ)v + √(1 − e^(−2Γτ))ξ.
 
+use std::cell::RefCell;
 use std::mem::swap;
 
 use rand::rngs::Xoshiro256PlusPlus;
@@ -8,6 +9,7 @@ use rand::{RngExt, SeedableRng};
 use rand_distr::StandardNormal;
 
 use super::chart::{Chart, Point};
+use super::dual::Dual;
 use super::metric::Metric;
 use super::scheme::{Kind, Scheme};
 use super::tails;
@@ -48,6 +50,8 @@ pub struct Dynamics<'c> {
 pub struct Oracle<'o> {
     pub objective: &'o mut dyn Objective,
     pub interrupted: &'o mut dyn FnMut() -> bool,
+    /// The user's geometry, if the potential is that of its dual point.
+    pub dual: Option<&'o RefCell<Dual>>,
 }
 
 /// A point with its position and gradient in z. Only differences of z matter.
@@ -252,10 +256,15 @@ impl Chain {
         let (chart, delta) = (dynamics.chart, dynamics.scheme.own_step(self.step));
         self.refresh(f64::INFINITY);
         let Point { x, slope, .. } = &self.now.point;
-        for (i, w) in self.trial.point.w.iter_mut().enumerate().filter(|(i, _)| chart.is_free(*i)) {
-            *w += (2.0 * delta * chart.curvature(i, x[i])).sqrt() * self.v[i] - delta * chart.orientation(i) * slope[i];
+        if let Some(dual) = oracle.dual {
+            dual.borrow_mut().mirror_step(&mut self.trial.point.w, slope, delta, &self.v)?;
+        } else {
+            for (i, w) in self.trial.point.w.iter_mut().enumerate().filter(|(i, _)| chart.is_free(*i)) {
+                *w += (2.0 * delta * chart.curvature(i, x[i])).sqrt() * self.v[i]
+                    - delta * chart.orientation(i) * slope[i];
+            }
+            chart.recentre(&mut self.trial.point.w);
         }
-        chart.recentre(&mut self.trial.point.w);
         self.trial.z.copy_from_slice(&self.trial.point.w);
         self.evaluate(dynamics, oracle)?;
         Ok(self.unadjusted())

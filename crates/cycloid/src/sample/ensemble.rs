@@ -1,5 +1,6 @@
 //! The chains together. They meet only between windows, in a fixed order, so threads never change a draw.
 
+use std::cell::RefCell;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -10,6 +11,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 
 use super::chain::{Chain, Dynamics, Oracle};
 use super::chart::Chart;
+use super::dual::Dual;
 use super::metric::{Metric, Scatter};
 use super::scheme::{Kind, Scheme};
 use super::warm_up::{self, DAMPING, DURATION, MOST_STEPS, Notes};
@@ -24,7 +26,8 @@ const ROUNDS: usize = 50;
 const EARLY_WINDOW: usize = 1;
 
 pub enum Objectives<'a> {
-    Shared(Box<dyn Objective + 'a>),
+    /// One for all chains, with the geometry whose dual point it takes, if the user chose one.
+    Shared(Box<dyn Objective + 'a>, Option<&'a RefCell<Dual>>),
     Own(Vec<Box<dyn Objective + Send + 'a>>),
 }
 
@@ -101,7 +104,7 @@ impl<'a> Ensemble<'a> {
     pub fn warm_up(&mut self, w0: &[f64], warmup: usize, draws: usize) -> Result<(), Error> {
         let scheme = self.dynamics.scheme;
         let has_gradient = match &self.objectives {
-            Objectives::Shared(objective) => objective.has_gradient(),
+            Objectives::Shared(objective, _) => objective.has_gradient(),
             Objectives::Own(objectives) => objectives[0].has_gradient(),
         };
         require!(
@@ -162,12 +165,22 @@ impl<'a> Ensemble<'a> {
         let pool =
             if members.len() > 1 && matches!(self.objectives, Objectives::Own(_)) { self.threads.pool() } else { None };
         let outcome = match (&mut self.objectives, pool) {
-            (Objectives::Shared(objective), _) => members.iter_mut().try_for_each(|member| {
-                work(member, dynamics, &mut Oracle { objective: &mut **objective, interrupted: &mut ask }, &tick)
+            (Objectives::Shared(objective, dual), _) => members.iter_mut().try_for_each(|member| {
+                work(
+                    member,
+                    dynamics,
+                    &mut Oracle { objective: &mut **objective, interrupted: &mut ask, dual: *dual },
+                    &tick,
+                )
             }),
             (Objectives::Own(objectives), None) => {
                 members.iter_mut().zip(objectives).try_for_each(|(member, objective)| {
-                    work(member, dynamics, &mut Oracle { objective: &mut **objective, interrupted: &mut ask }, &tick)
+                    work(
+                        member,
+                        dynamics,
+                        &mut Oracle { objective: &mut **objective, interrupted: &mut ask, dual: None },
+                        &tick,
+                    )
                 })
             }
             (Objectives::Own(objectives), Some(pool)) => {
@@ -176,8 +189,11 @@ impl<'a> Ensemble<'a> {
                     for (member, objective) in members.iter_mut().zip(objectives) {
                         let sender = sender.clone();
                         scope.spawn(move |_| {
-                            let mut oracle =
-                                Oracle { objective: &mut **objective, interrupted: &mut || stop.load(Relaxed) };
+                            let mut oracle = Oracle {
+                                objective: &mut **objective,
+                                interrupted: &mut || stop.load(Relaxed),
+                                dual: None,
+                            };
                             _ = sender.send(work(member, dynamics, &mut oracle, &tick));
                         });
                     }
@@ -213,8 +229,11 @@ impl Member {
             self.accepted += usize::from(outcome.is_accepted);
             tick();
         }
-        self.draws.extend_from_slice(&self.chain.now.point.x);
-        self.potentials.push(self.chain.now.point.f);
+        let point = &self.chain.now.point;
+        let mapped = oracle.dual.map(|dual| dual.borrow_mut().draw(&point.x, point.f)).transpose()?;
+        let (x, f) = mapped.as_ref().map_or((&point.x, point.f), |(x, f)| (x, *f));
+        self.draws.extend_from_slice(x);
+        self.potentials.push(f);
         self.diverging.push(has_diverged);
         self.improper = self.improper.or(self.chain.now.point.improper);
         Ok(())

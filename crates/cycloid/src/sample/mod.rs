@@ -13,6 +13,7 @@ mod chain;
 mod chart;
 mod checks;
 mod diagnostics;
+mod dual;
 mod ensemble;
 mod fokker_planck;
 mod metric;
@@ -22,18 +23,21 @@ mod scheme;
 mod tails;
 mod warm_up;
 
+use std::cell::RefCell;
+
 pub use diagnostics::{Summary, effective_size, summarise};
 pub use fokker_planck::{Diffusion, FokkerPlanck, Law};
 pub use samples::Samples;
 pub use scheme::names;
 
 use crate::error::require;
-use crate::{Counts, Domain, Error, Model, Objective, Reason, Threads};
+use crate::{Counts, Domain, Error, Geometry, Model, Objective, Reason, Threads, geometry};
 use chart::Chart;
 use checks::Checks;
+use dual::{Dual, DualPotential};
 use ensemble::{Ensemble, Objectives};
 use potential::Scaling;
-use scheme::Scheme;
+use scheme::{Kind, Scheme};
 
 /// The draws are kept in memory, and this many numbers take 2.4 GB.
 const MOST_NUMBERS: usize = 300_000_000;
@@ -50,12 +54,17 @@ enum Source<'a> {
     Model(&'a dyn Model),
 }
 
+type BoxedGeometry = Box<dyn Geometry + Send>;
+/// Makes the geometry, once the domain and the number of variables are known.
+type MakeGeometry = Box<dyn FnOnce(Option<&Domain>, usize) -> Result<BoxedGeometry, Error>>;
+
 /// A run of chains that is being set up, from [`function`], [`parallel`] or [`model`].
 #[must_use = "nothing happens until `run` is called"]
 pub struct Sampler<'a> {
     source: Source<'a>,
     x0: Option<Vec<f64>>,
     domain: Option<Domain>,
+    geometry: Option<MakeGeometry>,
     scheme: Result<Scheme, Error>,
     chains: usize,
     draws: Option<usize>,
@@ -89,6 +98,7 @@ impl<'a> Sampler<'a> {
             source,
             x0: None,
             domain: None,
+            geometry: None,
             scheme: Scheme::parse("auto"),
             chains: 4,
             draws: None,
@@ -109,6 +119,18 @@ impl<'a> Sampler<'a> {
     /// Where x lives: the reals, a box, the orthant, the simplex or a product of them.
     pub fn domain(self, domain: Domain) -> Self {
         Self { domain: Some(domain), ..self }
+    }
+
+    /// The geometry in whose dual point the chains move, in its text form. The default suits the domain. In any other
+    /// the chains take turns on the calling thread.
+    pub fn geometry(self, text: &str) -> Self {
+        let text = text.to_owned();
+        Self { geometry: Some(Box::new(move |domain, n| geometry::parse(&text, domain, n))), ..self }
+    }
+
+    /// A geometry as an object.
+    pub fn with_geometry(self, geometry: Box<dyn Geometry + Send>) -> Self {
+        Self { geometry: Some(Box::new(|_, _| Ok(geometry))), ..self }
     }
 
     /// A sampler in its text form, such as `underdamped:step=0.1,friction=2`. The default is `auto`.
@@ -178,8 +200,18 @@ impl<'a> Sampler<'a> {
         require!(warmup > 0 || scheme.step.is_some(), "with no warm-up the step cannot be tuned; give the sampler one");
         let threads = Threads::new(self.threads);
 
-        let target = if let Source::Model(model) = source {
+        let domain = if let Source::Model(model) = source {
             require!(domain.is_none(), "a model has its own domain");
+            Some(model.domain())
+        } else {
+            domain
+        };
+        let (domain, chosen) = place(domain, self.geometry, n)?;
+        let mut target = if let Source::Model(model) = source {
+            require!(
+                chosen.is_none() || model.redundant().is_empty(),
+                "some of this model's coefficients are fixed for sampling, so it takes no other geometry"
+            );
             Chart::check(&model.domain())?;
             let (mode, approach) = mode(model, self.threads, &mut interrupt)?;
             Target::of_model(
@@ -189,8 +221,10 @@ impl<'a> Sampler<'a> {
                 approach,
             )?
         } else {
-            let (chart, w0) = Chart::new(&domain.unwrap_or_default(), x0.unwrap_or_default(), &[], 1.0)?;
+            let x0 = x0.unwrap_or_default();
+            let (chart, w0) = Chart::new(&domain, x0.clone(), &[], 1.0)?;
             Target {
+                x0,
                 chart,
                 w0,
                 scaling: Scaling::of_function(temperature),
@@ -198,17 +232,26 @@ impl<'a> Sampler<'a> {
                 warnings: Vec::new(),
             }
         };
-        let Target { chart, w0, scaling, approach, warnings } = target;
+        let dual = chosen.map(|geometry| target.move_into(geometry, scheme)).transpose()?.map(RefCell::new);
+        let Target { chart, w0, scaling, approach, warnings, .. } = target;
         let names = variable_names(self.names, n, scaling.sigma().is_some());
 
         // The chains are what runs in parallel, so each evaluates a model on one thread.
         let within = if chains == 1 { threads.clone() } else { Threads::new(Some(1)) };
-        let objectives = match source {
-            Source::Shared(objective) => Objectives::Shared(Box::new(scaling.apply(objective))),
-            Source::Copied(copy) => {
+        let objectives = match (source, &dual) {
+            (source, Some(dual)) => {
+                let objective: Box<dyn Objective> = match source {
+                    Source::Shared(objective) => objective,
+                    Source::Copied(copy) => copy(),
+                    Source::Model(model) => model.objective(&threads),
+                };
+                Objectives::Shared(Box::new(DualPotential { dual, potential: scaling.apply(objective) }), Some(dual))
+            }
+            (Source::Shared(objective), None) => Objectives::Shared(Box::new(scaling.apply(objective)), None),
+            (Source::Copied(copy), None) => {
                 Objectives::Own((0..chains).map(|_| Box::new(scaling.apply(copy())) as _).collect())
             }
-            Source::Model(model) => {
+            (Source::Model(model), None) => {
                 Objectives::Own((0..chains).map(|_| Box::new(scaling.apply(model.objective(&within))) as _).collect())
             }
         };
@@ -227,6 +270,9 @@ impl<'a> Sampler<'a> {
             samples.nfev += approach.nfev;
             samples.njev += approach.njev;
             samples.warmup_njev += approach.njev;
+            if let Some(dual) = &dual {
+                samples.method += &format!(", in the geometry {}", dual.borrow().name());
+            }
             return Ok(samples);
         }
     }
@@ -234,6 +280,7 @@ impl<'a> Sampler<'a> {
 
 /// What is sampled, and from where.
 struct Target {
+    x0: Vec<f64>,
     chart: Chart,
     w0: Vec<f64>,
     scaling: Scaling,
@@ -249,9 +296,39 @@ impl Target {
             x0.push(sigma);
             domain = Domain::Product(vec![(0..n, domain), (n..n + 1, Domain::Orthant)]);
         }
-        let (chart, w0) = Chart::new(&domain, x0, &model.redundant(), scaling.sigma().unwrap_or(1.0))?;
-        Ok(Self { chart, w0, scaling, approach, warnings: model.warnings() })
+        let (chart, w0) = Chart::new(&domain, x0.clone(), &model.redundant(), scaling.sigma().unwrap_or(1.0))?;
+        Ok(Self { x0, chart, w0, scaling, approach, warnings: model.warnings() })
     }
+
+    /// Makes the dual point of this geometry the variables. A sampled noise keeps its logarithm.
+    fn move_into(&mut self, mut geometry: BoxedGeometry, scheme: Scheme) -> Result<Dual, Error> {
+        if self.scaling.sigma().is_some() {
+            let noise: BoxedGeometry = Box::new(geometry::Entropy::on(Domain::Orthant)?);
+            geometry = Box::new(geometry::Product::new([(self.x0.len() - 1, geometry), (1, noise)])?);
+        }
+        let (dual, start) = Dual::new(geometry, &self.x0)?;
+        let is_textbook_mirror = scheme.kind == Kind::Mirror && !scheme.is_adjusted;
+        let range = if is_textbook_mirror { Domain::Reals } else { dual.range(&start) };
+        (self.chart, self.w0) = Chart::new(&range, start, &[], 1.0)?;
+        Ok(dual)
+    }
+}
+
+/// The domain, and the geometry unless it is the one that the domain's own chart has.
+fn place(
+    domain: Option<Domain>,
+    make: Option<MakeGeometry>,
+    n: usize,
+) -> Result<(Domain, Option<BoxedGeometry>), Error> {
+    let Some(make) = make.filter(|_| n > 0) else { return Ok((domain.unwrap_or_default(), None)) };
+    let chosen = make(domain.as_ref(), n)?;
+    geometry::check_dimension(&*chosen, n)?;
+    let (name, own) = (chosen.name(), chosen.domain().clone());
+    let asked = domain.as_ref().unwrap_or(&own);
+    require!(own == *asked, "the geometry {name} lives on {}, not on this {}", own.name(), asked.name());
+    Chart::check(&own)?;
+    let is_usual = name == geometry::smooth_on(&own, n)?.name();
+    Ok((own, (!is_usual).then_some(chosen)))
 }
 
 /// A point at or near the mode of a model's posterior, and the work that it took.

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use cycloid::sample::{self, Diffusion, FokkerPlanck, Sampler, Samples, Summary};
-use cycloid::{Error, Field};
+use cycloid::{Domain, Error, Field, Geometry};
 use cycloid_kit::report::Chains;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
@@ -15,11 +15,15 @@ use crate::error::OrRaise;
 use crate::function::{Bounds, Function, domain};
 use crate::model::NativeModel;
 use crate::solve::{Outcome, Signals};
+use crate::theory;
+
+type Chosen = Box<dyn Geometry + Send>;
 
 /// `cycloid._sample.Plan`.
 #[derive(FromPyObject)]
 pub struct Plan {
     method: String,
+    geometry: Option<Py<PyAny>>,
     draws: Option<usize>,
     chains: usize,
     warmup: Option<usize>,
@@ -30,13 +34,25 @@ pub struct Plan {
 }
 
 impl Plan {
-    fn run<'a>(self, sampler: Sampler<'a>, signals: &'a mut Signals) -> Result<Samples, Error> {
+    fn geometry(&self, py: Python<'_>, domain: Option<&Domain>, layout: &Layout) -> PyResult<Option<Chosen>> {
+        self.geometry.as_ref().map(|given| theory::geometry(given.bind(py), domain, layout)).transpose()
+    }
+
+    fn run<'a>(
+        self,
+        sampler: Sampler<'a>,
+        geometry: Option<Chosen>,
+        signals: &'a mut Signals,
+    ) -> Result<Samples, Error> {
         let mut sampler = sampler
             .method(&self.method)
             .chains(self.chains)
             .seed(self.seed)
             .names(self.names)
             .interrupt(|_| signals.interrupted());
+        if let Some(geometry) = geometry {
+            sampler = sampler.with_geometry(geometry);
+        }
         if let Some(draws) = self.draws {
             sampler = sampler.draws(draws);
         }
@@ -67,8 +83,9 @@ pub fn sample_function<'py>(
     }
     let (domain, x0) = (self::domain(domain, bounds, &layout)?, std::mem::take(&mut function.x0));
     let mut signals = Signals::default();
-    let sampler = sample::function(function, &x0).domain(domain.unwrap_or_default());
-    let mut samples = plan.run(sampler, &mut signals).or_raise()?;
+    let geometry = plan.geometry(py, domain.as_ref(), &layout)?;
+    let sampler = domain.into_iter().fold(sample::function(function, &x0), Sampler::domain);
+    let mut samples = plan.run(sampler, geometry, &mut signals).or_raise()?;
     samples.njev -= spared.gradients.load(Relaxed);
     samples.warmup_njev = samples.warmup_njev.min(samples.njev);
     outcome(py, samples, &layout, &mut signals)
@@ -82,9 +99,10 @@ pub fn sample_model<'py>(
     plan: Plan,
 ) -> PyResult<Outcome<'py>> {
     let (x0, mut signals) = (x0.map(|x0| model.layout().to_vec(x0, "x0")).transpose()?, Signals::default());
+    let geometry = plan.geometry(py, Some(&model.model().domain()), model.layout())?;
     let samples = py.detach(|| {
         let sampler = sample::model(model.model());
-        plan.run(if let Some(x0) = &x0 { sampler.start(x0) } else { sampler }, &mut signals)
+        plan.run(if let Some(x0) = &x0 { sampler.start(x0) } else { sampler }, geometry, &mut signals)
     });
     let samples = samples.or_raise()?;
     let with_noise = Layout::real(&[samples.names.len()]);

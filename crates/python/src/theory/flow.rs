@@ -24,6 +24,7 @@ pub struct System<'py> {
     geometry: Option<Bound<'py, PyAny>>,
     schedule: Option<schedule::Recipe>,
     mass: f64,
+    temperature: f64,
     dynamics: String,
     integrator: String,
 }
@@ -33,7 +34,11 @@ impl System<'_> {
     fn build<'a>(mut self) -> PyResult<(Flow<'a>, Vec<f64>, Layout)> {
         let (layout, x) = (self.function.layout.clone(), std::mem::take(&mut self.function.x0));
         let domain = domain(self.domain.as_deref(), self.bounds, &layout)?;
-        let mut flow = Flow::new(self.function).mass(self.mass).dynamics(&self.dynamics).integrator(&self.integrator);
+        let mut flow = Flow::new(self.function)
+            .mass(self.mass)
+            .temperature(self.temperature)
+            .dynamics(&self.dynamics)
+            .integrator(&self.integrator);
         if let Some(given) = &self.geometry {
             flow = flow.with_geometry(geometry(given, domain.as_ref(), &layout)?);
         }
@@ -58,6 +63,7 @@ pub struct Limits {
     rtol: f64,
     maxfev: Option<usize>,
     maxtime: Option<f64>,
+    seed: u64,
 }
 
 #[pyfunction]
@@ -72,7 +78,7 @@ pub fn run<'py>(
     if let Some(v0) = v0 {
         flow = flow.velocity(&layout.to_vec(v0, "v0")?);
     }
-    flow = limits.step.into_iter().fold(flow.rtol(limits.rtol), Flow::step);
+    flow = limits.step.into_iter().fold(flow.rtol(limits.rtol).seed(limits.seed), Flow::step);
     flow = limits.maxfev.into_iter().fold(flow, Flow::max_evaluations);
     flow = limits.maxtime.into_iter().fold(flow, Flow::max_time);
     let path = flow.interrupt(|| signals.interrupted()).run(&x0, &numbers(t, "t")?).or_raise()?;
