@@ -1,4 +1,4 @@
-"""NIST's nonlinear regressions as plain sums of squares, with gradients by the complex step."""
+"""NIST's nonlinear regressions with their certified answers, and derivatives by the complex step."""
 
 import re
 
@@ -13,7 +13,8 @@ class Regression:
         self.name = path.stem
         model = re.search(r"^ *(y|log\[y\]) *=(.*?)\+ +e *$", text, re.DOTALL | re.MULTILINE)
         self.formula = compile(" ".join(model[2].translate(str.maketrans("[]", "()")).split()), self.name, "eval")
-        self.starts = np.array(re.findall(r"^ *b\d = *(\S+) +(\S+)", text, re.MULTILINE), dtype=float).T
+        table = np.array(re.findall(r"^ *b\d = *(\S+) +(\S+) +(\S+) +(\S+)", text, re.MULTILINE), dtype=float).T
+        self.starts, self.values, self.errors = table[:2], table[2], table[3]
         self.certified = float(re.search(r"Residual Sum of Squares: *(\S+)", text)[1])
         y, *columns = np.loadtxt(text.splitlines()[60:]).T
         self.y = y if model[1] == "y" else np.log(y)
@@ -22,10 +23,12 @@ class Regression:
     def residuals(self, b):
         return eval(self.formula, self.names, {f"b{i + 1}": value for i, value in enumerate(b)}) - self.y
 
+    def jacobian(self, b):
+        return self.residuals((b[:, None] + 1j * STEP * np.eye(len(b)))[:, :, None]).imag.T / STEP
+
     def value_and_grad(self, b):
         residuals = self.residuals(b)
-        jacobian = self.residuals((b[:, None] + 1j * STEP * np.eye(len(b)))[:, :, None]).imag / STEP
-        return residuals @ residuals, 2 * jacobian @ residuals
+        return residuals @ residuals, 2 * residuals @ self.jacobian(b)
 
     def is_solved(self, fun):
         # The certified sum of Lanczos1 is below the rounding of its data.

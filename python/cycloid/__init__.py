@@ -12,11 +12,12 @@ from ._native import __version__ as __version__
 if _TYPE_CHECKING:
     from . import models as models
     from . import sklearn as sklearn
+    from . import torch as torch
     from ._api import *
 else:
     # The names load on first use, so that the command starts without waiting for SciPy.
     def __getattr__(name: str) -> _Any:
-        if name in ("models", "sklearn"):
+        if name in ("models", "sklearn", "torch"):
             return _import_module(f".{name}", __name__)
         if name == "__all__" or not name.startswith("_"):
             api = vars(_import_module("._api", __name__))

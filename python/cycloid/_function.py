@@ -46,7 +46,7 @@ def function(
     if callable(jac) or jac is None or jac is True:
         return Function(fun, start, args, jac, hess, hessp)
     if isinstance(jac, str) and jac in LIBRARIES:
-        value_and_grad, product = LIBRARIES[jac](fun, start, args)
+        value_and_grad, product = LIBRARIES[jac].objective(fun, start, args)
         return Function(value_and_grad, start, args, True, hess, hessp or product)
     if jac is False or (isinstance(jac, str) and jac in DIFFERENCES):
         return Function(fun, start, args, None, hess, hessp)
@@ -71,8 +71,12 @@ def box(bounds: BoundsLike, x0: Array) -> Box | None:
 
 def _side(limits: Array, absent: float, x0: Array) -> Array:
     if limits.dtype == object:
-        limits = np.where(limits == None, absent, limits).astype(np.float64)  # noqa: E711
-    return for_each_entry(limits, "bounds", x0)
+        limits = np.array([absent if limit is None else np.asarray(limit).item() for limit in limits.flat]).reshape(
+            limits.shape
+        )
+    side = for_each_entry(limits, "bounds", x0)
+    # An array of floats turns None into NaN.
+    return np.where(np.isnan(side), absent, side)
 
 
 def for_each_entry(value: ArrayLike, name: str, x0: Array) -> Array:

@@ -1,25 +1,29 @@
 """Minimisation of the user's own function, with SciPy's conventions."""
 
 import warnings
-from typing import Any
+from typing import Any, cast
 
+import scipy.optimize
 from numpy.typing import ArrayLike
 from scipy.optimize import OptimizeWarning
 
 from . import _native
 from ._constraints import constraints_of, minimize_constrained
+from ._differences import Differences
 from ._function import BoundsLike, Call, Jac, box, function
+from ._inverse_hessian import InverseHessian
 from ._method import Method
 from ._result import Result, deliver, result_of
 from ._schedule import Schedule
-from ._settings import IGNORED_OPTIONS, OPTIONS, Options, non_negative, settings
+from ._settings import DIFFERENCE_OPTIONS, IGNORED_OPTIONS, OPTIONS, Options, non_negative, scipy_name, settings
+from ._tree import Tree
 
 __all__ = ["minimize", "scipy_method"]
 
 
 def minimize(
     fun: Call,
-    x0: ArrayLike,
+    x0: Any,
     args: Any = (),
     method: str | Method | None = "auto",
     jac: Jac = None,
@@ -45,17 +49,19 @@ def minimize(
         Returns a number. Infinity or NaN means that the step was too long. It is never called outside the domain.
     x0
         The start, of any shape; `fun` is given, and the result has, arrays of that shape. It is clipped to `bounds`.
+        It may be a dict of arrays or tensors, or any pytree of JAX, whose form `x` and `jac` then have too.
     args
         Further arguments of `fun`, `jac`, `hess` and `hessp`.
     method
         `"auto"`, a method with its keys, such as `"nesterov:step=0.1"`, or a `Method` of your own.
     jac
         A function that gives the gradient; True if `fun` returns (value, gradient); None for finite differences;
-        `"jax"` or `"torch"` if `fun` is written with that library.
+        `"cs"` for the complex step; `"jax"` or `"torch"` if `fun` is written with that library.
     hess, hessp
         `hess(x, *args)` gives an array, a sparse matrix or a `LinearOperator`; `hessp(x, v, *args)` its product.
     bounds
-        `scipy.optimize.Bounds`, or a (lower, upper) pair for each variable with None for no bound.
+        `scipy.optimize.Bounds`, or a (lower, upper) pair for each variable with None for no bound. For a dict
+        as `x0`, one pair for all or a dict of pairs.
     constraints
         `LinearConstraint`, `NonlinearConstraint` or SciPy's dicts, alone or in a list. The result then has the largest
         `violation`, and the `multipliers` λ for which f − Σ λᵢcᵢ is stationary, as with SLSQP.
@@ -65,7 +71,8 @@ def minimize(
         `callback(x)` or `callback(intermediate_result)`, after each iteration. Raise `StopIteration` to stop.
     options
         `maxiter`, `maxfev`, `maxtime`, `threads`, `seed`, `progress`, `keep_iterates`, `keep_states`, `x_star`,
-        `checkpoint`, and SciPy's `gtol`, `ftol`, `maxfun` and `disp`.
+        `checkpoint`, and SciPy's `gtol`, `ftol`, `maxfun`, `disp`, `return_all`, `eps`, `finite_diff_rel_step` and
+        `workers`.
     domain
         `"reals"`, `"box"`, `"orthant"`, `"simplex"`, `"spectraplex"` or `"psd"`.
     geometry
@@ -82,16 +89,50 @@ def minimize(
     KeyboardInterrupt
         On Ctrl-C. Its attribute `result` holds the best point so far.
     """
+    if callable(method) and not isinstance(method, (Method, type)):
+        given = (fun, x0, args, method, jac, hess, hessp, bounds, constraints, tol, callback, options)
+        return cast(Result, scipy.optimize.minimize(*given))
+    if (tree := Tree.of(x0, jac)) is not None:
+        if hess is not None or hessp is not None:
+            raise TypeError("hess and hessp need x0 as one array")
+        fun, jac, x0 = tree.objective(fun, jac), tree.gradient(jac), tree.start
+        bounds, constraints = tree.bounds(bounds), tree.constraints(constraints)
     objective = function(fun, x0, args, jac, hess, hessp)
+    differences, options = Differences.split(options, jac)
     chosen = settings(method, geometry, tol, callback, options, schedule)
     chosen.l1, chosen.convex = non_negative(l1, "l1"), bool(convex)
-    chosen.central_differences = isinstance(jac, str) and jac == "3-point"
+    if tree is not None and chosen.observer is not None:
+        chosen.observer = tree.observer(chosen.observer)
     limits = box(bounds, objective.x0)
-    if constraints is not None and (listed := constraints_of(constraints, objective.x0, limits, jac)):
-        fields, interruption = minimize_constrained(objective, chosen, domain, limits, listed, method)
-    else:
-        fields, interruption = _native.minimize(objective, chosen, domain, limits, None)
-    return deliver(result_of(fields), interruption, chosen)
+    listed = [] if constraints is None else constraints_of(constraints, objective.x0, limits, jac)
+    with differences.applied(objective, chosen) as running:
+        if listed:
+            fields, interruption = minimize_constrained(running, chosen, domain, limits, listed, method)
+        else:
+            fields, interruption = _native.minimize(running, chosen, domain, limits, None)
+    result = result_of(fields)
+    result["nfev"] += differences.extra_calls
+    if not listed and domain in (None, "reals", "box", "orthant", "simplex") and objective.x0.dtype.kind != "c":
+        # A library's own products are not used: gradients are as good, and some functions have no second derivative.
+        known = objective._replace(hessp=hessp)
+        result.offer_hess_inv(InverseHessian(known, domain, limits, chosen.l1, result.x.copy(), result.fun))
+    if options or method != "auto":
+        _add_scipy_fields(result, scipy_name(method), bool(options and options.get("return_all")))
+    if tree is not None:
+        tree.restore(result)
+    return deliver(result, interruption, chosen)
+
+
+def _add_scipy_fields(result: Result, method: str | None, wants_iterates: bool) -> None:
+    """The fields that only some of SciPy's methods and options give."""
+    if wants_iterates and result.trace.x is not None:
+        result["allvecs"] = list(result.trace.x)
+    if method in ("cobyla", "cobyqa"):
+        result["maxcv"] = result.get("violation", 0.0)
+    if method == "trust-constr":
+        result.update(niter=result.nit, grad=result.jac, execution_time=float(result.trace.time[-1]))
+        result.setdefault("constr_violation", 0.0)
+        result.setdefault("v", [])
 
 
 def scipy_method(fun: Call, x0: ArrayLike, args: Any = (), **keywords: Any) -> Result:
@@ -99,7 +140,8 @@ def scipy_method(fun: Call, x0: ArrayLike, args: Any = (), **keywords: Any) -> R
 
     SciPy's `options` may also hold `method`, `domain`, `geometry`, `l1` and `convex`, as for `minimize`.
     """
-    options = {name: keywords.pop(name) for name in [*keywords] if name in OPTIONS or name in IGNORED_OPTIONS}
+    known = {*OPTIONS, *IGNORED_OPTIONS, *DIFFERENCE_OPTIONS}
+    options = {name: keywords.pop(name) for name in [*keywords] if name in known}
     # SciPy reserves the right to pass new arguments, so an unknown one must not be an error.
     for name in keywords.keys() - minimize.__annotations__.keys():
         if keywords.pop(name) is not None:
@@ -108,3 +150,7 @@ def scipy_method(fun: Call, x0: ArrayLike, args: Any = (), **keywords: Any) -> R
     if type(fun).__name__ == "MemoizeJac" and hasattr(fun, "fun"):
         fun, keywords["jac"] = fun.fun, True
     return minimize(fun, x0, args, options=options, **keywords)
+
+
+# `shgo` looks a method up by `method.lower()`, and under this name passes on its bounds and constraints.
+vars(scipy_method)["lower"] = lambda: "_custom"

@@ -8,6 +8,7 @@ from scipy.optimize import OptimizeResult, OptimizeWarning
 
 from ._arrays import Array
 from ._display import Display
+from ._inverse_hessian import InverseHessian
 from ._settings import Settings
 
 __all__ = ["Result", "Trace"]
@@ -50,6 +51,10 @@ class Result(Display, OptimizeResult):
         The gradient of the smooth part at `x`, or None if the run did not compute it.
     success, status, reason, message
         Whether the test passed; 0 if it did; the name of that status; its cause and remedy in words.
+    hess_inv
+        From `minimize`: the inverse of the true Hessian at `x`, which for a negative log-likelihood is the covariance.
+        It is computed when first read, with further calls of the function. Its row and column are zero for a variable
+        on a bound, and infinite for one that the function does not determine.
     gap
         A proven upper bound on `fun` − f*, or None where the problem offers none. Never an estimate.
     nit, nfev, njev, nhev
@@ -77,6 +82,23 @@ class Result(Display, OptimizeResult):
     method: str
     warnings: list[str]
     trace: Trace
+
+    def offer_hess_inv(self, pending: InverseHessian) -> None:
+        """Have `hess_inv` computed when it is first read."""
+        vars(self)["pending"] = pending
+
+    def __missing__(self, name: str) -> Any:
+        if name != "hess_inv" or "pending" not in vars(self):
+            raise KeyError(name)
+        self[name] = vars(self)["pending"].compute()
+        del vars(self)["pending"]
+        return self[name]
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(name) or (name == "hess_inv" and "pending" in vars(self))
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401 - this is `get`
 
 
 def result_of(fields: dict[str, Any]) -> Result:

@@ -1,27 +1,23 @@
 """The method, the tolerance, the callback and the options of a solve, checked and in the native module's form."""
 
-import inspect
 import math
 import numbers
 import os
 import sys
-import time
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from scipy.optimize import OptimizeResult, OptimizeWarning
+from scipy.optimize import OptimizeWarning
 
 from ._arrays import Array, point
+from ._callback import Observer, ProgressLine, observer_of
 from ._method import Method, Runner
 from ._schedule import Schedule, schedule_of
 
 Options: TypeAlias = Mapping[str, Any] | None
-# Called after each iteration with x, fun, gap and the iteration's number. True stops the run.
-Observer: TypeAlias = Callable[[Array, float, float | None, int], bool]
 
-PROGRESS_INTERVAL = 0.2  # seconds
 LARGEST_COUNT = 2**63 - 1
 
 
@@ -35,6 +31,9 @@ class Settings:
     tol: float | None = None
     gtol: float | None = None
     central_differences: bool = False
+    difference_steps: list[float] | None = None
+    # Told the points at which finite differences are about to call the function.
+    expect: Callable[[list[Array]], None] | None = None
     l1: float = 0.0
     convex: bool = False
     observer: Observer | None = None
@@ -73,14 +72,19 @@ def count(value: Any, name: str) -> int:
     return int(min(value, LARGEST_COUNT))
 
 
+def budget(value: Any, name: str) -> int:
+    """A count that, as in SciPy, need not be whole: it is spent once it is reached."""
+    return math.ceil(min(non_negative(value, name), LARGEST_COUNT))
+
+
 def _flag(value: Any, _name: str) -> bool:
     return bool(value)
 
 
 # The field that each option sets, and its check. The second group are SciPy's spellings.
 OPTIONS: dict[str, tuple[str, Callable[[Any, str], Any]]] = {
-    "maxiter": ("maxiter", count),
-    "maxfev": ("maxfev", count),
+    "maxiter": ("maxiter", budget),
+    "maxfev": ("maxfev", budget),
     "maxtime": ("maxtime", non_negative),
     "threads": ("threads", count),
     "seed": ("seed", count),
@@ -91,18 +95,31 @@ OPTIONS: dict[str, tuple[str, Callable[[Any, str], Any]]] = {
     "checkpoint": ("checkpoint", lambda path, _: os.fsdecode(path)),
     "gtol": ("gtol", non_negative),
     "ftol": ("tol", non_negative),
-    "maxfun": ("maxfev", count),
+    "tol": ("tol", non_negative),
+    "maxfun": ("maxfev", budget),
     "disp": ("disp", _flag),
     "return_all": ("keep_iterates", _flag),
 }
 # These tune the insides of SciPy's own methods.
-IGNORED_OPTIONS = frozenset({"c1", "c2", "eps", "finite_diff_rel_step", "hess_inv0", "iprint", "maxcor", "maxls"}) | {
-    *("norm", "verbose", "workers", "xatol", "fatol", "xrtol", "xtol", "barrier_tol", "maxCGit")
-}
+IGNORED_OPTIONS = frozenset(
+    """
+    accuracy adaptive barrier_tol c1 c2 catol direc eta f_target factorization_method fatol feasibility_tol
+    final_tr_radius hess_inv0 inexact initial_barrier_parameter initial_barrier_tolerance initial_constr_penalty
+    initial_simplex initial_tr_radius initial_trust_radius iprint maxCGit max_trust_radius maxcor maxls mesg_num minfev
+    norm offset rescale rhobeg scale sparse_jacobian stepmx subproblem_maxiter verbose xatol xrtol xtol
+    """.split()  # noqa: SIM905 - a list would take a line for each
+)
+# These steer the finite differences of `minimize`, which reads them itself.
+DIFFERENCE_OPTIONS = ("eps", "finite_diff_rel_step", "workers")
 # A program written for SciPy may name one of its methods, and gets `auto`; the result says what ran.
 SCIPY_METHODS = frozenset({"bfgs", "cg", "dogleg", "l-bfgs-b", "newton-cg", "slsqp", "tnc"}) | {
-    *("trust-constr", "trust-exact", "trust-krylov", "trust-ncg")
+    *("trust-constr", "trust-exact", "trust-krylov", "trust-ncg", "nelder-mead", "powell", "cobyla", "cobyqa")
 }
+
+
+def scipy_name(method: Any) -> str | None:
+    """The name in lower case, if the method is one of SciPy's."""
+    return name if isinstance(method, str) and (name := method.strip().lower()) in SCIPY_METHODS else None
 
 
 def settings(
@@ -112,71 +129,34 @@ def settings(
     if not isinstance(method, (str, Method)) and method is not None:
         kinds = "text such as 'nesterov:step=0.1', or an instance of a subclass of cycloid.Method"
         raise TypeError(f"method must be {kinds}, not {method!r:.60}")
-    is_named = isinstance(method, str) and method.lower() not in SCIPY_METHODS
+    in_scipy = scipy_name(method)
+    is_named = isinstance(method, str) and in_scipy is None
     chosen = Settings(str(method) if is_named else "auto", geometry, schedule_of(schedule))
     if tol is not None:
         chosen.tol = non_negative(tol, "tol")
     if options is not None:
-        _apply(options, chosen)
+        _apply(options, chosen, is_strict=in_scipy is None)
     if isinstance(method, Method):
         chosen.method = Runner(method, chosen.schedule, chosen.seed)
     if callback is not None:
-        chosen.observer = _observer(callback)
+        chosen.observer = observer_of(callback, offers_state=in_scipy == "trust-constr")
     if chosen.progress:
         chosen.observer = ProgressLine(chosen.observer)
     return chosen
 
 
-def _apply(options: Mapping[str, Any], chosen: Settings) -> None:
+def _apply(options: Mapping[str, Any], chosen: Settings, is_strict: bool) -> None:
+    """SciPy only warns of an unknown option, and so a program that names one of its methods gets no more."""
     if not isinstance(options, Mapping):
         raise TypeError(f"options must be a dict, not {type(options).__name__}")
     for name, value in options.items():
-        if name in IGNORED_OPTIONS:
+        if name in IGNORED_OPTIONS or name in DIFFERENCE_OPTIONS:
             warnings.warn(f"SciPy's option {name!r} has no effect on cycloid", OptimizeWarning, stacklevel=4)
         elif name not in OPTIONS:
-            raise ValueError(f"unknown option {name!r}; choose from: {', '.join(OPTIONS)}")
+            message = f"unknown option {name!r}; choose from: {', '.join(OPTIONS)}"
+            if is_strict:
+                raise ValueError(message)
+            warnings.warn(f"Unknown solver options: {message}", OptimizeWarning, stacklevel=4)
         elif value is not None:
             field, check = OPTIONS[name]
             setattr(chosen, field, check(value, name))
-
-
-def _observer(callback: Callable[..., Any]) -> Observer:
-    """SciPy's three forms: `callback(x)`, `callback(intermediate_result)` and trust-constr's `callback(x, state)`."""
-    if not callable(callback):
-        raise TypeError(f"callback must be a function or None, not {callback!r:.60}")
-    try:
-        parameters = inspect.signature(callback).parameters
-    except ValueError:  # Some built-in functions have no signature.
-        parameters = inspect.Signature().parameters
-    takes_result = set(parameters) == {"intermediate_result"}
-    takes_state = sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters.values()) == 2
-
-    def observe(x: Array, fun: float, gap: float | None, nit: int) -> bool:
-        try:
-            if takes_state:
-                return bool(callback(x, OptimizeResult(x=x, fun=fun, gap=gap, nit=nit)))
-            if takes_result:
-                callback(intermediate_result=OptimizeResult(x=x, fun=fun, gap=gap, nit=nit))
-            else:
-                callback(x)
-        except StopIteration:
-            return True
-        return False
-
-    return observe
-
-
-class ProgressLine:
-    """An observer that keeps one line on standard error up to date, and then calls the next observer."""
-
-    def __init__(self, then: Observer | None) -> None:
-        self.then = then
-        self.shown = -math.inf
-        self.line = ""
-
-    def __call__(self, x: Array, fun: float, gap: float | None, nit: int) -> bool:
-        self.line = f"\riteration {nit:<7} fun {fun:<20.12g}" + ("" if gap is None else f" gap {gap:<9.2e}")
-        if time.monotonic() - self.shown >= PROGRESS_INTERVAL:
-            self.shown = time.monotonic()
-            print(self.line, end="", file=sys.stderr, flush=True)
-        return self.then is not None and self.then(x, fun, gap, nit)

@@ -25,6 +25,11 @@ pub enum Error {
 #[error("interrupted; x is the best point so far")]
 pub struct Interrupted;
 
+/// The engine's own error, on its way through [`Objective::eval`](crate::Objective::eval).
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+struct Refusal(Error);
+
 /// What ends a run from inside a step, so that `?` leaves any line search.
 #[derive(Debug)]
 #[non_exhaustive]
@@ -45,6 +50,23 @@ impl Halt {
     pub fn diverged(cause: impl Into<String>) -> Self {
         Self::Ended(Reason::Diverged, cause.into())
     }
+
+    /// For work outside a run, which has no best point to return.
+    pub(crate) fn into_error(self) -> Error {
+        match self {
+            Self::Failed(error) => error,
+            Self::Ended(Reason::Interrupted, _) => Error::User(Interrupted.into()),
+            Self::Ended(_, message) => Error::Input(message),
+        }
+    }
+
+    /// For an objective of the engine's own. The run recovers the halt from it.
+    pub(crate) fn into_user_error(self) -> UserError {
+        match self.into_error() {
+            Error::User(error) => error,
+            error => Box::new(Refusal(error)),
+        }
+    }
 }
 
 impl From<Error> for Halt {
@@ -61,7 +83,7 @@ impl From<UserError> for Halt {
         if error.is::<Interrupted>() {
             Self::Ended(Reason::Interrupted, error.to_string())
         } else {
-            Self::Failed(Error::User(error))
+            Self::Failed(error.downcast::<Refusal>().map_or_else(Error::User, |refusal| refusal.0))
         }
     }
 }

@@ -113,7 +113,7 @@ impl Function {
 
     fn multiply<'py>(&mut self, py: Python<'py>, x: &[f64], v: &[f64]) -> PyResult<Option<Bound<'py, PyAny>>> {
         let hess = match (&self.hessp, &self.hess) {
-            (Some(hessp), _) => return self.call(py, hessp, &[x, v]).map(Some),
+            (Some(hessp), _) => return self.call(py, hessp, &[x, v]).map(|out| (!out.is_none()).then_some(out)),
             (None, Some(hess)) if self.layout.field == Field::Real => hess,
             _ => return Ok(None),
         };

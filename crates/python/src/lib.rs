@@ -4,6 +4,7 @@ mod array;
 mod constraints;
 mod error;
 mod function;
+mod least_squares;
 mod loan;
 mod model;
 mod nonnegative;
@@ -29,6 +30,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<model::NativeModel>()?;
     module.add_function(wrap_pyfunction!(solve::minimize, module)?)?;
     module.add_function(wrap_pyfunction!(run_command, module)?)?;
+    add_part(module, "least_squares", least_squares::register)?;
     add_part(module, "nonnegative", nonnegative::register)?;
     add_part(module, "partition", partition::register)?;
     add_part(module, "regression", regression::register)?;

@@ -101,7 +101,8 @@ impl Settings {
         if let Some(observer) = &self.observer {
             solver = solver.callback(move |now: &Progress| {
                 let stop = call_python(|py| {
-                    observer.bind(py).call1((layout.array(py, now.x)?, now.fun, now.gap, now.nit))?.is_truthy()
+                    let x = layout.array(py, now.x)?;
+                    observer.bind(py).call1((x, now.fun, now.gap, now.nit, now.violation))?.is_truthy()
                 })?;
                 Ok(if stop { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
             });

@@ -6,6 +6,7 @@ from .._arrays import Array
 from .._constraints import Constraint
 from .._function import Function
 from .._settings import Settings
+from . import least_squares as least_squares
 from . import nonnegative as nonnegative
 from . import partition as partition
 from . import regression as regression
@@ -15,6 +16,7 @@ from . import theory as theory
 __all__ = [
     "Model",
     "__version__",
+    "least_squares",
     "minimize",
     "nonnegative",
     "partition",

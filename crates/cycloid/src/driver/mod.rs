@@ -84,6 +84,10 @@ pub(crate) fn run(
     plan: Plan,
 ) -> Result<Solution, Error> {
     problem.tol = plan.tol;
+    if problem.objective().squares().is_some() {
+        let domain = problem.domain().clone();
+        problem.objective().squares().into_iter().for_each(|squares| squares.confine(&domain));
+    }
     let (now, stopping) = (
         Iterate::at(start),
         Stopping::new(plan.tol, plan.unit, plan.options.gtol.filter(|_| !problem.is_constrained())),

@@ -85,7 +85,7 @@ impl Stopping {
     /// Ends a run that has blown up, fallen without bound or stopped making progress.
     pub fn watch(
         &mut self,
-        problem: &Problem,
+        problem: &mut Problem,
         now: &Iterate,
         method: &dyn Method<State = AnyState>,
     ) -> Result<(), Halt> {
@@ -93,7 +93,7 @@ impl Stopping {
         let far = RUNAWAY * self.f0.abs().max(1.0);
         let size = max_abs(&now.x);
         let has_left = size > RUNAWAY && size > RUNAWAY * max_abs(problem.x0());
-        let has_bound = problem.certificate() != Certificate::None;
+        let has_bound = problem.certificate() != Certificate::None || problem.objective().squares().is_some();
         if !has_bound && (now.fun < self.f0 - far || (has_left && now.fun < self.record.0)) {
             let message = format!(
                 "the objective is unbounded below, or has no minimiser: it fell to {:.3e} as x grew to {size:.3e}; add bounds or a penalty",

@@ -1,5 +1,6 @@
 //! The default method, which chooses a scheme by what the problem offers.
 
+use super::levenberg_marquardt::LevenbergMarquardt;
 use super::quasi_newton::QuasiNewton;
 use super::{AnyMethod, em, erased, nonnegative};
 use crate::{Problem, glm};
@@ -7,8 +8,10 @@ use crate::{Problem, glm};
 pub(super) fn choose(problem: &mut Problem) -> AnyMethod<'static> {
     // The schemes for models have geometries of their own, and so could not honour the user's.
     if !problem.geometry_is_chosen()
-        && let Some(scheme) =
-            glm::solver::choose(problem).or_else(|| em::choose(problem)).or_else(|| nonnegative::choose(problem))
+        && let Some(scheme) = glm::solver::choose(problem)
+            .or_else(|| em::choose(problem))
+            .or_else(|| nonnegative::choose(problem))
+            .or_else(|| LevenbergMarquardt::suits(problem).then(|| erased(LevenbergMarquardt)))
     {
         problem.allow_boundary();
         return scheme;

@@ -9,6 +9,7 @@ mod em;
 mod gradient;
 mod heavy_ball;
 mod high_resolution;
+mod levenberg_marquardt;
 mod nesterov;
 mod nonnegative;
 mod ogm;

@@ -2,3 +2,4 @@
 
 pub mod active_set;
 pub mod regularised;
+pub mod step_search;

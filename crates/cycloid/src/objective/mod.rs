@@ -2,7 +2,9 @@
 
 #[doc(hidden)]
 pub mod nonnegative;
+mod squares;
 
+use crate::least_squares::{Residuals, SumOfSquares};
 use crate::{Reason, UserError};
 
 /// A smooth function f. Only [`eval`](Self::eval) is required.
@@ -17,6 +19,11 @@ pub trait Objective {
 
     /// Second and third derivatives, if there are any.
     fn curvature(&mut self) -> Option<&mut dyn Curvature> {
+        None
+    }
+
+    /// f as a sum of squares, which `auto` minimises in the geometry of JᵀJ.
+    fn squares(&mut self) -> Option<&mut SumOfSquares<dyn Residuals + '_>> {
         None
     }
 
@@ -73,6 +80,9 @@ macro_rules! forward_objective {
             }
             fn curvature(&mut self) -> Option<&mut dyn Curvature> {
                 (**self).curvature()
+            }
+            fn squares(&mut self) -> Option<&mut SumOfSquares<dyn Residuals + '_>> {
+                (**self).squares()
             }
             fn is_convex(&self) -> bool {
                 (**self).is_convex()
