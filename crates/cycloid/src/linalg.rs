@@ -202,6 +202,11 @@ impl Cholesky {
         &self.lower[j * self.order + j..(j + 1) * self.order]
     }
 
+    /// A matrix whose lower triangle is L.
+    pub fn lower(&self) -> faer::MatRef<'_, f64> {
+        faer::MatRef::from_column_major_slice(&self.lower, self.order, self.order)
+    }
+
     /// b ← L⁻¹b.
     pub fn forward(&self, b: &mut [f64]) {
         for j in 0..self.order {

@@ -249,7 +249,7 @@ impl<'a> Solver<'a> {
         require!(model.is_none() || (domain.is_none() && l1 == 0.0), "a model has its own domain and l1 term");
         let domain = model.map(Model::domain).or(domain);
         let plain_start = model.map(Model::start);
-        let mut x0 = x0.or_else(|| plain_start.clone()).unwrap_or_default();
+        let mut x0 = x0.or_else(|| model?.warm_start()).or_else(|| plain_start.clone()).unwrap_or_default();
         let n = plain_start.as_ref().map_or(x0.len(), Vec::len);
         require!(x0.len() == n, "the start has {} entries, but the model has {n} variables", x0.len());
         require!(n > 0, "the start is empty; there must be at least one variable");

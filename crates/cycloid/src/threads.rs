@@ -22,6 +22,11 @@ impl Threads {
         Self { requested: count, pool: Arc::default() }
     }
 
+    /// The count that was asked for.
+    pub(crate) fn requested(&self) -> Option<usize> {
+        self.requested
+    }
+
     /// Runs `work(index, task)` on every task. Callers cut the tasks by the size of the data alone and combine
     /// their results in order, so that the number of threads never changes an answer.
     pub(crate) fn for_each<T: Send>(&self, tasks: &mut [T], work: impl Fn(usize, &mut T) + Sync) {

@@ -1,7 +1,7 @@
 //! Models whose rows lie in partitions elsewhere, and those partitions. `cycloid.models._partitions` carries the
 //! requests and the answers between them.
 
-use cycloid::model::{Mixture, MixturePartition, Regression, RegressionPartition};
+use cycloid::model::{Mixture, MixturePartition, RegressionPartition};
 use cycloid::{Error, Threads, UserError};
 use numpy::PyArray1;
 use numpy::prelude::*;
@@ -27,7 +27,7 @@ fn one_thread() -> Threads {
 }
 
 enum View<'a> {
-    Regression(RegressionPartition<'a>, Vec<String>),
+    Regression(RegressionPartition<'a>),
     Mixture(MixturePartition<'a>),
 }
 
@@ -52,7 +52,7 @@ impl Partition {
     fn summary(&self, py: Python<'_>) -> PyResult<Vec<u8>> {
         let summarise = || -> Result<_, Error> {
             match &self.view {
-                View::Regression(rows, names) => rows.summary(names, &one_thread()),
+                View::Regression(rows) => rows.summary(&one_thread()),
                 View::Mixture(rows) => Ok(rows.summary()),
             }
         };
@@ -61,7 +61,7 @@ impl Partition {
 
     fn reduce<'py>(&self, py: Python<'py>, request: &[u8]) -> PyResult<Bound<'py, PyArray1<f64>>> {
         let reduce = || match &self.view {
-            View::Regression(rows, _) => rows.reduce(request, &one_thread()),
+            View::Regression(rows) => rows.reduce(request, &one_thread()),
             View::Mixture(rows) => rows.reduce(request, &one_thread()),
         };
         Ok(PyArray1::from_vec(py, py.detach(reduce).or_raise()?))
@@ -78,22 +78,15 @@ fn for_engine(round: Py<PyAny>) -> impl Fn(&[u8]) -> Result<Vec<f64>, UserError>
 #[pyfunction]
 fn regression_rows(py: Python<'_>, terms: Terms, classes: Vec<f64>, rows: Rows) -> PyResult<Partition> {
     Partition::new(|loan| {
-        let (matrix, target) = (loan.matrix(&rows.matrix)?, loan.slice::<f64>(&rows.target)?);
-        let (weights, offset) = (loan.optional(rows.weights.as_ref())?, loan.optional(rows.offset.as_ref())?);
-        let loss = terms.loss.parse().or_raise()?;
-        let rows =
-            py.detach(|| RegressionPartition::new(loss, &classes, matrix, target, weights, offset)).or_raise()?;
-        Ok(View::Regression(rows, terms.features.unwrap_or_default()))
+        let builder = terms.builder(Some((loan, &rows)))?;
+        Ok(View::Regression(py.detach(|| builder.partition(&classes)).or_raise()?))
     })
 }
 
 #[pyfunction]
 fn regression(terms: Terms, classes: Vec<f64>, summaries: Vec<Vec<u8>>, round: Py<PyAny>) -> PyResult<NativeModel> {
     NativeModel::new(|_| {
-        let (loss, form) = (terms.loss.parse().or_raise()?, (terms.intercept, terms.positive));
-        let names = terms.features.unwrap_or_default();
-        let model = Regression::partitioned(loss, classes, &summaries, form, names, for_engine(round)).or_raise()?;
-        Ok(Box::new(model.with_penalty(terms.l1, terms.l2).or_raise()?))
+        Ok(Box::new(terms.builder(None)?.partitioned(classes, &summaries, for_engine(round)).or_raise()?))
     })
 }
 

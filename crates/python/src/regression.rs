@@ -1,6 +1,7 @@
 //! Regression models.
 
-use cycloid::model::{Coefficients, Penalty, Regression};
+use cycloid::model::{Coefficients, Penalty, Regression, RegressionBuilder};
+use cycloid::operator::{Matrix, Order};
 use cycloid::{Error, Solution, Threads};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
@@ -42,6 +43,33 @@ pub struct Terms {
     pub features: Option<Vec<String>>,
 }
 
+impl Terms {
+    /// The model of these rows, or of none.
+    pub fn builder<'a>(self, rows: Option<(&'a Loan, &Rows)>) -> PyResult<RegressionBuilder<'a>> {
+        let loss = self.loss.parse().or_raise()?;
+        let builder = match rows {
+            Some((loan, rows)) => {
+                let mut builder =
+                    Regression::builder(loss, loan.matrix(&rows.matrix)?, loan.slice::<f64>(&rows.target)?);
+                if let Some(weights) = loan.optional(rows.weights.as_ref())? {
+                    builder = builder.weights(weights);
+                }
+                if let Some(offset) = loan.optional(rows.offset.as_ref())? {
+                    builder = builder.offset(offset);
+                }
+                builder
+            }
+            None => Regression::builder(
+                loss,
+                Matrix::dense(Vec::<f64>::new(), 0, 0, Order::RowMajor).or_raise()?,
+                Vec::new(),
+            ),
+        };
+        let builder = builder.l1(self.l1).l2(self.l2).intercept(self.intercept).positive(self.positive);
+        Ok(builder.feature_names(self.features.unwrap_or_default()))
+    }
+}
+
 impl Exposed for Regression<'_> {
     fn describe(&self, x: &[f64], fields: &Bound<PyDict>) -> PyResult<()> {
         let (py, fitted) = (fields.py(), self.coefficients(x).or_raise()?);
@@ -64,21 +92,7 @@ impl Exposed for Regression<'_> {
 #[pyfunction]
 fn build(py: Python<'_>, terms: Terms, rows: Rows) -> PyResult<NativeModel> {
     NativeModel::new(|loan| {
-        let (matrix, target) = (loan.matrix(&rows.matrix)?, loan.slice::<f64>(&rows.target)?);
-        let mut builder = Regression::builder(terms.loss.parse().or_raise()?, matrix, target)
-            .l1(terms.l1)
-            .l2(terms.l2)
-            .intercept(terms.intercept)
-            .positive(terms.positive);
-        if let Some(weights) = loan.optional(rows.weights.as_ref())? {
-            builder = builder.weights(weights);
-        }
-        if let Some(offset) = loan.optional(rows.offset.as_ref())? {
-            builder = builder.offset(offset);
-        }
-        if let Some(names) = terms.features {
-            builder = builder.feature_names(names);
-        }
+        let builder = terms.builder(Some((loan, &rows)))?;
         Ok(Box::new(py.detach(|| builder.build()).or_raise()?))
     })
 }

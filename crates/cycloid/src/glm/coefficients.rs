@@ -1,6 +1,6 @@
 //! A fitted regression, apart from its data.
 
-use super::{Loss, require_rows};
+use super::{Link, Loss, require_rows};
 use crate::error::require;
 use crate::operator::Matrix;
 use crate::vector::{add_scaled, all_finite, scale, sum};
@@ -20,7 +20,7 @@ impl Coefficients {
     pub fn new(loss: Loss, mut coef: Vec<f64>, intercept: Vec<f64>) -> Result<Self, Error> {
         let outputs = intercept.len();
         require!(
-            if loss == Loss::Softmax { outputs >= 2 } else { outputs == 1 },
+            if loss.link() == Link::Softmax { outputs >= 2 } else { outputs == 1 },
             "a {} model cannot have {outputs} intercepts",
             loss.name()
         );
@@ -56,11 +56,11 @@ impl Coefficients {
     pub fn predict(&self, features: &Matrix, offset: Option<&[f64]>, threads: &Threads) -> Result<Vec<f64>, Error> {
         let mut z = self.margins(features, offset, threads)?;
         for z in z.chunks_exact_mut(self.outputs) {
-            match self.loss {
-                Loss::Linear => {}
-                Loss::Logistic => z[0] = (1.0 + (-z[0]).exp()).recip(),
-                Loss::Poisson => z[0] = z[0].exp(),
-                Loss::Softmax => {
+            match self.loss.link() {
+                Link::Identity => {}
+                Link::Logit => z[0] = (1.0 + (-z[0]).exp()).recip(),
+                Link::Log => z[0] = z[0].exp(),
+                Link::Softmax => {
                     let largest = z.iter().copied().fold(f64::MIN, f64::max);
                     z.iter_mut().for_each(|z| *z = (*z - largest).exp());
                     scale(z, sum(z).recip());

@@ -2,7 +2,7 @@
 //!
 //! The prices are rough nanoseconds on one core. They depend on sizes alone, so a run can be repeated exactly.
 
-use super::{Loss, Profile, Shape};
+use super::{Profile, Shape};
 
 /// The largest order of a matrix that is factored, and the most numbers in all its blocks, here and over a network.
 const MOST_ORDER: usize = 4096;
@@ -55,7 +55,7 @@ impl Costs {
         };
         let pass = products + MARGIN * (rows + size as f64) * classes + if is_local { 0.0 } else { ROUND };
         // With an exact Gram matrix, least squares takes one step; with a sampled one, about six.
-        let passes_lost = if profile.loss == Loss::Linear { 8.0 } else { 2.0 };
+        let passes_lost = if profile.is_quadratic() { 8.0 } else { 2.0 };
         let share = (ROWS_PER_COLUMN * size as f64 * classes.sqrt() / rows)
             .max(SAMPLE_PASSES * pass / (gram * classes * classes));
         let is_sampled = share < 0.25 && gram * classes > passes_lost * pass && is_local;
@@ -67,6 +67,13 @@ impl Costs {
         let (blocks, order) = self.matrices(shape);
         let most = if self.is_local { MOST_ORDER * MOST_ORDER } else { MOST_SENT };
         shape == Shape::Diagonal || (order <= MOST_ORDER && blocks * order * order <= most)
+    }
+
+    /// Whether the exact Hessian may be held, with this many columns in full and as many more that share no row.
+    pub fn fits_exact(self, dense: usize, disjoint: usize) -> bool {
+        let order = self.outputs * (dense + 1);
+        let most = if self.is_local { MOST_ORDER * MOST_ORDER } else { MOST_SENT };
+        order.saturating_mul(order) <= most && disjoint * order <= most
     }
 
     /// The number and the order of the matrices that are factored.

@@ -1,20 +1,26 @@
-//! f(x) = Σ sᵢ ℓᵢ(zᵢ) / Σ sᵢ + (l2/2)‖w‖² with the margins z = Aw + b, opened up as sums over the rows.
+//! The smooth part of a regression as an objective, opened up as sums over the rows.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
-use super::{Costs, Data, Loss, Metric, Penalty, Profile, Reduce, Request, Sampling, Selection, Shape};
+use super::newton_bound::{Newton, Scope};
+use super::{Costs, Data, Metric, Profile, Reach, Reduce, Regulariser, Request, Sampling, Shape, Weighting};
 use crate::objective::{Bound, Certificate, Curvature, Review, Verdict};
-use crate::vector::{add_scaled, dot, scale};
+use crate::vector::scale;
 use crate::{Counts, Objective, Threads, UserError};
 
 /// A sampled Gram matrix may miss a rare column, so its diagonal gains this share of its usual size.
 const SAMPLE_FLOOR: f64 = 1e-8;
+/// The rows are read in twice the precision once a margin's terms are this many times larger than what matters in it.
+pub(super) const MOST_CANCELLATION: f64 = 1e5;
+/// And from the start, if a column's mean is this many standard deviations from 0.
+const FAR_COLUMN: f64 = 1e6;
 
 /// An objective that is a sum over rows.
 pub trait Composite {
     fn profile(&self) -> &Arc<Profile>;
 
-    fn penalty(&self) -> Penalty;
+    fn penalty(&self) -> &Regulariser;
 
     fn costs(&self) -> Costs;
 
@@ -28,49 +34,78 @@ pub trait Composite {
     /// a sample proves one too, which is looser by the sample's share.
     fn newton_bound(&mut self, at: (&[f64], f64, &[f64]), is_sampled: bool) -> Result<Option<Bound>, UserError>;
 
-    /// The Hessian of the last such bound, if it was taken at x.
-    fn exact_at(&mut self, x: &[f64]) -> Option<&mut Metric>;
+    /// The exact Newton step of a smooth problem, if a bound at x has found it and it has not been taken yet. Unlike a
+    /// metric's step, it is right however nearly collinear the columns are.
+    fn take_newton_step(&mut self, x: &[f64]) -> Option<Vec<f64>>;
+
+    /// The end of that step, refined as far as is cheap, and the rounding of f there.
+    fn polished(&mut self, x: &[f64]) -> Result<Option<(Vec<f64>, f64)>, UserError>;
 }
 
 /// The smooth part of a regression.
 pub struct Evaluator<'a> {
     pub(super) profile: Arc<Profile>,
-    pub(super) penalty: Penalty,
+    pub(super) penalty: Regulariser,
     pub(super) costs: Costs,
-    rows: Box<dyn Reduce + 'a>,
+    pub(super) rows: Box<dyn Reduce + 'a>,
     /// The mean of ℓ′² at the last point, which sets the rounding of the gradient.
     pub(super) mean_square_slope: f64,
-    /// The Hessian of the last Newton bound, and whether its step stayed where the quadratic model holds.
-    pub(super) exact: Option<Metric>,
-    pub(super) is_settled: Option<bool>,
+    pub(super) is_always_precise: bool,
+    /// The coupled blocks of a quadratic loss, once a metric has built them.
+    pub(super) blocks: Option<Vec<f64>>,
+    /// Whether each column is one of a set of which no two share a row; empty if that does not pay.
+    pub(super) disjoint: OnceCell<Vec<bool>>,
+    /// What the last Newton bound found.
+    pub(super) newton: Option<Newton>,
     pub(super) work: Counts,
 }
 
 impl<'a> Evaluator<'a> {
-    pub(crate) fn new(profile: Arc<Profile>, penalty: Penalty, rows: Box<dyn Reduce + 'a>) -> Self {
-        let (costs, work) = (Costs::of(&profile, rows.local().is_some()), Counts::default());
-        Self { profile, penalty, costs, rows, mean_square_slope: 0.0, exact: None, is_settled: None, work }
+    pub(crate) fn new(profile: Arc<Profile>, penalty: Regulariser, rows: Box<dyn Reduce + 'a>) -> Self {
+        let is_always_precise = profile.columns_beyond(FAR_COLUMN).next().is_some();
+        let mut evaluator = Self {
+            costs: Costs::of(&profile, rows.local().is_some()),
+            profile,
+            penalty,
+            rows,
+            mean_square_slope: 0.0,
+            is_always_precise,
+            blocks: None,
+            disjoint: OnceCell::new(),
+            newton: None,
+            work: Counts::default(),
+        };
+        evaluator.rows.set_precise(is_always_precise);
+        evaluator
     }
 
-    /// The answer to a request as means over the rows, but for the two numbers, which stay sums.
-    pub(super) fn ask(&mut self, x: &[f64], request: &Request) -> Result<(Vec<f64>, [f64; 2]), UserError> {
+    /// The answer to a request.
+    pub(super) fn ask_sums(&mut self, x: &[f64], request: &Request) -> Result<(Vec<f64>, [f64; 2]), UserError> {
         let mut answer = vec![0.0; request.answer_len(x, self.profile.outputs)];
         let sums = self.rows.reduce(x, request, &mut answer)?;
+        Ok((answer, sums))
+    }
+
+    /// The same with the vector as means over the rows. The two numbers stay sums.
+    pub(super) fn ask(&mut self, x: &[f64], request: &Request) -> Result<(Vec<f64>, [f64; 2]), UserError> {
+        let (mut answer, sums) = self.ask_sums(x, request)?;
         scale(&mut answer, self.profile.weight.recip());
         Ok((answer, sums))
     }
 
-    pub(super) fn build(
-        &mut self,
-        x: &[f64],
-        shape: Shape,
-        selection: Selection,
-        floor: f64,
-    ) -> Result<Metric, UserError> {
-        let profile = self.profile.clone();
-        let (blocks, _) = self.ask(x, &Request::Hessian { shape, shift: (&profile.shift).into(), selection })?;
+    /// Whether the rows are read in twice the precision at x.
+    pub(super) fn is_precise_at(&self, x: &[f64]) -> bool {
+        self.is_always_precise || self.profile.term_size(x) > MOST_CANCELLATION * self.profile.margin_scale()
+    }
+
+    fn build(&mut self, x: &[f64], shape: Shape, weighting: Weighting, floor: f64) -> Result<Metric, UserError> {
+        let (profile, is_whole) = (self.profile.clone(), shape == Shape::Coupled && weighting == Weighting::Curvature);
+        let (blocks, _) = self.ask(x, &Request::Hessian { shape, shift: (&profile.shift).into(), weighting })?;
         self.work.nhev += 1;
-        Ok(Metric::new((profile, self.penalty), (shape, blocks), x, floor))
+        if is_whole && profile.is_quadratic() {
+            self.blocks = Some(blocks.clone());
+        }
+        Ok(Metric::new(profile, self.penalty.clone(), shape, blocks, x, floor))
     }
 
     /// How the rows are sampled for a metric, if they are.
@@ -85,29 +120,31 @@ impl<'a> Evaluator<'a> {
         let ((intercepts, _), profile) = (self.ask(x, &Request::Intercepts)?, self.profile.clone());
         let means = || profile.summary.mean.iter().zip(&profile.shift).map(|(mean, shift)| mean - shift);
         let squares = || means().zip(&profile.summary.variance).map(|(mean, variance)| variance + mean * mean);
-        let class = |&bend: &f64| squares().chain([1.0]).chain(means()).map(move |entry| bend * entry);
+        let class = |&curvature: &f64| squares().chain([1.0]).chain(means()).map(move |entry| curvature * entry);
         let blocks = intercepts.iter().step_by(profile.outputs + 1).flat_map(class).collect();
-        Ok(Metric::new((profile, self.penalty), (Shape::Diagonal, blocks), x, 0.0))
+        Ok(Metric::new(profile, self.penalty.clone(), Shape::Diagonal, blocks, x, 0.0))
     }
 
     /// The whole Hessian, from all the rows.
     pub(crate) fn exact_metric(&mut self, x: &[f64]) -> Result<Metric, UserError> {
-        match self.exact.take().filter(|exact| self.profile.loss == Loss::Linear || exact.origin == x) {
-            Some(exact) => Ok(exact),
-            None => self.build(x, Shape::Coupled, Selection::All, 0.0),
-        }
+        self.build(x, Shape::Coupled, Weighting::Curvature, 0.0)
+    }
+
+    fn has_linear_rows(&self) -> bool {
+        matches!(self.profile.family.reach(), Reach::Slope(_))
     }
 }
 
 impl Objective for Evaluator<'_> {
     fn eval(&mut self, x: &[f64], grad: Option<&mut [f64]>) -> Result<f64, UserError> {
+        self.rows.set_precise(self.is_precise_at(x));
         let (request, grad) = (Request::Value { gradient: grad.is_some() }, grad.unwrap_or_default());
         let [loss, squares] = self.rows.reduce(x, &request, grad)?.map(|sum| sum / self.profile.weight);
         let w = &x[..self.profile.coefficients()];
         self.mean_square_slope = squares;
         scale(grad, self.profile.weight.recip());
-        add_scaled(grad, self.penalty.l2, w);
-        Ok(loss + 0.5 * self.penalty.l2 * dot(w, w))
+        self.penalty.add_ridge(grad, 1.0, w);
+        Ok(loss + self.penalty.ridge(w))
     }
 
     fn curvature(&mut self) -> Option<&mut dyn Curvature> {
@@ -119,19 +156,20 @@ impl Objective for Evaluator<'_> {
     }
 
     fn certificate(&self) -> Certificate {
-        if self.penalty.is_zero() && !self.costs.fits(Shape::Coupled) { Certificate::None } else { Certificate::Costly }
+        let fits = !self.penalty.has_unpenalised() || self.split(&self.unpenalised(), true).is_some();
+        if fits { Certificate::Costly } else { Certificate::None }
     }
 
     fn lower_bound(&mut self, x: &[f64], fun: f64, grad: &[f64]) -> Result<Option<Bound>, UserError> {
-        if self.penalty.is_zero() {
-            self.newton_bound((x, fun, grad), false)
+        if self.penalty.has_unpenalised() {
+            self.bound_from_step((x, fun, grad), Scope::Unpenalised, None)
         } else {
             self.intercept_bound(x, fun, grad)
         }
     }
 
     fn review(&mut self, run: &Review) -> Result<Option<Verdict>, UserError> {
-        if self.penalty.is_zero() { self.diagnose(run) } else { Ok(None) }
+        self.diagnose(run)
     }
 
     fn extra_work(&self) -> Counts {
@@ -147,7 +185,7 @@ impl Curvature for Evaluator<'_> {
     fn product(&mut self, x: &[f64], v: &[f64], out: &mut [f64]) -> Result<bool, UserError> {
         self.rows.reduce(x, &Request::Product { direction: v.into(), sampling: None }, out)?;
         scale(out, self.profile.weight.recip());
-        add_scaled(out, self.penalty.l2, &v[..self.profile.coefficients()]);
+        self.penalty.add_ridge(out, 1.0, &v[..self.profile.coefficients()]);
         Ok(true)
     }
 }
@@ -157,8 +195,8 @@ impl Composite for Evaluator<'_> {
         &self.profile
     }
 
-    fn penalty(&self) -> Penalty {
-        self.penalty
+    fn penalty(&self) -> &Regulariser {
+        &self.penalty
     }
 
     fn costs(&self) -> Costs {
@@ -170,25 +208,28 @@ impl Composite for Evaluator<'_> {
     }
 
     fn metric(&mut self, x: &[f64], shape: Shape) -> Result<Metric, UserError> {
-        if shape == Shape::Diagonal && x[..self.profile.coefficients()].iter().all(|&w| w == 0.0) {
+        let is_plain = || x[..self.profile.coefficients()].iter().all(|&w| w == 0.0) && !self.has_linear_rows();
+        if shape == Shape::Diagonal && is_plain() {
             return self.plain_diagonal(x);
         }
-        if let Some(sampling) = self.sampling(shape) {
-            return self.build(x, shape, Selection::Sample(sampling), SAMPLE_FLOOR);
+        match self.sampling(shape) {
+            Some(sampling) => self.build(x, shape, Weighting::Sample(sampling), SAMPLE_FLOOR),
+            None => self.build(x, shape, Weighting::Curvature, 0.0),
         }
-        let metric = self.build(x, shape, Selection::All, 0.0)?;
-        if self.profile.loss == Loss::Linear && shape == Shape::Coupled {
-            self.exact = Some(metric.duplicate());
-        }
-        Ok(metric)
     }
 
     fn newton_bound(&mut self, at: (&[f64], f64, &[f64]), is_sampled: bool) -> Result<Option<Bound>, UserError> {
-        let sampling = self.sampling(Shape::Coupled).filter(|_| is_sampled);
-        if self.costs.fits(Shape::Coupled) { self.bound_from_step(at, sampling) } else { Ok(None) }
+        let may_sample = is_sampled && !self.has_linear_rows() && !self.penalty.has_unpenalised();
+        let sampling = self.sampling(Shape::Coupled).filter(|_| may_sample);
+        self.bound_from_step(at, Scope::Tight, sampling)
     }
 
-    fn exact_at(&mut self, x: &[f64]) -> Option<&mut Metric> {
-        self.exact.as_mut().filter(|exact| exact.origin == x)
+    fn take_newton_step(&mut self, x: &[f64]) -> Option<Vec<f64>> {
+        let newton = self.newton.as_mut().filter(|newton| newton.origin == x && newton.is_whole)?;
+        (!std::mem::replace(&mut newton.is_taken, true)).then(|| newton.step.clone())
+    }
+
+    fn polished(&mut self, x: &[f64]) -> Result<Option<(Vec<f64>, f64)>, UserError> {
+        self.polish(x)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Composite, Profile, Regression, Shape};
+use super::{Composite, Profile, Regression, Regulariser, Shape};
 use crate::geometry::{Mahalanobis, MirrorError};
 use crate::vector::{combine, dot, soft_threshold};
 use crate::{Domain, Error, Geometry, Model, Threads, UserError};
@@ -13,6 +13,7 @@ const MOST_DENSE: usize = 500;
 /// h = ½Σⱼ (spreadⱼ + ridge)·wⱼ² + ½(b + centre·w)² for each class: the Euclidean h of standardised columns.
 struct Standardised {
     profile: Arc<Profile>,
+    penalty: Regulariser,
     domain: Domain,
     diagonal: Vec<f64>,
     difference: Vec<f64>,
@@ -21,16 +22,16 @@ struct Standardised {
 impl Regression<'_> {
     pub(super) fn geometry(&self, threads: &Threads) -> Result<Box<dyn Geometry>, Error> {
         let profile = self.profile.clone();
-        if self.penalty.l1 == 0.0 && !profile.positive && profile.dimension() <= MOST_DENSE {
+        if self.penalty.is_smooth() && profile.dimension() <= MOST_DENSE {
             let gram = self.evaluator(threads).metric(&self.start(), Shape::Blocks)?.unshifted();
             if let Ok(geometry) = Mahalanobis::new(gram) {
                 return Ok(Box::new(geometry));
             }
         }
-        let ridge = self.penalty.l2 / profile.usual_curvature();
-        let diagonal =
-            profile.spread.iter().map(|spread| if spread + ridge > 0.0 { spread + ridge } else { 1.0 }).collect();
-        Ok(Box::new(Standardised { domain: self.domain(), diagonal, difference: self.start(), profile }))
+        let (penalty, curvature) = (self.penalty.clone(), profile.usual_curvature());
+        let entries = profile.spread.iter().zip(penalty.terms()).map(|(spread, term)| spread + term.l2 / curvature);
+        let diagonal = entries.map(|entry| if entry > 0.0 { entry } else { 1.0 }).collect();
+        Ok(Box::new(Standardised { domain: self.domain(), diagonal, difference: self.start(), profile, penalty }))
     }
 }
 
@@ -56,11 +57,14 @@ impl Standardised {
         0.5 * total
     }
 
-    /// v ← ∇h*(v), with coefficients of at least `floor`.
-    fn invert(&self, v: &mut [f64], floor: f64) {
+    /// v ← ∇h*(v), within the bounds or without them.
+    fn invert(&self, v: &mut [f64], is_bounded: bool) {
         self.for_each_class(v, |w, b| {
             let columns = self.profile.centre.iter().zip(&self.diagonal);
-            w.iter_mut().zip(columns).for_each(|(w, (centre, d))| *w = ((*w - centre * *b) / d).max(floor));
+            w.iter_mut().zip(columns).for_each(|(w, (centre, d))| *w = (*w - centre * *b) / d);
+            if is_bounded {
+                w.iter_mut().zip(self.penalty.terms()).for_each(|(w, term)| *w = w.clamp(term.lower, term.upper));
+            }
             *b -= dot(w, &self.profile.centre);
         });
     }
@@ -84,7 +88,7 @@ impl Geometry for Standardised {
 
     fn to_primal(&mut self, dual: &mut [f64], x: &mut [f64]) -> Result<(), MirrorError> {
         x.copy_from_slice(dual);
-        self.invert(x, if self.profile.positive { 0.0 } else { f64::NEG_INFINITY });
+        self.invert(x, self.penalty.is_bounded());
         Ok(self.to_dual(x, dual)?)
     }
 
@@ -103,7 +107,7 @@ impl Geometry for Standardised {
 
     fn hessian_solve(&mut self, _x: &[f64], g: &[f64], out: &mut [f64]) -> Result<(), MirrorError> {
         out.copy_from_slice(g);
-        self.invert(out, f64::NEG_INFINITY);
+        self.invert(out, false);
         Ok(())
     }
 

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use super::request::Shape;
-use super::{Loss, Penalty, Profile};
+use super::{Profile, Regulariser, Term};
 use crate::Halt;
 use crate::linalg::{Cholesky, multiply};
 use crate::numeric::active_set::{ActiveSet, Quadratic};
@@ -17,7 +17,7 @@ const LEAST_RIDGE: f64 = 1e-13;
 
 pub struct Metric {
     profile: Arc<Profile>,
-    penalty: Penalty,
+    penalty: Regulariser,
     pub shape: Shape,
     /// The point at which it was built.
     pub origin: Vec<f64>,
@@ -30,71 +30,13 @@ pub struct Metric {
     work: Vec<f64>,
 }
 
-impl Profile {
-    /// The order of a class's block.
-    pub fn block_size(&self) -> usize {
-        self.columns + 1
-    }
-
-    /// The place in x of each place in a metric; `None` for an idle intercept.
-    pub fn places(&self) -> impl Iterator<Item = Option<usize>> {
-        let class = move |k| {
-            let intercept = self.intercept.then_some(self.coefficients() + k);
-            (k * self.columns..(k + 1) * self.columns).map(Some).chain([intercept])
-        };
-        (0..self.outputs).flat_map(class)
-    }
-
-    /// A gradient in a metric's variables.
-    pub fn shift_gradient(&self, grad: &[f64], shifted: &mut [f64]) {
-        for (k, shifted) in shifted.chunks_exact_mut(self.block_size()).enumerate() {
-            let intercept = grad.get(self.coefficients() + k).copied().unwrap_or(0.0);
-            for (j, (to, g)) in shifted.iter_mut().zip(&grad[k * self.columns..][..self.columns]).enumerate() {
-                *to = if self.spread[j] == 0.0 { 0.0 } else { g - self.shift[j] * intercept };
-            }
-            shifted[self.columns] = intercept;
-        }
-    }
-
-    /// A point or a step in a metric's variables.
-    pub fn shift_point(&self, x: &[f64], shifted: &mut [f64]) {
-        for (k, shifted) in shifted.chunks_exact_mut(self.block_size()).enumerate() {
-            let w = &x[k * self.columns..][..self.columns];
-            shifted[..self.columns].copy_from_slice(w);
-            shifted[self.columns] = x.get(self.coefficients() + k).map_or(0.0, |b| b + dot(w, &self.shift));
-        }
-    }
-
-    /// The inverse of [`shift_point`](Self::shift_point).
-    pub fn unshift_point(&self, shifted: &[f64], x: &mut [f64]) {
-        for (k, shifted) in shifted.chunks_exact(self.block_size()).enumerate() {
-            let (w, b) = (&shifted[..self.columns], shifted[self.columns]);
-            x[k * self.columns..][..self.columns].copy_from_slice(w);
-            x.get_mut(self.coefficients() + k).into_iter().for_each(|to| *to = b - dot(w, &self.shift));
-        }
-    }
-
-    /// Takes from a softmax vector what all classes have in common, which changes no probability.
-    pub fn remove_common_part(&self, v: &mut [f64], with_coefficients: bool) {
-        if self.loss != Loss::Softmax {
-            return;
-        }
-        let (coef, intercepts) = v.split_at_mut(self.coefficients());
-        for (part, width) in
-            [(intercepts, 1), (coef, self.columns)].into_iter().take(1 + usize::from(with_coefficients))
-        {
-            let mut total = vec![0.0; width];
-            part.chunks_exact(width.max(1)).for_each(|class| add_scaled(&mut total, 1.0, class));
-            part.chunks_exact_mut(width.max(1)).for_each(|class| add_scaled(class, -1.0 / self.outputs as f64, &total));
-        }
-    }
-}
-
 impl Metric {
     /// From the blocks of the mean loss. Each diagonal entry gains l2, and `floor` times its usual size.
     pub(super) fn new(
-        (profile, penalty): (Arc<Profile>, Penalty),
-        (shape, mut blocks): (Shape, Vec<f64>),
+        profile: Arc<Profile>,
+        penalty: Regulariser,
+        shape: Shape,
+        mut blocks: Vec<f64>,
         origin: &[f64],
         floor: f64,
     ) -> Self {
@@ -111,34 +53,24 @@ impl Metric {
                 continue;
             }
             total_curvature += curvature;
-            if shape == Shape::Diagonal && penalty.l2 > 0.0 {
-                level_if_wide(block, profile.summary.rows);
+            if shape == Shape::Diagonal && penalty.has_l2() && penalty.least().l2 > 0.0 {
+                level_if_wide(block, &penalty, profile.summary.rows);
             }
             for j in 0..size {
-                let added = profile.spread.get(j).map_or(floor * curvature, |s| floor * curvature * s + penalty.l2);
+                let added =
+                    profile.spread.get(j).map_or(floor * curvature, |s| floor * curvature * s + penalty.term(j).l2);
                 let entry = &mut block[diagonal(j)];
                 *entry = Some(*entry + added).filter(|entry| entry.is_normal()).unwrap_or(1.0);
             }
         }
-        let entries = if shape == Shape::Coupled && outputs > 1 { assemble(&blocks, &profile) } else { blocks };
+        let entries = if shape == Shape::Coupled && outputs > 1 { assemble(&blocks, outputs, size) } else { blocks };
         let (origin, factors, work) = (origin.to_vec(), Vec::new(), vec![0.0; outputs * size]);
         Self { profile, penalty, shape, origin, entries, factors, total_curvature, work }
-    }
-
-    /// A copy that is yet to be factored.
-    pub(super) fn duplicate(&self) -> Self {
-        let (profile, origin, entries) = (self.profile.clone(), self.origin.clone(), self.entries.clone());
-        Self { profile, origin, entries, factors: Vec::new(), work: self.work.clone(), ..*self }
     }
 
     /// The order of each matrix in `entries`.
     fn order(&self) -> usize {
         if self.shape == Shape::Coupled { self.work.len() } else { self.profile.block_size() }
-    }
-
-    /// The whole matrix of a coupled metric.
-    pub fn matrix(&self) -> &[f64] {
-        &self.entries
     }
 
     /// The whole matrix of a metric of blocks in the variables x, with enough of a ridge to be positive definite.
@@ -177,7 +109,7 @@ impl Metric {
         self.profile.remove_common_part(v, true);
     }
 
-    /// The step from x to the minimiser of a coupled model with the l1 term and the signs.
+    /// The step from x to the minimiser of a coupled model with the l1 term and the bounds.
     pub fn constrained_step(
         &mut self,
         (x, grad): (&[f64], &[f64]),
@@ -185,21 +117,15 @@ impl Metric {
         poll: &mut dyn FnMut() -> Result<(), Halt>,
     ) -> Result<(), Halt> {
         let (profile, size) = (&self.profile, self.profile.block_size());
-        let is_coefficient = || (0..self.work.len()).map(|at| at % size < size - 1);
-        let l1: Vec<f64> = is_coefficient().map(|is| if is { self.penalty.l1 } else { 0.0 }).collect();
-        let nonnegative: Vec<bool> = is_coefficient().map(|is| is && profile.positive).collect();
+        let term = |at: usize| if at % size < size - 1 { self.penalty.term(at % size) } else { Term::FREE };
+        let l1: Vec<f64> = (0..self.work.len()).map(|at| term(at).l1).collect();
+        let bounds: Vec<(f64, f64)> = (0..self.work.len()).map(|at| (term(at).lower, term(at).upper)).collect();
         let (mut point, mut slope) = (self.work.clone(), self.work.clone());
         profile.shift_point(x, &mut point);
         profile.shift_gradient(grad, &mut slope);
-        let model = Quadratic {
-            hessian: &self.entries,
-            grad: &slope,
-            x: &point,
-            l1: &l1,
-            nonnegative: &nonnegative,
-            tolerance: 0.0,
-        };
-        ActiveSet::default().solve(&model, &mut self.work, poll)?;
+        let model =
+            Quadratic { hessian: &self.entries, grad: &slope, x: &point, l1: &l1, nonnegative: &[], tolerance: 0.0 };
+        ActiveSet::default().solve_within(&model, &bounds, &mut self.work, poll)?;
         profile.unshift_point(&self.work, step);
         profile.remove_common_part(step, false);
         Ok(())
@@ -238,10 +164,10 @@ impl Metric {
 }
 
 /// The whole matrix from the blocks of its lower triangle, of which those off the diagonal lack their minus sign.
-pub(super) fn assemble(blocks: &[f64], profile: &Profile) -> Vec<f64> {
-    let (size, order) = (profile.block_size(), profile.outputs * profile.block_size());
+pub(super) fn assemble(blocks: &[f64], outputs: usize, size: usize) -> Vec<f64> {
+    let order = outputs * size;
     let mut whole = vec![0.0; order * order];
-    for ((k, l), block) in Shape::Coupled.pairs(profile.outputs).zip(blocks.chunks_exact(size * size)) {
+    for ((k, l), block) in Shape::Coupled.pairs(outputs).zip(blocks.chunks_exact(size * size)) {
         for (j, row) in block.chunks_exact(size).enumerate() {
             for start in [(k * size + j) * order + l * size, (l * size + j) * order + k * size] {
                 whole[start..].iter_mut().zip(row).for_each(|(to, &h)| *to = if k == l { h } else { -h });
@@ -265,17 +191,18 @@ fn factor(matrix: &[f64], order: usize) -> Cholesky {
     cholesky
 }
 
-/// Gives all centred columns the same curvature, if far more of them count than there are rows.
+/// Gives all centred columns the same curvature beside their l2, if far more of them count than there are rows.
 ///
 /// Along most directions the penalty is then the only curvature. The optimum has no part in those, and steps in the
 /// penalty's own geometry never enter them, while the many columns average out each other's scales.
-fn level_if_wide(block: &mut [f64], rows: usize) {
+fn level_if_wide(block: &mut [f64], penalty: &Regulariser, rows: usize) {
     let (squares, rest) = block.split_at_mut(block.len() / 2);
     let of_mean = |sum: &f64| if rest[0] > 0.0 { sum * sum / rest[0] } else { 0.0 };
-    let centred = || squares.iter().zip(&rest[1..]).map(|(square, sum)| (square - of_mean(sum)).max(0.0));
+    let unit = |j: usize| penalty.factor(j).l2.max(f64::MIN_POSITIVE);
+    let centred = || (0..squares.len()).map(|j| (squares[j] - of_mean(&rest[1 + j])).max(0.0) / unit(j));
     let (total, spread) = (centred().sum::<f64>(), centred().map(|h| h * h).sum::<f64>());
     if total * total > 2.0 * rows as f64 * spread {
-        squares.iter_mut().zip(&rest[1..]).for_each(|(square, sum)| *square = spread / total + of_mean(sum));
+        (0..squares.len()).for_each(|j| squares[j] = unit(j) * spread / total + of_mean(&rest[1 + j]));
     }
 }
 

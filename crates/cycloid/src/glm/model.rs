@@ -1,14 +1,22 @@
-//! Linear, logistic, softmax and Poisson regression.
+//! A regression as a model.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
+use super::estimate::Estimate;
 use super::partition::RemoteRows;
-use super::{Coefficients, Data, Evaluator, Loss, Penalty, Profile, Reduce, Rows, Summary};
+use super::penalty::Columnwise;
+use super::{
+    Coefficients, Data, Direction, Evaluator, Loss, Penalty, Profile, Reach, Reading, Reduce, Regulariser, Request,
+    Rows, Term, WeightKind,
+};
 use crate::error::require;
+use crate::model::Noise;
 use crate::model::messages::Round;
-use crate::operator::Matrix;
+use crate::vector::dot;
 use crate::{Domain, Error, Geometry, Model, Objective, Threads};
+
+/// Outliers make up most of an objective that is linear in them, so the rest needs a finer tolerance.
+const TOL_WITH_OUTLIERS: f64 = 1e-11;
 
 /// Minimises Σ sᵢ loss(aᵢ·w + b + offsetᵢ, yᵢ) / Σ sᵢ + l1·‖w‖₁ + (l2/2)·‖w‖², with the features aᵢ as they are given.
 ///
@@ -29,7 +37,10 @@ use crate::{Domain, Error, Geometry, Model, Objective, Threads};
 pub struct Regression<'a> {
     pub(super) source: Source<'a>,
     pub(super) profile: Arc<Profile>,
-    pub(super) penalty: Penalty,
+    pub(super) penalty: Regulariser,
+    pub(super) columnwise: Arc<Columnwise>,
+    pub(super) weight_kind: Option<WeightKind>,
+    pub(super) estimate: Option<Estimate>,
 }
 
 #[derive(Clone)]
@@ -38,94 +49,64 @@ pub(super) enum Source<'a> {
     Partitioned(Arc<Round<'a>>),
 }
 
-/// A [`Regression`] that is being set up.
-#[must_use = "nothing is checked until `build` is called"]
-pub struct RegressionBuilder<'a> {
-    loss: Loss,
-    rows: (Matrix<'a>, Cow<'a, [f64]>),
-    penalty: Penalty,
-    intercept: bool,
-    positive: bool,
-    weights: Option<Cow<'a, [f64]>>,
-    offset: Option<Cow<'a, [f64]>>,
-    names: Vec<String>,
-    threads: Threads,
-}
-
-impl<'a> RegressionBuilder<'a> {
-    /// Adds l1·‖w‖₁, which sets coefficients to exactly zero.
-    pub fn l1(mut self, l1: f64) -> Self {
-        self.penalty.l1 = l1;
-        self
-    }
-
-    /// Adds (l2/2)·‖w‖².
-    pub fn l2(mut self, l2: f64) -> Self {
-        self.penalty.l2 = l2;
-        self
-    }
-
-    /// Whether there is an intercept, which is never penalised. By default there is.
-    pub fn intercept(self, intercept: bool) -> Self {
-        Self { intercept, ..self }
-    }
-
-    /// Whether the coefficients must not be negative.
-    pub fn positive(self, positive: bool) -> Self {
-        Self { positive, ..self }
-    }
-
-    /// A weight for each row. A row of weight 0 is absent.
-    pub fn weights(self, weights: impl Into<Cow<'a, [f64]>>) -> Self {
-        Self { weights: Some(weights.into()), ..self }
-    }
-
-    /// A known part of each margin, such as the logarithm of an exposure. For softmax it is rows × classes.
-    pub fn offset(self, offset: impl Into<Cow<'a, [f64]>>) -> Self {
-        Self { offset: Some(offset.into()), ..self }
-    }
-
-    /// The names by which errors and warnings refer to the columns, in place of their numbers.
-    pub fn feature_names(self, names: Vec<String>) -> Self {
-        Self { names, ..self }
-    }
-
-    /// The threads on which [`build`](Self::build) reads the data.
-    pub fn threads(self, threads: &Threads) -> Self {
-        Self { threads: threads.clone(), ..self }
-    }
-
-    /// Checks the data, in one pass. Errors count rows and columns from 0.
-    pub fn build(self) -> Result<Regression<'a>, Error> {
-        let Self { loss, rows: (matrix, target), weights, offset, names, .. } = self;
-        let penalty = self.penalty.validate()?;
-        let classes = loss.classes(&target, weights.as_deref())?;
-        let data = Data::new((loss, &classes), matrix, target, weights, offset)?;
-        let summary = Summary::of(&data, classes.len(), &names, &self.threads)?;
-        let profile = Profile::new((loss, classes), summary, (self.intercept, self.positive), names)?;
-        Ok(Regression { source: Source::Local(Arc::new(data)), profile: Arc::new(profile), penalty })
-    }
-}
-
-impl<'a> Regression<'a> {
-    /// A model of `target` from `features`, which have a row for each observation. Labels may be any numbers.
-    pub fn builder(loss: Loss, features: Matrix<'a>, target: impl Into<Cow<'a, [f64]>>) -> RegressionBuilder<'a> {
-        RegressionBuilder {
-            loss,
-            rows: (features, target.into()),
-            penalty: Penalty::default(),
-            intercept: true,
-            positive: false,
-            weights: None,
-            offset: None,
-            names: Vec::new(),
-            threads: Threads::default(),
+impl Source<'_> {
+    fn rows(&self, reading: Reading, threads: &Threads) -> Box<dyn Reduce + '_> {
+        match self {
+            Self::Local(data) => Box::new(Rows::read_as(data, &reading, threads)),
+            Self::Partitioned(round) => Box::new(RemoteRows { round: &**round, reading }),
         }
     }
+}
 
+impl Regression<'_> {
     /// The same data with another penalty. Nothing is copied or read again.
     pub fn with_penalty(&self, l1: f64, l2: f64) -> Result<Self, Error> {
-        Ok(Self { penalty: Penalty { l1, l2 }.validate()?, ..self.clone() })
+        let estimate = self.estimate.clone().map(|estimate| Estimate { x: None, ..estimate });
+        Ok(Self { penalty: self.penalty.with_strength(Penalty { l1, l2 }.validate()?), estimate, ..self.clone() })
+    }
+
+    /// The same with other factors and bounds.
+    pub(super) fn with_columnwise(&self, columnwise: Columnwise) -> Result<Self, Error> {
+        let penalty = Regulariser::new(self.penalty(), &columnwise, &self.profile)?;
+        Ok(Self { penalty, columnwise: Arc::new(columnwise), ..self.clone() })
+    }
+
+    /// The same with every coefficient held as near to 0 as it may be.
+    pub(super) fn without_columns(&self) -> Result<Self, Error> {
+        self.holding(|_| true)
+    }
+
+    /// The same with some coefficients held so.
+    pub(super) fn holding(&self, is_held: impl Fn(usize) -> bool) -> Result<Self, Error> {
+        let bounds =
+            |(j, term): (usize, Term)| if is_held(j) { (term.rest(), term.rest()) } else { (term.lower, term.upper) };
+        let bounds = self.penalty.terms().enumerate().take(self.columns()).map(bounds).collect();
+        let held = self.with_columnwise(Columnwise { bounds, ..Columnwise::clone(&self.columnwise) })?;
+        Ok(Self { estimate: None, ..held })
+    }
+
+    /// The same with another setting of the family.
+    pub(super) fn with_setting(&self, setting: f64, threads: &Threads) -> Result<Self, Error> {
+        let mut profile =
+            Profile { setting, family: (self.loss().traits().make)(setting), ..Profile::clone(&self.profile) };
+        let mut rows = self.source.rows(Reading { setting, is_precise: false, limit: None }, threads);
+        profile.summary.saturated = rows.reduce(&self.start(), &Request::LeastLoss, &mut [])?[0] / profile.weight;
+        Ok(Self { profile: Arc::new(profile), ..self.clone() })
+    }
+
+    /// The family's own number, as given or as estimated, if it has one.
+    pub fn setting(&self) -> Option<f64> {
+        self.loss().setting_name().map(|_| self.profile.setting)
+    }
+
+    /// Whether the penalty weighs the columns by their standard deviations.
+    pub fn is_standardised(&self) -> bool {
+        self.columnwise.standardize == Some(true)
+    }
+
+    /// Whether a coefficient has a penalty or a bound, so that there are no standard errors.
+    pub fn is_restricted(&self) -> bool {
+        !self.penalty.is_zero() || self.penalty.is_bounded()
     }
 
     /// The loss.
@@ -133,9 +114,9 @@ impl<'a> Regression<'a> {
         self.profile.loss
     }
 
-    /// The penalty.
+    /// The penalty, before its factors for each column.
     pub fn penalty(&self) -> Penalty {
-        self.penalty
+        self.penalty.strength
     }
 
     /// The labels of a classifier, ascending; empty for the other losses.
@@ -172,11 +153,13 @@ impl<'a> Regression<'a> {
     }
 
     pub(super) fn evaluator(&self, threads: &Threads) -> Evaluator<'_> {
-        let rows: Box<dyn Reduce> = match &self.source {
-            Source::Local(data) => Box::new(Rows::new(data, threads)),
-            Source::Partitioned(round) => Box::new(RemoteRows(&**round)),
-        };
-        Evaluator::new(self.profile.clone(), self.penalty, rows)
+        self.evaluator_in_limit(None, threads)
+    }
+
+    /// For the rows that a separating direction leaves undecided.
+    pub(super) fn evaluator_in_limit(&self, limit: Option<Direction>, threads: &Threads) -> Evaluator<'_> {
+        let rows = self.source.rows(Reading { setting: self.profile.setting, is_precise: false, limit }, threads);
+        Evaluator::new(self.profile.clone(), self.penalty.clone(), rows)
     }
 
     pub(super) fn require_point(&self, x: &[f64]) -> Result<(), Error> {
@@ -185,10 +168,10 @@ impl<'a> Regression<'a> {
         Ok(())
     }
 
-    /// `coefficient` for each coefficient, and then `intercept` for each intercept.
-    fn for_each_variable(&self, coefficient: f64, intercept: f64) -> Vec<f64> {
-        let mut values = vec![coefficient; self.profile.coefficients()];
-        values.resize(self.profile.dimension(), intercept);
+    /// One part of each variable's penalty.
+    fn for_each_variable(&self, part: fn(Term) -> f64) -> Vec<f64> {
+        let mut values: Vec<f64> = self.penalty.terms().take(self.profile.coefficients()).map(part).collect();
+        values.resize(self.profile.dimension(), part(Term::FREE));
         values
     }
 }
@@ -199,20 +182,39 @@ impl Model for Regression<'_> {
     }
 
     fn start(&self) -> Vec<f64> {
-        self.profile.start()
+        let (profile, mut x) = (&*self.profile, self.profile.start());
+        if self.penalty.is_bounded() {
+            let (coef, intercepts) = x.split_at_mut(profile.coefficients());
+            coef.iter_mut().zip(self.penalty.terms()).for_each(|(w, term)| *w = term.rest());
+            intercepts.iter_mut().for_each(|b| *b -= dot(&coef[..profile.columns], &profile.centre));
+        }
+        x
+    }
+
+    fn warm_start(&self) -> Option<Vec<f64>> {
+        Some(self.estimate.as_ref()?.x.as_ref()?.to_vec())
     }
 
     fn domain(&self) -> Domain {
-        if !self.profile.positive {
+        if !self.penalty.is_bounded() {
             return Domain::Reals;
         }
-        let (lower, upper) =
-            (self.for_each_variable(0.0, f64::NEG_INFINITY), vec![f64::INFINITY; self.profile.dimension()]);
-        Domain::Box { lower, upper }
+        Domain::Box {
+            lower: self.for_each_variable(|term| term.lower),
+            upper: self.for_each_variable(|term| term.upper),
+        }
     }
 
     fn l1(&self) -> Vec<f64> {
-        if self.penalty.l1 > 0.0 { self.for_each_variable(self.penalty.l1, 0.0) } else { Vec::new() }
+        if self.penalty.has_l1() { self.for_each_variable(|term| term.l1) } else { Vec::new() }
+    }
+
+    fn default_tol(&self) -> f64 {
+        if matches!(self.profile.family.reach(), Reach::Slope(_)) {
+            TOL_WITH_OUTLIERS
+        } else {
+            crate::solver::DEFAULT_TOL
+        }
     }
 
     fn fitted_geometry(&self, threads: &Threads) -> Result<Option<Box<dyn Geometry + '_>>, Error> {
@@ -223,31 +225,42 @@ impl Model for Regression<'_> {
         self.profile.weight
     }
 
-    fn noise(&self) -> crate::model::Noise {
-        if self.loss() != Loss::Linear {
-            return crate::model::Noise::Known;
+    fn noise(&self) -> Noise {
+        if !self.profile.is_quadratic() {
+            return Noise::Known;
         }
-        crate::model::Noise::Normal {
-            observations: self.profile.weight,
-            l2: self.for_each_variable(self.penalty.l2, 0.0),
-        }
+        let is_counted = self.default_weight_kind() == WeightKind::Frequency;
+        let observations = if is_counted { self.profile.weight } else { self.rows() as f64 };
+        Noise::Normal { observations, l2: self.for_each_variable(|term| term.l2) }
+    }
+
+    fn dispersion(&self, x: &[f64], threads: &Threads) -> Result<f64, Error> {
+        self.temperature(x, threads)
     }
 
     fn redundant(&self) -> Vec<Vec<usize>> {
         let (classes, columns) = (self.outputs(), self.columns());
-        let free_columns = if self.penalty.is_zero() && !self.profile.positive { columns } else { 0 };
-        let coefficients = (0..free_columns).map(|j| (0..classes).map(|k| k * columns + j).collect());
+        let is_free = |term: Term| term.is_zero() && term.lower.is_infinite() && term.upper.is_infinite();
+        let free = (0..columns).filter(|&j| is_free(self.penalty.term(j)));
+        let coefficients = free.map(|j| (0..classes).map(|k| k * columns + j).collect());
         let intercepts = self.profile.intercept.then(|| (classes * columns..self.profile.dimension()).collect());
-        coefficients.chain(intercepts).filter(|_| self.loss() == Loss::Softmax).collect()
+        if classes > 1 { coefficients.chain(intercepts).collect() } else { Vec::new() }
     }
 
     fn warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
         let constant: Vec<usize> = (0..self.columns()).filter(|&j| self.profile.spread[j] == 0.0).collect();
         // Empty columns are the rule in sparse data, and harmless under a penalty.
-        if constant.is_empty() || (self.profile.summary.is_sparse && !self.penalty.is_zero()) {
-            return Vec::new();
+        if !constant.is_empty() && (!self.profile.summary.is_sparse || self.penalty.is_zero()) {
+            let (list, verb) = (self.profile.list(&constant), if constant.len() == 1 { "is" } else { "are" });
+            warnings.push(format!("{list} {verb} constant, and so cannot help to predict the target"));
         }
-        let verb = if constant.len() == 1 { "is" } else { "are" };
-        vec![format!("{} {verb} constant, and so cannot help to predict the target", self.profile.list(&constant))]
+        if let (Some(Estimate { is_settled: false, .. }), Some(name)) = (&self.estimate, self.loss().setting_name()) {
+            warnings.push(format!(
+                "the estimate of {name} did not settle; the fit is for {name} = {:.4e}",
+                self.profile.setting
+            ));
+        }
+        warnings
     }
 }

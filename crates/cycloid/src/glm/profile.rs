@@ -1,178 +1,29 @@
-//! What the methods know about the rows without seeing them: sizes, and the location and spread of each column.
+//! What the methods know about the rows without seeing them, and the variables in which Hessians are held.
 
-use serde::{Deserialize, Serialize};
+use std::sync::Arc;
 
-use super::data::{Data, LARGEST, Loss};
+use super::data::LARGEST;
+use super::{Data, Family, Link, Loss, Reach, Summary};
 use crate::error::require;
-use crate::vector::{add_scaled, sum};
+use crate::vector::{add_scaled, dot, sum};
 use crate::{Error, Threads};
 
-/// The most numbers in x, which take 2 GiB in each of a method's vectors.
-const MOST_VARIABLES: usize = 1 << 28;
 /// The most names that a message lists.
 const MOST_NAMES: usize = 6;
-
-/// The weights in l1·‖w‖₁ + (l2/2)·‖w‖².
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Penalty {
-    /// The weight of the absolute values.
-    pub l1: f64,
-    /// The weight of half the squares.
-    pub l2: f64,
-}
-
-impl Penalty {
-    pub(crate) fn validate(self) -> Result<Self, Error> {
-        for (name, value) in [("l1", self.l1), ("l2", self.l2)] {
-            require!(value >= 0.0 && value.is_finite(), "{name} must be zero or a positive number, not {value}");
-        }
-        Ok(self)
-    }
-
-    pub(crate) fn is_zero(self) -> bool {
-        self == Self::default()
-    }
-}
-
-/// Statistics of some rows, which can be merged with those of others. Means are weighted.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Summary {
-    /// Rows of positive weight.
-    pub rows: usize,
-    pub weight: f64,
-    pub is_sparse: bool,
-    /// The stored numbers, and the pairs of them that share a row: the work of a pass and of a Gram matrix.
-    pub entries: f64,
-    pub pairs: f64,
-    pub mean: Vec<f64>,
-    pub variance: Vec<f64>,
-    /// Whether the column is stored in every row.
-    pub is_full: Vec<bool>,
-    /// The mean target, or the share of each class.
-    pub target: Vec<f64>,
-    /// The mean offset of each output.
-    pub offset: Vec<f64>,
-    /// The logarithm of the mean of e^offset.
-    pub log_exposure: f64,
-    /// The mean loss of a perfect prediction.
-    pub saturated: f64,
-}
-
-impl Summary {
-    /// Reads the features once, and refuses those that cannot be computed with.
-    pub fn of(data: &Data, classes: usize, names: &[String], threads: &Threads) -> Result<Self, Error> {
-        let (matrix, weights) = (&data.matrix, data.weights());
-        require!(
-            matrix.columns().saturating_add(1).saturating_mul(data.outputs) <= MOST_VARIABLES,
-            "{} columns for {} outputs are more than the {MOST_VARIABLES} coefficients that a model may have",
-            matrix.columns(),
-            data.outputs
-        );
-        let present = || (0..matrix.rows()).map(|i| (i, weights.of(i))).filter(|(_, s)| *s > 0.0);
-        let weight = weights.0.map_or(matrix.rows() as f64, sum);
-        let share = if weight > 0.0 { weight.recip() } else { 0.0 };
-
-        // Moments about a row of the data are exactly zero for a constant column, and lose no digits to a large mean.
-        let is_full = matrix.full_columns(weights);
-        let heaviest = present().reduce(|best, row| if row.1 > best.1 { row } else { best });
-        let origin =
-            |(j, &is_full): (usize, &bool)| heaviest.filter(|_| is_full).map_or(0.0, |(i, _)| matrix.get(i, j));
-        let mut mean: Vec<f64> = is_full.iter().enumerate().map(origin).collect();
-        let [first, mut variance] = matrix.moments(weights, &mean, threads);
-        for (j, ((mean, variance), first)) in mean.iter_mut().zip(&mut variance).zip(first).enumerate() {
-            let (first, second) = (first * share, *variance * share);
-            let is_tiny = (first != 0.0 || second != 0.0) && second < LARGEST.powi(-2);
-            if is_tiny || !(second <= LARGEST.powi(2) && mean.abs() <= LARGEST) {
-                return Err(Error::Input(match matrix.find(|value| !value.is_finite()) {
-                    Some((row, j, value)) => {
-                        format!("row {row} of the features has {value} in {}; remove or replace it", label(names, j))
-                    }
-                    None if is_tiny => {
-                        format!("{} varies by less than {:e}; rescale it", label(names, j), 1.0 / LARGEST)
-                    }
-                    None => format!("{} has values beyond {LARGEST:e}; rescale it", label(names, j)),
-                }));
-            }
-            (*mean, *variance) = (*mean + first, (second - first * first).max(f64::EPSILON * second));
-        }
-
-        let (mut target, mut offset) = (vec![0.0; classes.max(1)], vec![0.0; data.outputs]);
-        for (i, s) in present() {
-            let y = data.target[i];
-            if data.loss.is_classifier() { target[y as usize] += s * share } else { target[0] += s * share * y }
-        }
-        let (mut log_exposure, mut saturated) = (0.0, 0.0);
-        if let Some(offsets) = &data.offset {
-            present().for_each(|(i, s)| add_scaled(&mut offset, s * share, &offsets[i * data.outputs..]));
-        }
-        if data.loss == Loss::Poisson {
-            if let Some(offsets) = &data.offset {
-                let largest = present().map(|(i, _)| offsets[i]).fold(f64::MIN, f64::max);
-                log_exposure =
-                    largest + present().map(|(i, s)| s * share * (offsets[i] - largest).exp()).sum::<f64>().ln();
-            }
-            let least = |y: f64| if y == 0.0 || y == 1.0 { y } else { y - y * y.ln() };
-            saturated = share * sum(&present().map(|(i, s)| s * least(data.target[i])).collect::<Vec<_>>());
-        }
-        let (rows, is_sparse, entries, pairs) =
-            (present().count(), matrix.is_sparse(), matrix.entries() as f64, matrix.pairs());
-        Ok(Self {
-            rows,
-            weight,
-            is_sparse,
-            entries,
-            pairs,
-            mean,
-            variance,
-            is_full,
-            target,
-            offset,
-            log_exposure,
-            saturated,
-        })
-    }
-
-    /// The statistics of both sets of rows (Chan, Golub and LeVeque, 1979).
-    pub fn merge(mut self, other: Self) -> Result<Self, Error> {
-        let (own, others) = (self.mean.len(), other.mean.len());
-        require!(own == others, "one partition has {own} columns and another {others}");
-        require!(self.target.len() == other.target.len(), "the partitions were made with different classes");
-        if self.rows == 0 || other.rows == 0 {
-            return Ok(if self.rows == 0 { other } else { self });
-        }
-        let weight = self.weight + other.weight;
-        let (kept, added) = (self.weight / weight, other.weight / weight);
-        for j in 0..own {
-            let distance = other.mean[j] - self.mean[j];
-            self.variance[j] = kept * self.variance[j] + added * other.variance[j] + kept * added * distance * distance;
-            self.mean[j] += added * distance;
-            self.is_full[j] &= other.is_full[j];
-        }
-        let own = self.target.iter_mut().chain(&mut self.offset).chain([&mut self.saturated]);
-        let others = other.target.iter().chain(&other.offset).chain([&other.saturated]);
-        own.zip(others).for_each(|(own, other)| *own = kept * *own + added * other);
-        let largest = self.log_exposure.max(other.log_exposure);
-        let exposure = kept * (self.log_exposure - largest).exp() + added * (other.log_exposure - largest).exp();
-        Ok(Self {
-            rows: self.rows + other.rows,
-            weight,
-            is_sparse: self.is_sparse && other.is_sparse,
-            entries: self.entries + other.entries,
-            pairs: self.pairs + other.pairs,
-            log_exposure: largest + exposure.ln(),
-            ..self
-        })
-    }
-}
+/// A target that varies by less than this share of its mean is given that much of a scale.
+const CONSTANT_TARGET: f64 = 1e-10;
 
 /// A whole regression, but for its rows and its penalty.
+#[derive(Clone)]
 pub struct Profile {
     pub loss: Loss,
+    /// The family's own number, and the family with it.
+    pub setting: f64,
+    pub family: Arc<dyn Family>,
     pub classes: Vec<f64>,
     pub outputs: usize,
     pub columns: usize,
     pub intercept: bool,
-    pub positive: bool,
     /// Empty if the columns have none.
     pub names: Vec<String>,
     pub weight: f64,
@@ -180,16 +31,18 @@ pub struct Profile {
     /// The part of each column that the intercept takes over, and the mean square of the rest.
     pub centre: Vec<f64>,
     pub spread: Vec<f64>,
-    /// The centre where subtracting it keeps a sparse matrix sparse, and otherwise 0.
+    /// The centre where subtracting it keeps a sparse matrix sparse and saves digits, and otherwise 0.
     pub shift: Vec<f64>,
 }
 
 impl Profile {
     /// Refuses rows to which no model can be fitted.
     pub fn new(
-        (loss, classes): (Loss, Vec<f64>),
+        loss: Loss,
+        setting: f64,
+        classes: Vec<f64>,
         summary: Summary,
-        (intercept, positive): (bool, bool),
+        intercept: bool,
         names: Vec<String>,
     ) -> Result<Self, Error> {
         let (columns, name) = (summary.mean.len(), loss.name());
@@ -201,27 +54,45 @@ impl Profile {
             let count = classes.len();
             require!(count >= 2, "the target has only one class; {name} needs rows of at least two");
             require!(
-                loss == Loss::Softmax || count == 2,
-                "the target has {count} classes; use softmax for more than two"
+                loss.link() == Link::Softmax || count == 2,
+                "the target has {count} classes; use softmax for more than two, or give the trials of counts"
             );
             let empty = summary.target.iter().position(|&share| share == 0.0);
             require!(empty.is_none(), "no row of positive weight has the class {}", classes[empty.unwrap_or(0)]);
         }
         require!(
-            loss != Loss::Poisson || !intercept || summary.target[0] > 0.0,
-            "every count in the target is 0, so poisson has no best intercept"
+            loss.link() != Link::Log || !intercept || summary.target[0] > 0.0,
+            "every value in the target is 0, so {name} has no best intercept"
         );
         let centre = if intercept { summary.mean.clone() } else { vec![0.0; columns] };
-        let spread = (0..columns).map(|j| summary.variance[j] + (summary.mean[j] - centre[j]).powi(2)).collect();
-        let shift = centre.iter().zip(&summary.is_full).map(|(&centre, &is_full)| if is_full { centre } else { 0.0 });
+        let spread: Vec<f64> =
+            (0..columns).map(|j| summary.variance[j] + (summary.mean[j] - centre[j]).powi(2)).collect();
+        // A mean within one standard deviation of 0 costs no digits, and may be the work of a single huge value.
+        let is_shifted = |j: usize| summary.is_full[j] && centre[j] * centre[j] > spread[j];
+        let shift = (0..columns).map(|j| if is_shifted(j) { centre[j] } else { 0.0 });
+        let family = (loss.traits().make)(setting);
         let (shift, outputs, weight) = (shift.collect(), loss.outputs(classes.len()), summary.weight);
-        Ok(Self { loss, classes, outputs, columns, intercept, positive, names, weight, summary, centre, spread, shift })
+        Ok(Self {
+            loss,
+            setting,
+            family,
+            classes,
+            outputs,
+            columns,
+            intercept,
+            names,
+            weight,
+            summary,
+            centre,
+            spread,
+            shift,
+        })
     }
 
     /// The profile of the same model on other rows or columns, without names.
     pub fn for_rows(&self, data: &Data, threads: &Threads) -> Result<Self, Error> {
         let summary = Summary::of(data, self.classes.len(), &[], threads)?;
-        Self::new((self.loss, self.classes.clone()), summary, (self.intercept, self.positive), Vec::new())
+        Self::new(self.loss, self.setting, self.classes.clone(), summary, self.intercept, Vec::new())
     }
 
     /// The entries of x before the intercepts.
@@ -235,11 +106,40 @@ impl Profile {
 
     /// The size of ℓ″ at the start.
     pub fn usual_curvature(&self) -> f64 {
-        match self.loss {
-            Loss::Linear => 1.0,
-            Loss::Poisson if self.summary.target[0] > 0.0 => self.summary.target[0],
-            _ => 0.25,
+        let mean = self.summary.target[0];
+        match self.loss.link() {
+            Link::Identity => 1.0,
+            Link::Log if mean > 0.0 => self.family.information(mean.ln()).unwrap_or(mean),
+            Link::Log | Link::Logit | Link::Softmax => 0.25,
         }
+    }
+
+    /// Whether the Hessian is the same everywhere.
+    pub fn is_quadratic(&self) -> bool {
+        self.family.reach() == Reach::Unlimited
+    }
+
+    /// The size of a change in the margins that matters.
+    pub fn margin_scale(&self) -> f64 {
+        if self.loss.link() != Link::Identity {
+            return 1.0;
+        }
+        let mean = self.summary.target[0] - self.summary.offset[0];
+        let share_of_mean = if self.intercept { CONSTANT_TARGET } else { 1.0 };
+        self.summary.residual_variance.sqrt().hypot(share_of_mean * mean)
+    }
+
+    /// The root of the sum of the squares of a margin's terms, which sets its rounding.
+    pub fn term_size(&self, x: &[f64]) -> f64 {
+        let (coef, intercepts) = x.split_at(self.coefficients());
+        let class = |w: &[f64]| -> f64 {
+            let columns = w.iter().zip(&self.spread).zip(&self.centre);
+            columns
+                .filter(|((w, _), _)| **w != 0.0)
+                .map(|((w, spread), centre)| w * w * (spread + centre * centre))
+                .sum()
+        };
+        (coef.chunks(self.columns.max(1)).map(class).sum::<f64>() + dot(intercepts, intercepts)).sqrt()
     }
 
     /// The root mean square of a column.
@@ -247,15 +147,21 @@ impl Profile {
         (self.spread[column] + self.centre[column] * self.centre[column]).sqrt()
     }
 
-    /// No coefficients, and the best intercepts; or nearly the best, for a classifier with offsets.
+    /// The columns whose mean is more than this many standard deviations from 0.
+    pub fn columns_beyond(&self, deviations: f64) -> impl Iterator<Item = usize> + '_ {
+        (0..self.columns)
+            .filter(move |&j| self.spread[j] > 0.0 && (self.centre[j] / deviations).powi(2) > self.spread[j])
+    }
+
+    /// No coefficients, and the best intercepts; or nearly the best, with offsets or outliers.
     pub fn start(&self) -> Vec<f64> {
         let Summary { target, offset, log_exposure, .. } = &self.summary;
         let mean_log = target.iter().map(|share| share.ln()).sum::<f64>() / target.len() as f64;
-        let intercept = |k: usize| match self.loss {
-            Loss::Linear => target[0] - offset[0],
-            Loss::Logistic => (target[1] / target[0]).ln() - offset[0],
-            Loss::Softmax => target[k].ln() - mean_log - (offset[k] - sum(offset) / offset.len() as f64),
-            Loss::Poisson => target[0].ln() - log_exposure,
+        let intercept = |k: usize| match self.loss.link() {
+            Link::Identity => target[0] - offset[0],
+            Link::Logit => (target[1] / target[0]).ln() - offset[0],
+            Link::Softmax => target[k].ln() - mean_log - (offset[k] - sum(offset) / offset.len() as f64),
+            Link::Log => target[0].ln() - log_exposure,
         };
         let mut x = vec![0.0; self.dimension()];
         x[self.coefficients()..].iter_mut().enumerate().for_each(|(k, b)| *b = intercept(k));
@@ -273,6 +179,62 @@ impl Profile {
     }
 }
 
-fn label(names: &[String], j: usize) -> String {
-    names.get(j).map_or_else(|| format!("column {j}"), |name| format!("column '{name}'"))
+impl Profile {
+    /// The order of a class's block.
+    pub fn block_size(&self) -> usize {
+        self.columns + 1
+    }
+
+    /// The place in x of each place in a metric; `None` for an idle intercept.
+    pub fn places(&self) -> impl Iterator<Item = Option<usize>> {
+        let class = move |k| {
+            let intercept = self.intercept.then_some(self.coefficients() + k);
+            (k * self.columns..(k + 1) * self.columns).map(Some).chain([intercept])
+        };
+        (0..self.outputs).flat_map(class)
+    }
+
+    /// A gradient in a metric's variables.
+    pub fn shift_gradient(&self, grad: &[f64], shifted: &mut [f64]) {
+        for (k, shifted) in shifted.chunks_exact_mut(self.block_size()).enumerate() {
+            let intercept = grad.get(self.coefficients() + k).copied().unwrap_or(0.0);
+            for (j, (to, g)) in shifted.iter_mut().zip(&grad[k * self.columns..][..self.columns]).enumerate() {
+                *to = if self.spread[j] == 0.0 { 0.0 } else { g - self.shift[j] * intercept };
+            }
+            shifted[self.columns] = intercept;
+        }
+    }
+
+    /// A point or a step in a metric's variables.
+    pub fn shift_point(&self, x: &[f64], shifted: &mut [f64]) {
+        for (k, shifted) in shifted.chunks_exact_mut(self.block_size()).enumerate() {
+            let w = &x[k * self.columns..][..self.columns];
+            shifted[..self.columns].copy_from_slice(w);
+            shifted[self.columns] = x.get(self.coefficients() + k).map_or(0.0, |b| b + dot(w, &self.shift));
+        }
+    }
+
+    /// The inverse of [`shift_point`](Self::shift_point).
+    pub fn unshift_point(&self, shifted: &[f64], x: &mut [f64]) {
+        for (k, shifted) in shifted.chunks_exact(self.block_size()).enumerate() {
+            let (w, b) = (&shifted[..self.columns], shifted[self.columns]);
+            x[k * self.columns..][..self.columns].copy_from_slice(w);
+            x.get_mut(self.coefficients() + k).into_iter().for_each(|to| *to = b - dot(w, &self.shift));
+        }
+    }
+
+    /// Takes from a softmax vector what all classes have in common, which changes no probability.
+    pub fn remove_common_part(&self, v: &mut [f64], with_coefficients: bool) {
+        if self.outputs == 1 {
+            return;
+        }
+        let (coef, intercepts) = v.split_at_mut(self.coefficients());
+        for (part, width) in
+            [(intercepts, 1), (coef, self.columns)].into_iter().take(1 + usize::from(with_coefficients))
+        {
+            let mut total = vec![0.0; width];
+            part.chunks_exact(width.max(1)).for_each(|class| add_scaled(&mut total, 1.0, class));
+            part.chunks_exact_mut(width.max(1)).for_each(|class| add_scaled(class, -1.0 / self.outputs as f64, &total));
+        }
+    }
 }

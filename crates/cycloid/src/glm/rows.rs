@@ -3,71 +3,28 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use super::request::{Reduce, Request, Sampling, Selection, Shape};
-use super::{Data, Loss};
-use crate::kernel::loss::{self, Observed};
-use crate::operator::{Matrix, Pass, Weights, scaled};
+use super::precise::{self, Sum};
+use super::tally::Fitted;
+use super::{Data, Direction, Reach, Reading, Reduce, Request, Sampling, Shape, Weighting};
+use crate::operator::{Columns, Matrix, Pass, Weights};
 use crate::vector::{add_scaled, dot, sum};
 use crate::{Threads, UserError};
 
-/// Along a direction of recession, a margin may move the wrong way by this much through rounding.
-const HARMLESS: f64 = 1e-7;
-
 pub struct Rows<'a> {
-    data: &'a Data<'a>,
+    data: Data<'a>,
     threads: Threads,
     pass: Pass,
+    is_precise: bool,
     /// s·ℓ″, or the probabilities of softmax, and the point to which they belong.
     curvature: Vec<f64>,
     evaluated: Vec<f64>,
+    /// More about that point, once a request has needed it.
+    fitted: Option<Fitted>,
+    weighted: Option<(Weighting, Vec<f64>)>,
     /// The squared lengths of the standardised rows, once a sample has needed them.
     norms: Vec<f64>,
     /// The rows of a CSC matrix, once a Gram matrix has needed them.
     copy: OnceLock<Matrix<'static>>,
-}
-
-impl Loss {
-    pub(crate) fn differentiate(self, observed: Observed, z: &mut [f64], curvature: &mut [f64]) -> [f64; 2] {
-        match self {
-            Self::Linear => loss::pointwise::<loss::Square>(observed, z, curvature),
-            Self::Logistic => loss::pointwise::<loss::Logistic>(observed, z, curvature),
-            Self::Poisson => loss::pointwise::<loss::Poisson>(observed, z, curvature),
-            Self::Softmax => loss::softmax(observed, z, curvature),
-        }
-    }
-}
-
-impl Data<'_> {
-    /// Replaces the margins of some rows by s·ℓ′, and writes their curvature. Returns Σ s·ℓ and Σ s·ℓ′².
-    pub fn differentiate(&self, rows: Range<usize>, z: &mut [f64], curvature: &mut [f64]) -> [f64; 2] {
-        self.offset.iter().for_each(|offset| add_scaled(z, 1.0, &offset[scaled(&rows, self.outputs)]));
-        self.loss.differentiate(Observed { s: self.weights().block(&rows), y: &self.target[rows] }, z, curvature)
-    }
-
-    /// The size of entry (k, l) of row i's weighted Hessian, which is negative if k ≠ l.
-    #[inline(always)]
-    pub fn bend(&self, curvature: &[f64], i: usize, (k, l): (usize, usize)) -> f64 {
-        if self.loss != Loss::Softmax {
-            return curvature[i];
-        }
-        let p = &curvature[i * self.outputs..];
-        self.weights().of(i) * p[k] * if k == l { 1.0 - p[k] } else { p[l] }
-    }
-
-    /// Replaces a move u of row i's margins by the change Hu of its slopes. Returns uᵀHu, and how many moved far.
-    #[inline(always)]
-    fn respond(&self, i: usize, curvature: &[f64], u: &mut [f64]) -> [f64; 2] {
-        let is_softmax = self.loss == Loss::Softmax;
-        let (mean, s) = if is_softmax { (dot(&curvature[..u.len()], u), self.weights().of(i)) } else { (0.0, 1.0) };
-        let (mut bend, mut far) = (0.0, 0.0);
-        for (u, &h) in u.iter_mut().zip(curvature) {
-            let moved = *u - mean;
-            far += f64::from(h > 0.0 && moved.abs() > 0.5);
-            *u = s * h * moved;
-            bend += *u * moved;
-        }
-        [bend, far]
-    }
 }
 
 /// The features in a form whose rows can be read.
@@ -75,17 +32,85 @@ fn by_rows<'m>(data: &'m Data, copy: &'m OnceLock<Matrix<'static>>) -> &'m Matri
     if data.matrix.has_row_blocks() { &data.matrix } else { copy.get_or_init(|| data.matrix.with_row_blocks()) }
 }
 
+/// The share by which a slope lies beyond its limit.
+fn beyond(slope: f64, limit: f64) -> f64 {
+    (slope.abs() / limit - 1.0).max(0.0)
+}
+
 impl<'a> Rows<'a> {
     pub fn new(data: &'a Data<'a>, threads: &Threads) -> Self {
-        let (pass, threads) = (Pass::new(&data.matrix, data.outputs, threads), threads.clone());
-        let curvature = vec![0.0; data.matrix.rows() * data.outputs];
-        Self { data, threads, pass, curvature, evaluated: Vec::new(), norms: Vec::new(), copy: OnceLock::new() }
+        Self {
+            data: data.view(),
+            threads: threads.clone(),
+            pass: Pass::new(&data.matrix, data.outputs, threads),
+            is_precise: false,
+            curvature: vec![0.0; data.matrix.rows() * data.outputs],
+            evaluated: Vec::new(),
+            fitted: None,
+            weighted: None,
+            norms: Vec::new(),
+            copy: OnceLock::new(),
+        }
+    }
+
+    pub fn read_as(data: &'a Data<'a>, reading: &Reading, threads: &Threads) -> Self {
+        let mut rows = Self { is_precise: reading.is_precise, ..Self::new(data, threads) };
+        rows.data.family = (data.loss.traits().make)(reading.setting);
+        reading.limit.iter().for_each(|direction| rows.data.pass_to_limit(direction));
+        rows
     }
 
     fn value(&mut self, x: &[f64], grad: Option<&mut [f64]>) -> [f64; 2] {
-        let data = self.data;
         x.clone_into(&mut self.evaluated);
-        self.pass.run(&data.matrix, Some(x), grad, &mut self.curvature, &|rows, z, h| data.differentiate(rows, z, h))
+        (self.fitted, self.weighted) = (None, None);
+        let data = &self.data;
+        if !self.is_precise {
+            let map = |rows: Range<usize>, z: &mut [f64], h: &mut [f64]| data.differentiate(rows, z, h);
+            return self.pass.run(&data.matrix, Some(x), grad, &mut self.curvature, &map);
+        }
+        let fitted = self.fitted.insert(data.fitted(x, true, &self.threads));
+        self.curvature.copy_from_slice(&fitted.curvature);
+        if let Some(grad) = grad {
+            let columns = data.matrix.columns();
+            let sums = precise::multiply_transposed(&data.matrix, &[], &fitted.slopes, data.outputs);
+            let classes = sums.chunks_exact(columns + 1);
+            let entries =
+                classes.clone().flat_map(|class| &class[..columns]).chain(classes.map(|class| &class[columns]));
+            grad.iter_mut().zip(entries).for_each(|(to, entry)| *to = *entry);
+        }
+        fitted.sums
+    }
+
+    /// The rows, and the present point row by row.
+    fn fitted(&mut self) -> (&Data<'a>, &Fitted) {
+        let (data, is_precise) = (&self.data, self.is_precise);
+        (data, self.fitted.get_or_insert_with(|| data.fitted(&self.evaluated, is_precise, &self.threads)))
+    }
+
+    /// Leaves the weights in `weighted`, in the form of a curvature, or nothing if they are the curvature itself.
+    fn weigh(&mut self, weighting: &Weighting) {
+        if self.weighted.as_ref().is_some_and(|(known, _)| known == weighting) {
+            return;
+        }
+        let family = self.data.family.clone();
+        let mut each = |weight: &dyn Fn(&Data, &Fitted, usize) -> f64| {
+            let (data, fitted) = self.fitted();
+            let mut weights = vec![0.0; fitted.margins.len()];
+            data.present().for_each(|(i, _)| weights[i] = weight(data, fitted, i));
+            Some(weights)
+        };
+        let weights = match weighting {
+            Weighting::Exact if matches!(family.reach(), Reach::Slope(_)) => {
+                each(&|data, fitted, i| data.exact_curvature(fitted, i))
+            }
+            Weighting::Information if family.information(0.0).is_some() => {
+                each(&|data, fitted, i| data.information(fitted, i))
+            }
+            Weighting::Scores(kind) => each(&|data, fitted, i| fitted.slopes[i].powi(2) / data.frequency(i, *kind)),
+            Weighting::Pinned { threshold, refuted } => Some(self.data.pinned(&self.curvature, *threshold, refuted)),
+            Weighting::Curvature | Weighting::Sample(_) | Weighting::Exact | Weighting::Information => None,
+        };
+        self.weighted = weights.map(|weights| (weighting.clone(), weights));
     }
 
     /// The rows of the sample at the present point.
@@ -96,34 +121,84 @@ impl<'a> Rows<'a> {
         self.data.sample(&self.curvature, &self.norms, *share)
     }
 
-    fn hessian(&mut self, shape: Shape, shift: &[f64], selection: &Selection, out: &mut [f64]) {
-        let (data, size, rows) = (self.data, self.data.matrix.columns() + 1, 0..self.data.matrix.rows());
-        let sample = if let Selection::Sample(sampling) = selection { self.sample(sampling) } else { Vec::new() };
-        for (classes, out) in shape.pairs(data.outputs).zip(out.chunks_exact_mut(shape.block_len(size))) {
-            if shape == Shape::Diagonal {
-                let weights: Vec<f64> = rows.clone().map(|i| data.bend(&self.curvature, i, classes)).collect();
-                let [first, second] = data.matrix.moments(Weights(Some(&weights)), shift, &self.threads);
-                out.iter_mut().zip(second.into_iter().chain([sum(&weights)]).chain(first)).for_each(|(to, h)| *to = h);
-                continue;
-            }
-            let rows = match *selection {
-                Selection::All => data.curved(&self.curvature, classes, rows.clone().map(|i| (i, 1.0))),
-                Selection::Sample(_) => data.curved(&self.curvature, classes, sample.iter().copied()),
-                Selection::Unsaturated { threshold } => data.unsaturated(&self.curvature, classes, threshold),
+    /// Calls `block(rows, out)` for each pair of classes, with the rows that count and their weights.
+    fn for_each_block(
+        &mut self,
+        weighting: &Weighting,
+        blocks: impl Iterator<Item = (usize, usize)>,
+        mut block: impl FnMut(&Self, &[(usize, f64)]),
+    ) {
+        self.weigh(weighting);
+        let sample = if let Weighting::Sample(sampling) = weighting { Some(self.sample(sampling)) } else { None };
+        let (data, curvature) = (&self.data, self.weighted.as_ref().map_or(&self.curvature, |weighted| &weighted.1));
+        for classes in blocks {
+            let rows = match &sample {
+                Some(sample) => data.curved(curvature, classes, sample.iter().copied()),
+                None => data.curved(curvature, classes, (0..data.matrix.rows()).map(|i| (i, 1.0))),
             };
-            by_rows(data, &self.copy).gram(&rows, shift, out, &self.threads);
+            block(self, &rows);
         }
     }
 
-    fn intercepts(&self, out: &mut [f64]) -> [f64; 2] {
+    fn hessian(&mut self, shape: Shape, shift: &[f64], weighting: &Weighting, out: &mut [f64]) {
+        let (pairs, mut outs) =
+            (shape.pairs(self.data.outputs), out.chunks_exact_mut(shape.block_len(shift.len() + 1)));
+        if shape != Shape::Diagonal {
+            return self.for_each_block(weighting, pairs, |all, rows| {
+                let out = outs.next().unwrap_or_default();
+                by_rows(&all.data, &all.copy).gram(rows, shift, out, &all.threads);
+            });
+        }
+        self.weigh(weighting);
+        let (data, curvature) = (&self.data, self.weighted.as_ref().map_or(&self.curvature, |weighted| &weighted.1));
+        for (classes, out) in pairs.zip(outs) {
+            let weights: Vec<f64> =
+                (0..data.matrix.rows()).map(|i| data.hessian_entry(curvature, i, classes)).collect();
+            let [first, second] = data.matrix.moments(Weights(Some(&weights)), shift, &self.threads);
+            out.iter_mut().zip(second.into_iter().chain([sum(&weights)]).chain(first)).for_each(|(to, h)| *to = h);
+        }
+    }
+
+    fn gram(&mut self, dense: &[usize], disjoint: &[usize], shift: &[f64], weighting: &Weighting, out: &mut [f64]) {
+        if dense.len() == shift.len() {
+            return self.hessian(Shape::Coupled, shift, weighting, out);
+        }
+        let (mut copy, size, count) = (Columns::default(), dense.len() + 1, self.data.matrix.rows());
+        self.data.matrix.copy_columns(dense, shift, &mut copy);
+        let chosen = copy.matrix(count);
+        let chosen = if chosen.has_row_blocks() { chosen } else { chosen.with_row_blocks() };
+        let (blocks, borders) = out.split_at_mut(out.len() - disjoint.len() * (size + 1));
+        let (mut outs, mut weights) = (blocks.chunks_exact_mut(size * size), vec![0.0; count]);
+        self.for_each_block(weighting, Shape::Coupled.pairs(self.data.outputs), |all, rows| {
+            chosen.gram(rows, &vec![0.0; dense.len()], outs.next().unwrap_or_default(), &all.threads);
+            rows.iter().for_each(|&(i, h)| weights[i] = h);
+        });
+        if disjoint.is_empty() {
+            return;
+        }
+        borders.fill(0.0);
+        let (mut starts, mut owners) = (vec![None; shift.len()], vec![(0, 0.0); count]);
+        disjoint.iter().enumerate().for_each(|(place, &j)| starts[j] = Some(place * (size + 1)));
+        self.data.matrix.for_each_entry(|i, j, a| {
+            if let Some(start) = starts[j].filter(|_| a != 0.0) {
+                owners[i] = (start, weights[i] * a);
+                add_scaled(&mut borders[start + size - 1..], weights[i] * a, &[1.0, a]);
+            }
+        });
+        chosen.for_each_entry(|i, j, a| borders[owners[i].0 + j] += owners[i].1 * a);
+    }
+
+    fn intercepts(&mut self, out: &mut [f64]) -> [f64; 2] {
+        self.weigh(&Weighting::Exact);
+        let curvature = self.weighted.as_ref().map_or(&self.curvature, |weighted| &weighted.1);
         let (classes, weights) = (self.data.outputs, self.data.weights());
-        if self.data.loss != Loss::Softmax {
-            out[0] = sum(&self.curvature);
-            let squares = self.curvature.iter().enumerate().filter(|(_, h)| **h > 0.0);
+        if classes == 1 {
+            out[0] = sum(curvature);
+            let squares = curvature.iter().enumerate().filter(|(_, h)| **h > 0.0);
             return [squares.map(|(i, h)| h * (h / weights.of(i))).sum(), 0.0];
         }
         out.fill(0.0);
-        for (i, p) in self.curvature.chunks_exact(classes).enumerate() {
+        for (i, p) in curvature.chunks_exact(classes).enumerate() {
             out.chunks_exact_mut(classes).zip(p).for_each(|(row, own)| add_scaled(row, -weights.of(i) * own, p));
         }
         // Each row sums to zero, which gives the diagonal without cancellation.
@@ -134,19 +209,29 @@ impl<'a> Rows<'a> {
         [0.0; 2]
     }
 
-    fn product(&mut self, direction: &[f64], out: &mut [f64]) -> [f64; 2] {
-        let data = self.data;
+    fn product(&mut self, direction: &[f64], weighting: &Weighting, out: &mut [f64]) -> [f64; 2] {
+        self.weigh(weighting);
+        let (data, reach) = (&self.data, self.data.family.reach());
+        let residuals = self.fitted.as_ref().map_or(&[][..], |fitted| &fitted.margins);
+        let longest = if let Reach::Within(longest) = reach { longest } else { f64::INFINITY };
         let map = |rows: Range<usize>, u: &mut [f64], curvature: &mut [f64]| {
+            let mut sums = [0.0; 2];
+            if let Reach::Slope(limit) = reach {
+                let moved = residuals.iter().skip(rows.start).zip(&*u).zip(&*curvature);
+                sums[1] = moved.filter(|(_, h)| **h > 0.0).map(|((r, u), _)| beyond(r + u, limit)).sum();
+            }
             let rows = rows.zip(u.chunks_exact_mut(data.outputs).zip(curvature.chunks_exact(data.outputs)));
-            rows.map(|(i, (u, h))| data.respond(i, h, u)).fold([0.0; 2], |[a, b], [c, d]| [a + c, b + d])
+            rows.map(|(i, (u, h))| data.respond(i, h, longest, u)).fold(sums, |[a, b], [c, d]| [a + c, b + d])
         };
-        self.pass.run(&data.matrix, Some(direction), Some(out), &mut self.curvature, &map)
+        let curvature = self.weighted.as_mut().map_or(&mut self.curvature, |weighted| &mut weighted.1);
+        self.pass.run(&data.matrix, Some(direction), Some(out), curvature, &map)
     }
 
     /// The same over a sample, in which a row stands for many by moving as many times further.
     fn sampled_product(&mut self, direction: &[f64], sampling: &Sampling, out: &mut [f64]) -> [f64; 2] {
-        let (sample, data) = (self.sample(sampling), self.data);
+        let (sample, data) = (self.sample(sampling), &self.data);
         let (matrix, outputs, columns) = (by_rows(data, &self.copy), data.outputs, data.matrix.columns());
+        let longest = if let Reach::Within(longest) = data.family.reach() { longest } else { f64::INFINITY };
         let (mut u, mut sums) = (vec![0.0; outputs], [0.0; 2]);
         out.fill(0.0);
         for (i, factor) in sample {
@@ -154,58 +239,96 @@ impl<'a> Rows<'a> {
                 let intercept = direction.get(outputs * columns + k).unwrap_or(&0.0);
                 *u = factor * (matrix.row_dot(i, &direction[k * columns..][..columns]) + intercept);
             }
-            add_scaled(&mut sums, 1.0, &data.respond(i, &self.curvature[i * outputs..], &mut u));
+            add_scaled(&mut sums, 1.0, &data.respond(i, &self.curvature[i * outputs..], longest, &mut u));
             u.iter().enumerate().for_each(|(k, &c)| matrix.add_row(i, c, &mut out[k * columns..][..columns]));
             add_scaled(&mut out[outputs * columns..], 1.0, &u);
         }
         sums
     }
 
-    fn recession(&mut self, direction: &[f64]) -> [f64; 2] {
-        let data = self.data;
-        let map = |rows: Range<usize>, u: &mut [f64], _: &mut [f64]| {
-            let (mut harmed, mut helped) = (0.0, 0.0);
-            for (i, u) in rows.zip(u.chunks_exact(data.outputs)).filter(|&(i, _)| data.weights().of(i) > 0.0) {
-                let y = data.target[i];
-                // The least and the greatest gain of the observation over an alternative.
-                let (least, greatest) = match data.loss {
-                    Loss::Softmax => {
-                        let gains = u.iter().map(|other| u[y as usize] - other);
-                        gains.fold((0.0, 0.0), |(least, greatest), gain| (gain.min(least), gain.max(greatest)))
-                    }
-                    Loss::Logistic if y == 1.0 => (u[0], u[0]),
-                    Loss::Logistic | Loss::Poisson if y == 0.0 => (-u[0], -u[0]),
-                    _ => (-u[0].abs(), 0.0),
-                };
-                harmed += f64::from(least < -HARMLESS);
-                helped += f64::from(greatest > 1.0);
-            }
-            [harmed, helped]
-        };
-        self.pass.run(&data.matrix, Some(direction), None, &mut [], &map)
+    fn overshoot(&mut self, step: f64) -> f64 {
+        let Reach::Slope(limit) = self.data.family.reach() else { return 0.0 };
+        let (data, fitted) = self.fitted();
+        let inner = data.present().map(|(i, _)| fitted.margins[i]).filter(|r| r.abs() <= limit);
+        inner.map(|r| beyond(r + step, limit)).sum()
+    }
+
+    fn rough_combination(&mut self, direction: &Direction, weighting: &Weighting, out: &mut [f64]) -> [f64; 2] {
+        let (mut product, columns) = (out.to_vec(), direction.shift.len());
+        let [square, _] = self.product(&direction.unshifted(), weighting, &mut product);
+        for (k, class) in out.chunks_exact_mut(columns + 1).enumerate() {
+            let intercept = product[self.data.outputs * columns + k];
+            class[..columns].copy_from_slice(&product[k * columns..][..columns]);
+            add_scaled(class, -intercept, &direction.shift);
+            class[columns] = intercept;
+        }
+        [square, 0.0]
+    }
+
+    fn combination(&mut self, direction: &Direction, low: &[f64], weighting: &Weighting, out: &mut [f64]) -> [f64; 2] {
+        let v: Vec<Sum> = direction.values.iter().zip(low).map(|(&high, &low)| Sum::new(high, low)).collect();
+        let mut u: Vec<f64> =
+            precise::multiply(&self.data.matrix, &direction.shift, &v).into_iter().map(Sum::value).collect();
+        let slope = dot(&u, &self.fitted().1.slopes);
+        self.weigh(weighting);
+        let (data, curvature) = (&self.data, self.weighted.as_ref().map_or(&self.curvature, |weighted| &weighted.1));
+        let rows = u.chunks_exact_mut(data.outputs).zip(curvature.chunks_exact(data.outputs)).enumerate();
+        let square = rows.map(|(i, (u, h))| data.respond(i, h, f64::INFINITY, u)[0]).sum();
+        out.copy_from_slice(&precise::multiply_transposed(&data.matrix, &direction.shift, &u, data.outputs));
+        [square, slope]
     }
 }
 
 impl Reduce for Rows<'_> {
     fn reduce(&mut self, x: &[f64], request: &Request, out: &mut [f64]) -> Result<[f64; 2], UserError> {
-        let needs_curvature = !matches!(request, Request::Value { .. } | Request::Recession);
-        if needs_curvature && self.evaluated != x {
+        let needs_no_point = matches!(request, Request::Recession(_) | Request::Peak { .. } | Request::LeastLoss);
+        if !needs_no_point && !matches!(request, Request::Value { .. }) && self.evaluated != x {
             self.value(x, None);
         }
-        Ok(match request {
-            Request::Value { gradient } => self.value(x, gradient.then_some(out)),
-            Request::Hessian { shape, shift, selection } => {
-                self.hessian(*shape, shift, selection, out);
-                [0.0; 2]
+        let mut sums = [0.0; 2];
+        match request {
+            Request::Value { gradient } => sums = self.value(x, gradient.then_some(out)),
+            Request::Hessian { shape, shift, weighting } => self.hessian(*shape, shift, weighting, out),
+            Request::Gram { dense, disjoint, shift, weighting } => self.gram(dense, disjoint, shift, weighting, out),
+            Request::Intercepts => sums = self.intercepts(out),
+            Request::Product { direction, sampling: None } => sums = self.product(direction, &Weighting::Exact, out),
+            Request::Product { direction, sampling: Some(sampling) } => {
+                sums = self.sampled_product(direction, sampling, out)
             }
-            Request::Intercepts => self.intercepts(out),
-            Request::Product { direction, sampling: None } => self.product(direction, out),
-            Request::Product { direction, sampling: Some(sampling) } => self.sampled_product(direction, sampling, out),
-            Request::Recession => self.recession(x),
-        })
+            Request::Overshoot { step } => sums[1] = self.overshoot(*step),
+            Request::Combination { direction, low: None, weighting } => {
+                sums = self.rough_combination(direction, weighting, out)
+            }
+            Request::Combination { direction, low: Some(low), weighting } => {
+                sums = self.combination(direction, low, weighting, out)
+            }
+            Request::Recession(direction) => sums = self.data.recession(direction, &self.threads, &mut out[0]),
+            Request::Tally(kind) => {
+                let (data, fitted) = self.fitted();
+                data.tally(fitted, *kind).write(out);
+            }
+            Request::Peak { kind, dispersion } => sums[0] = self.data.peak(*kind, *dispersion),
+            Request::LeastLoss => sums[0] = self.data.least_loss(),
+            Request::Derivatives { setting } => {
+                let threads = self.threads.clone();
+                let (data, fitted) = self.fitted();
+                sums = data.derivatives(fitted, *setting, &threads);
+            }
+            Request::Sizes { first, width } => {
+                let (data, fitted) = self.fitted();
+                data.sizes(fitted, *first, *width, out);
+            }
+        }
+        Ok(sums)
+    }
+
+    fn set_precise(&mut self, is_precise: bool) {
+        if std::mem::replace(&mut self.is_precise, is_precise) != is_precise {
+            self.evaluated.clear();
+        }
     }
 
     fn local(&self) -> Option<(&Data<'_>, &Threads)> {
-        Some((self.data, &self.threads))
+        Some((&self.data, &self.threads))
     }
 }

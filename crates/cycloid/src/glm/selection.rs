@@ -3,7 +3,7 @@
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
-use super::{Data, Loss};
+use super::Data;
 use crate::vector::{dot, sum};
 
 /// A smaller weight is dropped: its products would be subnormal, which is slow.
@@ -17,7 +17,7 @@ impl Data<'_> {
         classes: (usize, usize),
         rows: impl Iterator<Item = (usize, f64)>,
     ) -> Vec<(usize, f64)> {
-        rows.map(|(i, factor)| (i, factor * self.bend(curvature, i, classes)))
+        rows.map(|(i, factor)| (i, factor * self.hessian_entry(curvature, i, classes)))
             .filter(|row| row.1 > LEAST_WEIGHT)
             .collect()
     }
@@ -25,7 +25,7 @@ impl Data<'_> {
     /// About this share of the rows, drawn in proportion to curvature × (1 + norm), each with 1 over its chance.
     /// The draw depends on its arguments alone.
     pub(super) fn sample(&self, curvature: &[f64], norms: &[f64], share: f64) -> Vec<(usize, f64)> {
-        let trace = |i: usize| (0..self.outputs).map(|k| self.bend(curvature, i, (k, k))).sum();
+        let trace = |i: usize| (0..self.outputs).map(|k| self.hessian_entry(curvature, i, (k, k))).sum();
         let traces: Vec<f64> = if self.outputs == 1 { Vec::new() } else { (0..norms.len()).map(trace).collect() };
         let traces = if self.outputs == 1 { curvature } else { &traces };
         let rate = share * norms.len() as f64 / (sum(traces) + dot(traces, norms));
@@ -35,23 +35,5 @@ impl Data<'_> {
             .filter(|&(_, chance)| rng.random::<f64>() < chance)
             .map(|(i, chance)| (i, chance.recip().max(1.0)))
             .collect()
-    }
-
-    /// The rows that are further than `threshold` from certainty between two classes, each with weight 1 for every
-    /// such pair of classes.
-    pub(super) fn unsaturated(&self, curvature: &[f64], (k, l): (usize, usize), threshold: f64) -> Vec<(usize, f64)> {
-        let count = |i: usize| {
-            let (h, y) = (&curvature[i * self.outputs..], self.target[i]);
-            let is_open = |class: usize| h[class] > threshold || class == y as usize;
-            match self.loss {
-                Loss::Softmax if !is_open(k) => 0,
-                Loss::Softmax if k == l => (0..self.outputs).filter(|&class| is_open(class)).count() - 1,
-                Loss::Softmax => usize::from(is_open(l)),
-                Loss::Poisson if y > 0.0 => 1,
-                _ => usize::from(h[0] > threshold * self.weights().of(i)),
-            }
-        };
-        let present = (0..self.target.len()).filter(|&i| self.weights().of(i) > 0.0);
-        present.map(|i| (i, count(i) as f64)).filter(|row| row.1 > 0.0).collect()
     }
 }

@@ -19,44 +19,11 @@ pub struct Observed<'a> {
 
 /// A loss of one margin: ℓ, ℓ′ and ℓ″.
 pub trait Pointwise {
-    fn at<S: Simd>(z: Lanes<S>, y: Lanes<S>) -> [Lanes<S>; 3];
-}
-
-/// ½(z − y)².
-pub struct Square;
-/// log(1 + eᶻ) − yz, with y in {0, 1}.
-pub struct Logistic;
-/// eᶻ − yz.
-pub struct Poisson;
-
-impl Pointwise for Square {
-    #[inline(always)]
-    fn at<S: Simd>(z: Lanes<S>, y: Lanes<S>) -> [Lanes<S>; 3] {
-        [(z - y) * (z - y) * 0.5, z - y, Lanes::splat(z.simd, 1.0)]
-    }
-}
-
-impl Pointwise for Logistic {
-    #[inline(always)]
-    fn at<S: Simd>(z: Lanes<S>, y: Lanes<S>) -> [Lanes<S>; 3] {
-        let against = y.mul_add(-2.0, 1.0);
-        let (error, e) = (against * z, exp(-z.abs()));
-        let (is_wrong, larger) = (error.simd_gt(0.0), (e + 1.0).recip());
-        let value = ln_1p(e) + is_wrong.select(error, Lanes::splat(z.simd, 0.0));
-        [value, against * is_wrong.select(larger, e * larger), e * larger * larger]
-    }
-}
-
-impl Pointwise for Poisson {
-    #[inline(always)]
-    fn at<S: Simd>(z: Lanes<S>, y: Lanes<S>) -> [Lanes<S>; 3] {
-        let mean = exp(z);
-        [mean - y * z, mean - y, mean]
-    }
+    fn at<S: Simd>(&self, z: Lanes<S>, y: Lanes<S>) -> [Lanes<S>; 3];
 }
 
 /// Also writes the weighted curvatures s·ℓ″.
-pub fn pointwise<L: Pointwise>(Observed { y, s }: Observed, z: &mut [f64], curvature: &mut [f64]) -> [f64; 2] {
+pub fn pointwise(loss: &impl Pointwise, Observed { y, s }: Observed, z: &mut [f64], curvature: &mut [f64]) -> [f64; 2] {
     vectorized!(simd => {
         let zero = Lanes::splat(simd, 0.0);
         let (mut total, mut squares) = (zero, zero);
@@ -66,11 +33,11 @@ pub fn pointwise<L: Pointwise>(Observed { y, s }: Observed, z: &mut [f64], curva
             }
             let s = load(simd, s, i);
             let is_present = s.simd_gt(0.0);
-            let [value, slope, bend] = L::at(is_present.select(load(simd, z, i), zero), load(simd, y, i));
+            let [value, slope, second] = loss.at(is_present.select(load(simd, z, i), zero), load(simd, y, i));
             total = s.mul_add(value, total);
             squares = (s * slope).mul_add(slope, squares);
             store(s * slope, z, i);
-            store(s * bend, curvature, i);
+            store(s * second, curvature, i);
         }
         [total.reduce_sum(), squares.reduce_sum()]
     })

@@ -31,6 +31,11 @@ pub trait Model: Sync {
     /// The plain start, from whose value progress is measured.
     fn start(&self) -> Vec<f64>;
 
+    /// A better start, if building the model has already found one.
+    fn warm_start(&self) -> Option<Vec<f64>> {
+        None
+    }
+
     /// Where x lives.
     fn domain(&self) -> Domain {
         Domain::Reals

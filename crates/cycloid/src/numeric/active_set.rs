@@ -1,7 +1,7 @@
-//! The minimiser of a dense convex quadratic with an l1 term and sign constraints,
+//! The minimiser of a dense convex quadratic with an l1 term and bounds,
 //!
 //! ```text
-//! minimise  r·e + ½ eᵀHe + Σ l1ᵢ|xᵢ + eᵢ|   with  xᵢ + eᵢ ≥ 0 on chosen coordinates,
+//! minimise  r·e + ½ eᵀHe + Σ l1ᵢ|xᵢ + eᵢ|   with  xᵢ + eᵢ ≥ 0 on chosen coordinates, or within any bounds,
 //! ```
 //!
 //! by a primal active-set method (Lawson and Hanson, 1974) on an updated Cholesky factor. Every move lowers the model,
@@ -42,43 +42,33 @@ impl Quadratic<'_> {
         self.l1.get(i).copied().unwrap_or(0.0)
     }
 
-    fn is_signed(&self, i: usize) -> bool {
-        self.nonnegative.get(i).copied().unwrap_or(false)
-    }
-
-    /// Whether something happens to coordinate i at zero.
-    fn has_corner(&self, i: usize) -> bool {
-        self.is_signed(i) || self.weight(i) > 0.0
-    }
-
     fn row(&self, i: usize) -> &[f64] {
         &self.hessian[i * (self.hessian.len() / self.x.len())..][..self.x.len()]
     }
+}
 
-    /// The side of zero on which coordinate i lies; 0 if it has no corner.
-    fn side(&self, i: usize) -> f64 {
-        if self.has_corner(i) { self.x[i].signum() } else { 0.0 }
-    }
-
-    /// The first guess at the free coordinates.
-    fn support(&self) -> impl Iterator<Item = usize> {
-        (0..self.x.len()).filter(|&i| self.x[i] != 0.0 || !self.has_corner(i))
-    }
+/// A stretch on which a coordinate's l1 term is linear. Its ends are corners.
+#[derive(Clone, Copy)]
+struct Piece {
+    lower: f64,
+    upper: f64,
+    /// The side of zero on which it lies.
+    sign: f64,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Status {
-    Zero,
+    /// In a corner.
+    Held,
     Free,
-    /// At zero, and released in vain since the last move.
+    /// In a corner, and released in vain since the last move.
     Barred,
 }
 
 /// A coordinate that may move.
 struct Free {
     index: usize,
-    /// The side of zero on which it lies; 0 if it has no corner.
-    sign: f64,
+    piece: Piece,
     /// Minus the model's derivative along it, in scaled units.
     pull: f64,
 }
@@ -89,6 +79,9 @@ pub struct ActiveSet {
     factor: Factor,
     free: Vec<Free>,
     status: Vec<Status>,
+    /// Those of the present model, and the corner in which each held coordinate lies.
+    bounds: Vec<(f64, f64)>,
+    corners: Vec<f64>,
     /// 1/√Hᵢᵢ.
     scale: Vec<f64>,
     /// What is added to Hᵢᵢ.
@@ -110,12 +103,23 @@ impl ActiveSet {
         step: &mut [f64],
         poll: &mut dyn FnMut() -> Result<(), Halt>,
     ) -> Result<(), Halt> {
+        self.solve_within(model, &[], step, poll)
+    }
+
+    /// The same within bounds, which x obeys; empty if there are none. x + e may miss a bound by its rounding.
+    pub fn solve_within(
+        &mut self,
+        model: &Quadratic,
+        bounds: &[(f64, f64)],
+        step: &mut [f64],
+        poll: &mut dyn FnMut() -> Result<(), Halt>,
+    ) -> Result<(), Halt> {
         self.forget();
         if !all_finite(model.hessian) {
             step.fill(0.0);
             return Ok(());
         }
-        self.resume(model, step, poll)
+        self.resume(model, bounds, step, poll)
     }
 
     /// Drops the factor, which must be done when H changes.
@@ -128,16 +132,17 @@ impl ActiveSet {
         self.batch = 1;
     }
 
-    /// As [`solve`](Self::solve), for the H of the last model or that H with more coordinates. The factor is kept.
+    /// As [`solve_within`](Self::solve_within), for the H of the last model or that H with more coordinates. The factor is kept.
     pub fn resume(
         &mut self,
         model: &Quadratic,
+        bounds: &[(f64, f64)],
         step: &mut [f64],
         poll: &mut dyn FnMut() -> Result<(), Halt>,
     ) -> Result<(), Halt> {
         let n = model.x.len();
         step.fill(0.0);
-        self.take_up(model);
+        self.take_up(model, bounds);
         if !all_finite(model.grad) {
             return Ok(());
         }
@@ -151,7 +156,7 @@ impl ActiveSet {
             let released = self.batch.clamp(1, self.violators.len());
             for at in 0..released {
                 let i = self.violators[at].1;
-                self.release(model, i, -self.slope[i].signum());
+                self.release(model, i, self.piece(model, i, self.corners[i], -self.slope[i]));
             }
             self.descend(model, step, poll)?;
             if self.violators[..released].iter().any(|&(_, i)| self.status[i] == Status::Free) {
@@ -168,14 +173,35 @@ impl ActiveSet {
         Ok(())
     }
 
-    /// Makes room for the model's new coordinates, and puts the free ones on its side of zero.
-    fn take_up(&mut self, model: &Quadratic) {
+    fn is_corner(&self, model: &Quadratic, i: usize) -> bool {
+        let (x, (lower, upper)) = (model.x[i], self.bounds[i]);
+        x <= lower || x >= upper || (x == 0.0 && model.weight(i) > 0.0)
+    }
+
+    /// The piece that coordinate i enters from a point, if it moves with this sign.
+    fn piece(&self, model: &Quadratic, i: usize, point: f64, heading: f64) -> Piece {
+        let ((lower, upper), sign) = (self.bounds[i], if point == 0.0 { heading } else { point }.signum());
+        match model.weight(i) > 0.0 {
+            false => Piece { lower, upper, sign },
+            true if sign > 0.0 => Piece { lower: lower.max(0.0), upper, sign },
+            true => Piece { lower, upper: upper.min(0.0), sign },
+        }
+    }
+
+    /// Makes room for the model's new coordinates, and puts the free ones on the pieces where it has them.
+    fn take_up(&mut self, model: &Quadratic, bounds: &[(f64, f64)]) {
         let (known, n) = (self.scale.len(), model.x.len());
         self.factor.reserve(n);
         self.unbar();
-        self.status.resize(n, Status::Zero);
-        for free in self.free.iter_mut().filter(|free| model.x[free.index] != 0.0) {
-            free.sign = model.side(free.index);
+        self.status.resize(n, Status::Held);
+        let signed =
+            |i: usize| (if model.nonnegative.get(i) == Some(&true) { 0.0 } else { f64::NEG_INFINITY }, f64::INFINITY);
+        self.bounds.clear();
+        self.bounds.extend((0..n).map(|i| bounds.get(i).copied().unwrap_or_else(|| signed(i))));
+        model.x.clone_into(&mut self.corners);
+        for at in 0..self.free.len() {
+            let Free { index, piece, .. } = self.free[at];
+            self.free[at].piece = self.piece(model, index, model.x[index], piece.sign);
         }
         self.scale.extend((known..n).map(|i| {
             // An empty column has no curvature to set its unit, but its slope over its distance from zero is one.
@@ -188,28 +214,31 @@ impl ActiveSet {
     }
 
     fn unbar(&mut self) {
-        self.status.iter_mut().filter(|status| **status == Status::Barred).for_each(|status| *status = Status::Zero);
+        self.status.iter_mut().filter(|status| **status == Status::Barred).for_each(|status| *status = Status::Held);
     }
 
     /// Frees the first guess: by one blocked factorisation if it is large and regular, and otherwise one by one.
     fn release_support(&mut self, model: &Quadratic, poll: &mut dyn FnMut() -> Result<(), Halt>) -> Result<(), Halt> {
-        if self.free.is_empty() && model.support().count() >= LEAST_BLOCKED {
-            let support: Vec<usize> = model.support().collect();
+        let support = || (0..model.x.len()).filter(|&i| !self.is_corner(model, i));
+        if self.free.is_empty() && support().count() >= LEAST_BLOCKED {
+            let support: Vec<usize> = support().collect();
             let entry = |a: usize, b: usize| {
                 let (i, j) = (support[a], support[b]);
                 (model.row(i)[j] + if i == j { self.shift[i] } else { 0.0 }) * self.scale[i] * self.scale[j]
             };
             if self.factor.start_from(support.len(), entry) {
                 support.iter().for_each(|&i| self.status[i] = Status::Free);
-                self.free.extend(support.iter().map(|&index| Free { index, sign: model.side(index), pull: 0.0 }));
+                for index in support {
+                    self.free.push(Free { index, piece: self.piece(model, index, model.x[index], 1.0), pull: 0.0 });
+                }
                 return Ok(());
             }
         }
-        for i in model.support() {
-            if self.status[i] == Status::Free {
+        for i in 0..model.x.len() {
+            if self.status[i] == Status::Free || self.is_corner(model, i) {
                 continue;
             }
-            self.release(model, i, model.side(i));
+            self.release(model, i, self.piece(model, i, model.x[i], 1.0));
             if self.free.len().is_multiple_of(COLUMNS_PER_POLL) {
                 poll()?;
             }
@@ -217,25 +246,25 @@ impl ActiveSet {
         Ok(())
     }
 
-    fn release(&mut self, model: &Quadratic, index: usize, sign: f64) {
+    fn release(&mut self, model: &Quadratic, index: usize, piece: Piece) {
         let (row, scale) = (model.row(index), self.scale[index]);
         self.work.clear();
         self.work.extend(self.free.iter().map(|free| row[free.index] * scale * self.scale[free.index]));
         let raised = self.factor.append(&mut self.work, (row[index] + self.shift[index]) * scale * scale);
         self.shift[index] += raised / scale / scale;
         self.status[index] = Status::Free;
-        self.free.push(Free { index, sign, pull: 0.0 });
+        self.free.push(Free { index, piece, pull: 0.0 });
     }
 
-    /// Moves to the minimiser over the free coordinates, fixing those that reach zero on the way.
+    /// Moves to the minimiser over the free coordinates, holding those that reach a corner on the way.
     fn descend(
         &mut self,
         model: &Quadratic,
         step: &mut [f64],
         poll: &mut dyn FnMut() -> Result<(), Halt>,
     ) -> Result<(), Halt> {
-        for Free { index, sign, pull } in &mut self.free {
-            *pull = -(self.slope[*index] + *sign * model.weight(*index)) * self.scale[*index];
+        for Free { index, piece, pull } in &mut self.free {
+            *pull = -(self.slope[*index] + piece.sign * model.weight(*index)) * self.scale[*index];
         }
         loop {
             poll()?;
@@ -243,21 +272,22 @@ impl ActiveSet {
             self.work.extend(self.free.iter().map(|free| free.pull));
             self.factor.solve(&mut self.work);
             let (mut t, mut blocked) = (1.0, None);
-            for (at, (&Free { index, sign, .. }, direction)) in self.free.iter().zip(&mut self.work).enumerate() {
+            for (at, (&Free { index, piece, .. }, direction)) in self.free.iter().zip(&mut self.work).enumerate() {
                 *direction *= self.scale[index];
-                let (room, approach) = ((sign * (model.x[index] + step[index])).max(0.0), -sign * *direction);
-                if approach > 0.0 && room <= t * approach {
-                    (t, blocked) = (room / approach, Some(at));
+                let end = if *direction > 0.0 { piece.upper } else { piece.lower };
+                let room = (direction.signum() * (end - (model.x[index] + step[index]))).max(0.0);
+                if *direction != 0.0 && room <= t * direction.abs() && end.is_finite() {
+                    (t, blocked) = (room / direction.abs(), Some((at, end)));
                 }
             }
-            for (Free { index, sign, pull }, direction) in self.free.iter_mut().zip(&self.work) {
-                let (x, moved) = (model.x[*index], step[*index] + t * direction);
-                step[*index] = if *sign * (x + moved) < 0.0 { -x } else { moved };
+            for (Free { index, piece, pull }, direction) in self.free.iter_mut().zip(&self.work) {
+                let x = model.x[*index];
+                step[*index] = (step[*index] + t * direction).clamp(piece.lower - x, piece.upper - x);
                 *pull *= 1.0 - t;
             }
-            let Some(at) = blocked else { return Ok(()) };
+            let Some((at, end)) = blocked else { return Ok(()) };
             let index = self.free.remove(at).index;
-            (step[index], self.status[index]) = (-model.x[index], Status::Zero);
+            (step[index], self.corners[index], self.status[index]) = (end - model.x[index], end, Status::Held);
             self.factor.remove(at);
         }
     }
@@ -269,8 +299,24 @@ impl ActiveSet {
             self.slope[i] += self.shift[i] * e;
         });
         self.violators.clear();
-        for (i, &slope) in self.slope.iter().enumerate().filter(|&(i, _)| self.status[i] == Status::Zero) {
-            let violation = if model.is_signed(i) { -slope } else { slope.abs() } - model.weight(i);
+        for (i, &slope) in self.slope.iter().enumerate().filter(|&(i, _)| self.status[i] == Status::Held) {
+            let (corner, (lower, upper), l1) = (self.corners[i], self.bounds[i], model.weight(i));
+            // The slopes of the l1 term and the bounds on either side.
+            let left = if corner <= lower {
+                f64::NEG_INFINITY
+            } else if corner > 0.0 {
+                l1
+            } else {
+                -l1
+            };
+            let right = if corner >= upper {
+                f64::INFINITY
+            } else if corner < 0.0 {
+                -l1
+            } else {
+                l1
+            };
+            let violation = f64::max(left + slope, -slope - right);
             let rounding = 4.0 * f64::EPSILON * model.grad[i].abs();
             if violation > model.tolerance.max(rounding) {
                 self.violators.push((violation * self.scale[i], i));

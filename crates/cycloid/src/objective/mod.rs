@@ -159,6 +159,8 @@ pub struct Bound {
     pub value: f64,
     /// What rounding may have added to it, or taken from the objective.
     pub rounding: f64,
+    /// False if it rests on an assumption about the data. It can then end a run, but gives no gap.
+    pub(crate) is_proven: bool,
 }
 
 impl Bound {
@@ -166,7 +168,7 @@ impl Bound {
     pub fn new(value: f64, magnitude: f64) -> Self {
         /// Blocked sums of a few elementary functions stay within this many units in the last place.
         const ULPS: f64 = 16.0;
-        Self { value, rounding: ULPS * f64::EPSILON * magnitude.abs().max(value.abs()) }
+        Self { value, rounding: ULPS * f64::EPSILON * magnitude.abs().max(value.abs()), is_proven: true }
     }
 
     /// The proven bound on `fun` − f*.

@@ -293,7 +293,7 @@ impl<'a> Problem<'a> {
 
     /// The proven bound on `fun` − f*, if there is one yet.
     pub(crate) fn gap(&self, fun: f64) -> Option<f64> {
-        self.bound.map(|bound| bound.gap(fun))
+        self.bound.filter(|bound| bound.is_proven).map(|bound| bound.gap(fun))
     }
 
     /// See [`Region::linear_gain`].

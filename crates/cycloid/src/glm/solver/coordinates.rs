@@ -7,9 +7,9 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::SliceRandom;
 
 use crate::Halt;
-use crate::glm::{Data, Penalty, Profile};
+use crate::glm::{Data, Profile, Regulariser};
 use crate::operator::Columns;
-use crate::vector::{soft_threshold, sum};
+use crate::vector::sum;
 
 /// The sweeps end when the worst violation that one meets is this share of the first one's.
 const REDUCTION: f64 = 0.1;
@@ -20,7 +20,8 @@ const LEAST_SHARE: f64 = 1e-12;
 /// The quadratic model around `x`, with the penalty.
 pub(super) struct Model<'a> {
     pub profile: &'a Profile,
-    pub penalty: Penalty,
+    /// That of these columns.
+    pub penalty: &'a Regulariser,
     pub columns: &'a Columns,
     pub x: &'a [f64],
     pub grad: &'a [f64],
@@ -75,14 +76,15 @@ impl Descent {
         reset(&mut self.shares, coupled.clone().map(|i| share * data.weights().of(i)));
         reset(&mut self.mean_move, coupled.clone().map(|_| 0.0));
         for (k, class) in self.classes.iter_mut().enumerate() {
-            reset(&mut class.bends, (0..rows).map(|i| share * data.bend(model.curvature, i, (k, k))));
+            reset(&mut class.bends, (0..rows).map(|i| share * data.hessian_entry(model.curvature, i, (k, k))));
             reset(&mut class.probabilities, coupled.clone().map(|i| model.curvature[i * profile.outputs + k]));
             reset(&mut class.moved, coupled.clone().map(|_| 0.0));
             class.total = if profile.intercept { sum(&class.bends).max(f64::MIN_POSITIVE) } else { f64::INFINITY };
             class.coordinates.clear();
             for column in moving.iter().filter(|&&at| at / size == k).map(|at| at % size) {
                 let [overlap, square] = model.columns.moments(column, &class.bends);
-                let bend = (square - overlap * overlap / class.total).max(LEAST_SHARE * square) + model.penalty.l2;
+                let bend = (square - overlap * overlap / class.total).max(LEAST_SHARE * square)
+                    + model.penalty.term(column).l2;
                 class.coordinates.push(Coordinate { column, overlap, bend: bend.max(f64::MIN_POSITIVE) });
             }
         }
@@ -116,7 +118,7 @@ impl Descent {
 
     /// One visit to each coordinate of a class. Returns the worst violation that it met.
     fn sweep(&mut self, model: &Model, k: usize, step: &mut [f64]) -> f64 {
-        let (profile, Penalty { l1, l2 }, class) = (model.profile, model.penalty, &mut self.classes[k]);
+        let (profile, class) = (model.profile, &mut self.classes[k]);
         let (size, is_coupled) =
             (model.x.len() / profile.outputs - usize::from(profile.intercept), profile.outputs > 1);
         if is_coupled {
@@ -129,12 +131,11 @@ impl Descent {
         let mut intercept = model.grad.get(place).map_or(0.0, |g| -(g + sum(&self.response)) / class.total);
         let mut worst = 0.0_f64;
         for &Coordinate { column, overlap, bend } in &class.coordinates {
-            let at = k * size + column;
+            let (at, term) = (k * size + column, model.penalty.term(column));
             let slope =
-                model.grad[at] + l2 * step[at] + model.columns.dot(column, &self.response) + overlap * intercept;
+                model.grad[at] + term.l2 * step[at] + model.columns.dot(column, &self.response) + overlap * intercept;
             let w = model.x[at] + step[at];
-            let free = soft_threshold(w - slope / bend, l1 / bend);
-            let best = if profile.positive { free.max(0.0) } else { free };
+            let best = term.shrink(w - slope / bend, bend.recip());
             if best != w && best.is_finite() {
                 step[at] = best - model.x[at];
                 intercept -= (best - w) * overlap / class.total;

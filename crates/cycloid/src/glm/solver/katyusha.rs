@@ -13,7 +13,7 @@ use rand_distr::weighted::WeightedAliasIndex;
 
 use super::composite;
 use crate::descent::line_search::ROUNDING;
-use crate::glm::{Data, Loss, Penalty, Profile};
+use crate::glm::{Data, Profile, Term};
 use crate::kernel::loss::Observed;
 use crate::method::parts::step_size::with_step;
 use crate::operator::{MOST_BLOCK_ROWS, Matrix};
@@ -58,6 +58,27 @@ struct Batch {
     curvature: Vec<f64>,
 }
 
+/// A proximal step of one variable.
+#[derive(Clone, Copy)]
+struct Prox {
+    length: f64,
+    threshold: f64,
+    shrink: f64,
+    lower: f64,
+    upper: f64,
+}
+
+impl Prox {
+    fn new(Term { l1, l2, lower, upper }: Term, length: f64) -> Self {
+        Self { length, threshold: length * l1, shrink: (1.0 + length * l2).recip(), lower, upper }
+    }
+
+    fn apply(self, from: f64, slope: f64) -> f64 {
+        let moved = from - self.length * slope;
+        ((moved - moved.max(-self.threshold).min(self.threshold)) * self.shrink).max(self.lower).min(self.upper)
+    }
+}
+
 /// x in the variables of the state.
 fn centred(profile: &Profile, x: &[f64]) -> Vec<f64> {
     let class = |k: usize| {
@@ -86,7 +107,7 @@ impl Batch {
                     *z = matrix.row_dot(i, &class[..columns]) + intercept + offset;
                 }
             }
-            data.loss.differentiate(Observed { y: &self.targets, s: &self.weights }, slopes, &mut self.curvature);
+            data.family.differentiate(Observed { y: &self.targets, s: &self.weights }, slopes, &mut self.curvature);
         }
         let [own, snapshot] = &mut self.slopes;
         add_scaled(own, -1.0, snapshot);
@@ -97,9 +118,9 @@ impl Batch {
             add_scaled(grad, -total, &profile.centre);
             grad[columns] += total;
         }
-        let bend = |(h, s): (&[f64], &f64)| match data.loss {
-            Loss::Softmax => h.iter().map(|p| 2.0 * p * (1.0 - p)).fold(0.0, f64::max),
-            _ => h[0] / s,
+        let bend = |(h, s): (&[f64], &f64)| match h {
+            [h] => h / s,
+            _ => h.iter().map(|p| 2.0 * p * (1.0 - p)).fold(0.0, f64::max),
         };
         let bends = self.curvature.chunks_exact(outputs).zip(&self.weights).map(bend);
         bends.fold([0.0; 2], |[first, second], h| [first + h, second + h * h])
@@ -109,7 +130,7 @@ impl Batch {
 impl Katyusha {
     /// Leaves the next snapshot in `state.next`, and returns the curvature that the epoch met.
     fn epoch(&self, problem: &mut Problem, state: &mut State, now: &Iterate) -> Result<f64, Halt> {
-        let (profile, Penalty { l1, l2 }) = (composite(problem).profile().clone(), composite(problem).penalty());
+        let (profile, penalty) = (composite(problem).profile().clone(), composite(problem).penalty().clone());
         let State { by_rows, lottery, norms, mean_norm, reach, batch, y, z, .. } = state;
         let (size, steps) = (batch.rows.len(), (2 * profile.summary.rows).div_ceil(batch.rows.len()));
         let anchor = 0.5 / size as f64;
@@ -118,28 +139,21 @@ impl Katyusha {
 
         // The gradient of the loss at the snapshot, and what each step's proximal map does to each variable.
         let (snapshot, mut base) = (centred(&profile, &now.x), vec![0.0; y.len()]);
-        let is_coefficient = |at: usize| at % profile.block_size() < profile.columns;
         for (at, place) in profile.places().enumerate() {
             let (k, j) = (at / profile.block_size(), at % profile.block_size());
             let intercept = now.grad.get(profile.coefficients() + k).unwrap_or(&0.0);
-            let own = |i: usize| now.grad[i] - profile.centre.get(j).map_or(0.0, |c| c * intercept + l2 * now.x[i]);
+            let own = |i: usize| {
+                now.grad[i] - profile.centre.get(j).map_or(0.0, |c| c * intercept + penalty.term(j).l2 * now.x[i])
+            };
             base[at] = place.map_or(0.0, own);
         }
-        let prox = |step: f64| -> Vec<[f64; 4]> {
-            let of = |(at, reach): (usize, &f64)| match step * reach {
-                length if !is_coefficient(at) => [length, 0.0, 0.0, 1.0],
-                length => [
-                    length,
-                    if profile.positive { f64::NEG_INFINITY } else { -length * l1 },
-                    length * l1,
-                    1.0 / (1.0 + length * l2),
-                ],
-            };
-            reach.iter().enumerate().map(of).collect()
-        };
-        let apply = |from: f64, g: f64, [length, lower, upper, shrink]: [f64; 4]| {
-            let moved = from - length * g;
-            (moved - moved.max(lower).min(upper)) * shrink
+        let term = |j: usize| if j < profile.columns { penalty.term(j) } else { Term::FREE };
+        let prox = |step: f64| -> Vec<Prox> {
+            reach
+                .iter()
+                .enumerate()
+                .map(|(at, reach)| Prox::new(term(at % profile.block_size()), step * reach))
+                .collect()
         };
         let (short, long) = (prox(step), prox(step / momentum));
 
@@ -160,14 +174,15 @@ impl Katyusha {
             let met =
                 batch.correct(&profile, (data, by_rows.as_ref().unwrap_or(&data.matrix)), [&x, &snapshot], &mut grad);
             add_scaled(&mut bends, 1.0, &met);
-            z.iter_mut().zip(&grad).zip(&long).for_each(|((z, &g), &map)| *z = apply(*z, g, map));
-            y.iter_mut().zip(&x).zip(&grad).zip(&short).for_each(|(((y, &x), &g), &map)| *y = apply(x, g, map));
+            z.iter_mut().zip(&grad).zip(&long).for_each(|((z, &g), &map)| *z = map.apply(*z, g));
+            y.iter_mut().zip(&x).zip(&grad).zip(&short).for_each(|(((y, &x), &g), &map)| *y = map.apply(x, g));
             add_scaled(&mut total, 1.0 / steps as f64, y);
         }
         problem.counts.njev += 2;
         for (k, class) in total.chunks_exact(profile.block_size()).enumerate() {
             let (w, next) = (&class[..profile.columns], &mut state.next.x);
-            next[k * profile.columns..][..profile.columns].copy_from_slice(w);
+            let entries = next[k * profile.columns..].iter_mut().zip(w).zip(penalty.terms());
+            entries.for_each(|((to, w), term)| *to = w.clamp(term.lower, term.upper));
             next.get_mut(profile.coefficients() + k)
                 .into_iter()
                 .for_each(|b| *b = class[w.len()] - dot(w, &profile.centre));

@@ -20,7 +20,7 @@ const MOST_IDLE: usize = 6;
 pub(crate) fn choose(problem: &mut Problem) -> Option<AnyMethod<'static>> {
     let composite = problem.objective().composite()?;
     let (is_local, cost) = (composite.local().is_some(), composite.costs().metric(Shape::Coupled));
-    if composite.penalty().l1 == 0.0 && !composite.profile().positive {
+    if composite.penalty().is_smooth() {
         Some(erased(newton::Newton { is_smooth: true }))
     } else if cost <= AFFORDABLE || (!is_local && cost.is_finite()) {
         Some(erased(newton::Newton { is_smooth: false }))
@@ -45,13 +45,14 @@ fn composite<'p>(problem: &'p mut Problem) -> &'p mut dyn Composite {
 
 /// Removes from a start what changes no prediction, and what the schemes therefore never move.
 fn simplify(problem: &mut Problem, now: &mut Iterate) -> Result<(), Halt> {
-    let (profile, penalty, mut x) = (composite(problem).profile().clone(), composite(problem).penalty(), now.x.clone());
-    for at in (0..profile.coefficients()).filter(|at| now.x[*at] != 0.0 && profile.spread[at % profile.columns] == 0.0)
-    {
-        let absorbed = std::mem::take(&mut x[at]) * profile.centre[at % profile.columns];
+    let (profile, penalty) = (composite(problem).profile().clone(), composite(problem).penalty().clone());
+    let mut x = now.x.clone();
+    for at in (0..profile.coefficients()).filter(|at| profile.spread[at % profile.columns] == 0.0) {
+        let rest = penalty.term(at % profile.columns).rest();
+        let absorbed = (std::mem::replace(&mut x[at], rest) - rest) * profile.centre[at % profile.columns];
         x.get_mut(profile.coefficients() + at / profile.columns).into_iter().for_each(|b| *b += absorbed);
     }
-    profile.remove_common_part(&mut x, penalty.l1 == 0.0 && !profile.positive);
+    profile.remove_common_part(&mut x, penalty.is_smooth());
     if x.iter().zip(&now.x).any(|(new, old)| (new - old).abs() > 1e-12 * (new.abs() + old.abs())) {
         now.x = x;
         now.differentiate(problem)?;

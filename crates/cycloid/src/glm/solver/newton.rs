@@ -6,7 +6,7 @@
 use super::{AFFORDABLE, Progress, closes_gap, composite, give_up, simplify};
 use crate::descent::line_search::{LineSearch, ROUNDING, Sample};
 use crate::descent::memory::{Aligned, Memory, aligned_zeros};
-use crate::glm::{Costs, Loss, Metric, Shape};
+use crate::glm::{Costs, Metric, Shape};
 use crate::vector::{combine, dot};
 use crate::{Halt, Iterate, Method, Outlook, Problem};
 
@@ -133,6 +133,27 @@ impl Newton {
         Ok(would_do && state.overdue + 1.0 >= costs.metric(Shape::Coupled) && closes_gap(problem, now, true)?)
     }
 
+    /// Plans the exact Newton step, if a bound that failed here has found it.
+    fn plans_exact_step(problem: &mut Problem, state: &mut State, now: &Iterate) -> bool {
+        let Some(step) = composite(problem).take_newton_step(&now.x) else { return false };
+        state.direction.copy_from_slice(&step);
+        state.slope = dot(&now.grad, &step);
+        true
+    }
+
+    /// Takes that step as a last resort, and otherwise ends the run.
+    fn step_exactly(&self, problem: &mut Problem, state: &mut State, now: &mut Iterate) -> Result<(), Halt> {
+        if self.is_smooth
+            && !closes_gap(problem, now, false)?
+            && Self::plans_exact_step(problem, state, now)
+            && self.search(problem, state, now)?
+            && state.trial.fun < now.fun
+        {
+            return self.advance(problem, state, now, true);
+        }
+        give_up(problem, now)
+    }
+
     /// Moves to the trial point, learns from the move, and plans the next.
     fn advance(
         &self,
@@ -145,7 +166,7 @@ impl Newton {
         combine(&mut state.y, &state.trial.grad, &now.grad, |new, old| new - old);
         now.take_point(&mut state.trial);
         let curvature = dot(&state.s, &state.y);
-        state.raise_credit(&now.grad, composite(problem).penalty().l2, problem.accuracy);
+        state.raise_credit(&now.grad, composite(problem).penalty().least().l2, problem.accuracy);
         if may_rebuild && self.is_stale(state, &now.x) {
             self.rebuild(problem, state, &now.x)?;
         } else if !self.is_smooth {
@@ -161,9 +182,14 @@ impl Newton {
     /// Leaves the accepted point in `trial`.
     fn search(&self, problem: &mut Problem, state: &mut State, now: &Iterate) -> Result<bool, Halt> {
         let State { direction, trial, slope, .. } = state;
-        let mut passes = 0.0;
+        let (mut passes, penalty) = (0.0, composite(problem).penalty().clone());
+        let bounded = if penalty.is_bounded() { composite(problem).profile().coefficients() } else { 0 };
         let mut sample = |t: f64| {
             combine(&mut trial.x, &now.x, direction, |x, d| x + t * d);
+            trial.x[..bounded]
+                .iter_mut()
+                .zip(penalty.terms())
+                .for_each(|(w, term)| *w = w.clamp(term.lower, term.upper));
             if trial.x == now.x {
                 return Ok(None);
             }
@@ -201,7 +227,7 @@ impl Method for Newton {
         let (costs, profile) = (model.costs(), model.profile().clone());
         let mut state = State {
             costs,
-            is_quadratic: profile.loss == Loss::Linear,
+            is_quadratic: profile.is_quadratic(),
             is_single: profile.outputs == 1,
             metric: model.metric(&now.x, self.affordable_shape(costs, 0.0))?,
             memory: Memory::new(n, if self.is_smooth { PAIRS } else { 0 }),
@@ -225,12 +251,13 @@ impl Method for Newton {
         if Self::proves_optimal(problem, state, now)? {
             return Ok(());
         }
+        Self::plans_exact_step(problem, state, now);
         if state.progress.has_ceased(now.fun, state.slope.abs()) {
-            return give_up(problem, now);
+            return self.step_exactly(problem, state, now);
         }
         while !self.search(problem, state, now)? {
             if state.metric.origin == now.x && state.memory.is_empty() {
-                return give_up(problem, now);
+                return self.step_exactly(problem, state, now);
             }
             state.memory.clear();
             self.rebuild(problem, state, &now.x)?;
@@ -242,11 +269,17 @@ impl Method for Newton {
     /// The gap bounds only the square of the error in x. So the exact Newton step is taken if the certificate has paid
     /// for it, and if the gap was asked for to rounding, the steps go on while they still gain digits.
     fn confirm(&self, problem: &mut Problem, state: &mut State, now: &mut Iterate) -> Result<bool, Halt> {
-        let mut steps = if problem.accuracy <= 10.0 * ROUNDING * now.fun.abs() { MOST_POLISH } else { 0 };
-        if let Some(exact) = composite(problem).exact_at(&now.x).filter(|_| self.is_smooth) {
-            combine(&mut state.direction, &now.grad, &now.grad, |g, _| -g);
-            exact.solve(&mut state.direction);
-            (state.slope, steps) = (dot(&now.grad, &state.direction), steps.max(1));
+        let steps = if problem.accuracy <= 10.0 * ROUNDING * now.fun.abs() { MOST_POLISH } else { 0 };
+        if let Some((point, rounding)) = composite(problem).polished(&now.x)? {
+            state.trial.x = point;
+            match state.trial.differentiate(problem) {
+                Ok(()) if state.trial.fun <= now.fun + rounding => self.advance(problem, state, now, false)?,
+                Err(Halt::Failed(error)) => return Err(error.into()),
+                _ => return Ok(true),
+            }
+            if state.is_quadratic {
+                return Ok(true);
+            }
         }
         for _ in 0..steps {
             let slope = state.slope;
@@ -254,6 +287,10 @@ impl Method for Newton {
                 break;
             }
             combine(&mut state.trial.x, &now.x, &state.direction, |x, d| x + d);
+            let (penalty, coefficients) =
+                (composite(problem).penalty().clone(), composite(problem).profile().coefficients());
+            let entries = state.trial.x[..coefficients].iter_mut().zip(penalty.terms());
+            entries.for_each(|(w, term)| *w = w.clamp(term.lower, term.upper));
             match state.trial.differentiate(problem) {
                 Ok(()) if state.trial.fun <= now.fun + 4.0 * f64::EPSILON * now.fun.abs() => {}
                 Err(Halt::Failed(error)) => return Err(error.into()),

@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use super::coordinates::{Descent, Model};
 use super::local;
-use super::working_set::{NEAR, violation};
+use super::working_set::NEAR;
 use crate::descent::line_search::ROUNDING;
-use crate::glm::{Composite, Costs, Data, Evaluator, Penalty, Profile, Rows, Shape};
+use crate::glm::{Composite, Costs, Data, Evaluator, Profile, Regulariser, Rows, Shape};
 use crate::operator::{Columns, MOST_BLOCK_ROWS, Matrix, blocks, scaled};
 use crate::vector::{add_scaled, combine, dot, sum};
 use crate::{Halt, Problem};
@@ -21,7 +21,9 @@ const SETTING_UP: f64 = 15.0;
 
 pub(super) struct Restricted {
     profile: Arc<Profile>,
-    penalty: Penalty,
+    /// That of all the columns, and that of the chosen ones.
+    whole_penalty: Regulariser,
+    penalty: Regulariser,
     chosen: Vec<usize>,
     columns: Columns,
     /// The profile of the chosen columns, and their rows if they are sparse, once an exact step has needed them.
@@ -46,7 +48,8 @@ impl Restricted {
         let (profile, rows) = (model.profile().clone(), model.local().map_or(0, |(data, _)| data.matrix.rows()));
         let table = vec![0.0; rows * profile.outputs];
         Self {
-            penalty: model.penalty(),
+            whole_penalty: model.penalty().clone(),
+            penalty: model.penalty().select(&[]),
             chosen: Vec::new(),
             columns: Columns::default(),
             prepared: None,
@@ -81,6 +84,7 @@ impl Restricted {
         kept.sort_unstable();
         self.chosen.extend(chosen.iter().filter(|j| kept.binary_search(j).is_err()));
         data.matrix.copy_columns(&self.chosen[kept.len()..], &profile.shift, &mut self.columns);
+        self.penalty = self.whole_penalty.select(&self.chosen);
         let chosen = &self.chosen;
         let class = |k: usize| chosen.iter().map(move |&j| (x[k * profile.columns + j], profile.shift[j]));
         self.x.clear();
@@ -98,7 +102,8 @@ impl Restricted {
         for k in 0..profile.outputs {
             let mut absorbed = 0.0;
             for (&j, &w) in self.chosen.iter().zip(&self.x[k * size..]) {
-                x[k * profile.columns + j] = w;
+                let term = self.whole_penalty.term(j);
+                x[k * profile.columns + j] = w.clamp(term.lower, term.upper);
                 absorbed += w * profile.shift[j];
             }
             if profile.intercept {
@@ -127,23 +132,23 @@ impl Restricted {
             data.differentiate(rows, &mut self.slopes[span.clone()], &mut self.curvature[span])[0]
         };
         let loss: f64 = blocks(0..self.line.len(), MOST_BLOCK_ROWS).map(block).sum();
-        let Penalty { l1, l2 } = self.penalty;
         let coefficients = self.x.iter().zip(&self.step).take(self.coefficients()).map(|(w, d)| w + t * d);
-        loss / self.profile.weight + coefficients.map(|w| l1 * w.abs() + 0.5 * l2 * w * w).sum::<f64>()
+        loss / self.profile.weight + coefficients.zip(self.penalty.terms()).map(|(w, term)| term.value(w)).sum::<f64>()
     }
 
     /// Sets `grad` from the slopes, lists the coefficients that may move, and returns the worst violation.
     fn differentiate(&mut self, moving: &mut Vec<usize>) -> f64 {
-        let (profile, size, Penalty { l1, l2 }) = (&*self.profile, self.chosen.len(), self.penalty);
+        let (profile, size) = (&*self.profile, self.chosen.len());
         let mut worst = 0.0_f64;
         moving.clear();
         for k in 0..profile.outputs {
             let slopes = self.slopes.iter().skip(k).step_by(profile.outputs);
             self.line.iter_mut().zip(slopes).for_each(|(to, slope)| *to = slope / profile.weight);
             for (j, at) in (k * size..(k + 1) * size).enumerate() {
-                self.grad[at] = self.columns.dot(j, &self.line) + l2 * self.x[at];
-                let violation = violation(self.x[at], self.grad[at], l1, profile.positive);
-                moving.extend((violation > (NEAR - 1.0) * l1 || self.x[at] != 0.0).then_some(at));
+                let term = self.penalty.term(j);
+                self.grad[at] = self.columns.dot(j, &self.line) + term.l2 * self.x[at];
+                let violation = term.violation(self.x[at], self.grad[at]);
+                moving.extend((violation > (NEAR - 1.0) * term.l1 || self.x[at] != 0.0).then_some(at));
                 worst = worst.max(violation);
             }
             self.grad.get_mut(profile.outputs * size + k).into_iter().for_each(|g| *g = sum(&self.line));
@@ -177,7 +182,7 @@ impl Restricted {
                 let mut rng = problem.rng.clone();
                 let (profile, columns, x, grad, curvature) =
                     (&self.profile, &self.columns, &self.x, &self.grad, &self.curvature);
-                let model = Model { profile, penalty: self.penalty, columns, x, grad, curvature, goal };
+                let model = Model { profile, penalty: &self.penalty, columns, x, grad, curvature, goal };
                 self.descent.prepare(&model, local(problem).0, &moving);
                 passes = self.descent.minimise(&model, &mut self.step, &mut rng, &mut || problem.poll())?;
                 problem.rng = rng;
@@ -192,13 +197,18 @@ impl Restricted {
     fn search(&mut self, data: &Data, fun: f64) -> Option<f64> {
         self.multiply();
         let moves = self.x.iter().zip(&self.step).take(self.coefficients());
-        let slope =
-            dot(&self.grad, &self.step) + self.penalty.l1 * moves.map(|(w, d)| (w + d).abs() - w.abs()).sum::<f64>();
+        let corners = moves.zip(self.penalty.terms()).map(|((w, d), term)| term.l1 * ((w + d).abs() - w.abs()));
+        let slope = dot(&self.grad, &self.step) + corners.sum::<f64>();
         let (t, lower) = (0..MOST_HALVINGS).map(|halvings| 0.5_f64.powi(halvings)).find_map(|t| {
             let value = self.evaluate(data, t);
             (value <= fun + 1e-4 * t * slope + ROUNDING * fun.abs()).then_some((t, value))
         })?;
         add_scaled(&mut self.x, t, &self.step);
+        let coefficients = self.coefficients();
+        self.x[..coefficients]
+            .iter_mut()
+            .zip(self.penalty.terms())
+            .for_each(|(w, term)| *w = w.clamp(term.lower, term.upper));
         add_scaled(&mut self.margins, t, &self.change);
         self.step.iter().any(|&d| d != 0.0).then_some(lower)
     }
@@ -214,7 +224,7 @@ impl Restricted {
             }
         };
         let data = all.with_matrix(by_rows.as_ref().map_or(matrix, Matrix::view));
-        let mut evaluator = Evaluator::new(profile.clone(), self.penalty, Box::new(Rows::new(&data, threads)));
+        let mut evaluator = Evaluator::new(profile.clone(), self.penalty.clone(), Box::new(Rows::new(&data, threads)));
         // Drawing a sample of sparse rows costs as much as it saves.
         let mut metric = match by_rows {
             Some(_) => evaluator.exact_metric(&self.x)?,

@@ -3,7 +3,7 @@
 
 use super::restricted::Restricted;
 use super::{Progress, composite, give_up, local, simplify};
-use crate::glm::{Penalty, Profile};
+use crate::glm::{Penalty, Profile, Regulariser};
 use crate::{Halt, Iterate, Method, Outlook, Problem};
 
 /// The set may always hold this many columns, and otherwise twice those in use.
@@ -24,35 +24,24 @@ pub(super) struct State {
     progress: Progress,
 }
 
-/// How steeply the objective falls along a coefficient, or minus the room before it would.
-pub(super) fn violation(w: f64, slope: f64, l1: f64, positive: bool) -> f64 {
-    if w != 0.0 {
-        (slope + l1.copysign(w)).abs()
-    } else if positive {
-        -slope - l1
-    } else {
-        slope.abs() - l1
-    }
-}
-
 impl State {
     /// Chooses the columns. Returns the worst violations among those in use and among the others.
-    fn choose(&mut self, profile: &Profile, l1: f64, now: &Iterate) -> (f64, f64) {
+    fn choose(&mut self, profile: &Profile, penalty: &Regulariser, now: &Iterate) -> (f64, f64) {
         self.chosen.clear();
         self.candidates.clear();
         let (mut inside, mut outside) = (0.0_f64, 0.0_f64);
-        for j in (0..profile.columns).filter(|&j| profile.spread[j] > 0.0) {
-            let (mut is_used, mut worst) = (false, f64::NEG_INFINITY);
+        for j in (0..profile.columns).filter(|&j| profile.spread[j] > 0.0 || now.x[j] != 0.0) {
+            let (term, mut is_used, mut worst) = (penalty.term(j), false, f64::NEG_INFINITY);
             for k in 0..profile.outputs {
                 let (at, intercept) = (k * profile.columns + j, now.grad.get(profile.coefficients() + k));
                 let slope = now.grad[at] - profile.centre[j] * intercept.unwrap_or(&0.0);
                 is_used |= now.x[at] != 0.0;
-                worst = worst.max(violation(now.x[at], slope, l1, profile.positive));
+                worst = worst.max(term.violation(now.x[at], slope));
             }
             if is_used {
                 self.chosen.push(j);
                 inside = inside.max(worst);
-            } else if worst > (NEAR - 1.0) * l1 {
+            } else if worst > (NEAR - 1.0) * term.l1 {
                 self.candidates.push((worst / profile.spread[j].sqrt(), j));
                 outside = outside.max(worst);
             }
@@ -82,26 +71,29 @@ impl Method for WorkingSet {
 
     fn start(&self, problem: &mut Problem, now: &mut Iterate) -> Result<State, Halt> {
         simplify(problem, now)?;
-        now.outlook = if composite(problem).penalty().is_zero() { Outlook::Unfinished } else { Outlook::Expects(0.0) };
+        now.outlook =
+            if composite(problem).penalty().has_unpenalised() { Outlook::Unfinished } else { Outlook::Expects(0.0) };
         let restricted = Restricted::new(composite(problem));
         Ok(State { restricted, chosen: Vec::new(), candidates: Vec::new(), progress: Progress::NONE })
     }
 
     fn step(&self, problem: &mut Problem, state: &mut State, now: &mut Iterate) -> Result<(), Halt> {
-        let (profile, penalty, before) = (composite(problem).profile().clone(), composite(problem).penalty(), now.fun);
-        let (inside, outside) = state.choose(&profile, penalty.l1, now);
+        let (profile, penalty, before) =
+            (composite(problem).profile().clone(), composite(problem).penalty().clone(), now.fun);
+        let (inside, outside) = state.choose(&profile, &penalty, now);
         let worst = inside.max(outside);
         if state.progress.has_ceased(now.fun, worst) {
             return give_up(problem, now);
         }
-        let enough = sufficient(penalty, problem.accuracy, now.fun - profile.summary.saturated, state.chosen.len());
+        let enough =
+            sufficient(penalty.least(), problem.accuracy, now.fun - profile.summary.saturated, state.chosen.len());
         let goal = f64::max(ROUGH * outside, FINE * inside).max(enough.min(ROUGH * worst));
         state.restricted.load(local(problem).0, &state.chosen, &now.x);
         state.restricted.solve(problem, goal)?;
         state.restricted.store(&mut now.x);
         now.differentiate(problem)?;
         // Under a penalty the bound is cheap beside a step, and so is always worth taking.
-        now.outlook = Outlook::Expects(if penalty.is_zero() { (before - now.fun).abs() } else { 0.0 });
+        now.outlook = Outlook::Expects(if penalty.has_unpenalised() { (before - now.fun).abs() } else { 0.0 });
         Ok(())
     }
 
