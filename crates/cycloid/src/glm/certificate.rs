@@ -12,6 +12,7 @@
 //! causes is an allowance, which is capped.
 
 use super::evaluator::MOST_CANCELLATION;
+use super::newton_bound::Scope;
 use super::{Evaluator, Link, Reach, Request, Term};
 use crate::UserError;
 use crate::linalg::Cholesky;
@@ -19,7 +20,7 @@ use crate::objective::Bound;
 use crate::vector::{all_finite, dot, max_abs};
 
 /// An entry of the gradient is known to this share of the sizes of its terms.
-pub(super) const GRADIENT_ROUNDING: f64 = 32.0 * f64::EPSILON;
+pub(super) const GRADIENT_ROUNDING: f64 = 16.0 * f64::EPSILON;
 /// The most that is put down to the rounding of the gradient, as a share of the objective's excess over a perfect fit.
 const MOST_ALLOWANCE: f64 = 1e-9;
 /// The most that is put down to the spacing of the numbers in x, as a share of the margins' scale.
@@ -63,7 +64,7 @@ impl Evaluator<'_> {
         let mut repair = Repair { slope: self.loss_gradient(x, grad), ..Repair::default() };
         let mut step = grad[self.profile.coefficients()..].to_vec();
         if step.iter().all(|&slope| slope == 0.0) {
-            return Ok(self.bound(x, fun, &repair));
+            return self.bound_or_sharper(x, fun, grad, &repair);
         }
         let ((mut hessian, [squares, _]), is_softmax) = (self.ask(x, &Request::Intercepts)?, step.len() > 1);
         if is_softmax {
@@ -88,7 +89,21 @@ impl Evaluator<'_> {
         let mean_square =
             if is_softmax { repair.chi_squared } else { step[0] * step[0] * squares / self.profile.weight };
         repair.slack = mean_square.sqrt();
-        Ok(self.bound(x, fun, &repair))
+        self.bound_or_sharper(x, fun, grad, &repair)
+    }
+
+    /// The bound of a repair; or if rounding is most of its gap, as beside a weak l1, that of a whole Newton step.
+    fn bound_or_sharper(
+        &mut self,
+        x: &[f64],
+        fun: f64,
+        grad: &[f64],
+        repair: &Repair,
+    ) -> Result<Option<Bound>, UserError> {
+        let (bound, is_blurred) = self.bound_and_blur(x, fun, repair);
+        let sharper = if is_blurred { self.bound_from_step((x, fun, grad), Scope::Tight, None)? } else { None };
+        let is_better = |sharper: &Bound| sharper.is_proven && bound.is_none_or(|bound| sharper.value > bound.value);
+        Ok(sharper.filter(is_better).or(bound))
     }
 
     /// The rounding of a repaired slope, for a column of unit size.
@@ -122,6 +137,11 @@ impl Evaluator<'_> {
 
     /// The bound that the repaired slopes prove, if any.
     pub(super) fn bound(&self, x: &[f64], fun: f64, repair: &Repair) -> Option<Bound> {
+        self.bound_and_blur(x, fun, repair).0
+    }
+
+    /// The same, and whether most of the gap is rounding beyond the allowance.
+    fn bound_and_blur(&self, x: &[f64], fun: f64, repair: &Repair) -> (Option<Bound>, bool) {
         let (trivial, mut open) = (self.trivial_bound(x, fun), self.open_coefficients(x, repair));
         let excess = (fun - trivial.value).max(0.0);
         let proven = least_gap(&open, repair, excess, |open| open.slack + open.noise);
@@ -132,11 +152,8 @@ impl Evaluator<'_> {
         }
         let kind = least_gap(&open, repair, excess, |open| open.slack).min(proven);
         let allowance = (proven - kind).min(MOST_ALLOWANCE * excess.min(fun.abs().max(1.0)));
-        proven.is_finite().then_some(Bound {
-            value: fun - (proven - allowance),
-            rounding: trivial.rounding + allowance,
-            ..trivial
-        })
+        let bound = Bound { value: fun - (proven - allowance), rounding: trivial.rounding + allowance, ..trivial };
+        (proven.is_finite().then_some(bound), proven - allowance > 2.0 * kind + trivial.rounding)
     }
 
     /// The bound from θ = 0: no fit is better than a perfect one.
