@@ -8,3 +8,4 @@ from ._reports import *
 from ._result import *
 from ._solve import *
 from ._theory import *
+from .models._saved import *

@@ -108,23 +108,55 @@ def aligned(**values: Any) -> list[Any]:
         found = iter(compute([task for one in unknown.values() for task in one.each(_length)]))
         blocks |= {name: replace(one, lengths=tuple(next(found) for _ in one.tasks)) for name, one in unknown.items()}
     first = next(iter(values))
-    return [
-        None if value is None else _cut(blocks.get(name, value), name, blocks[first], first)
-        for name, value in values.items()
-    ]
+    # The partitions of a file each count their rows from 0, which says nothing against a series that counts on.
+    is_placed = first not in tables or values[first].known_divisions
+    kept_values = {name: blocks.get(name, value if is_placed else _unnumbered(value)) for name, value in values.items()}
+    return [None if value is None else _cut(value, name, blocks[first], first) for name, value in kept_values.items()]
+
+
+def _unnumbered(value: Any) -> Any:
+    """A pandas series without its index, if that only counts the rows."""
+    is_counted = hasattr(value, "iloc") and value.ndim == 1 and value.index.equals(value.reset_index(drop=True).index)
+    return value.array if is_counted else value
 
 
 def _cut(value: Any, name: str, like: Blocks, other: str) -> Blocks:
     import dask
 
     assert like.lengths is not None
-    value = value if isinstance(value, Blocks) else np.asarray(value)
+    value = value if hasattr(value, "shape") else np.asarray(value)
     if value.shape[:1] != like.shape[:1]:
         raise ValueError(f"{name} has the shape {value.shape}, but {other} has {like.shape[0]} rows")
+    edges = list(itertools.pairwise(np.cumsum([0, *like.lengths]).tolist()))
     if not isinstance(value, Blocks):
-        edges = itertools.pairwise(np.cumsum([0, *like.lengths]))
-        return Blocks([dask.delayed(value[start:end], traverse=False) for start, end in edges], like.lengths, value[:0])
+        pieces = [dask.delayed(_rows_of(value, start, end), traverse=False) for start, end in edges]
+        return Blocks(pieces, like.lengths, _rows_of(value, 0, 0))
     if value.lengths == like.lengths:
         return value
-    array = value.map(np.asarray, meta=np.asarray(value.meta)).to_array()
-    return Blocks.of(array.rechunk({0: like.lengths}), name)
+    assert value.lengths is not None
+    own = list(zip(value.tasks, itertools.pairwise(np.cumsum([0, *value.lengths]).tolist()), strict=True))
+
+    def gathered(start: int, end: int) -> Any:
+        overlapping = [(task, first) for task, (first, last) in own if first < end and start < last] or [
+            (own[0][0], end)
+        ]
+        return later(
+            _joined, *(later(_rows_of, task, max(start - first, 0), end - first) for task, first in overlapping)
+        )
+
+    return Blocks([gathered(start, end) for start, end in edges], like.lengths, value.meta)
+
+
+def _rows_of(value: Any, start: int, end: int) -> Any:
+    """Some rows, with the index and the type that they had."""
+    return getattr(value, "iloc", value)[start:end]
+
+
+def _joined(*pieces: Any) -> Any:
+    if not hasattr(pieces[0], "iloc"):
+        return np.concatenate(pieces)
+    import pandas as pd
+
+    # The indexes of partitions that were cut differently cannot be compared.
+    joined = pd.concat(pieces)
+    return joined.array if joined.ndim == 1 else joined.to_numpy()

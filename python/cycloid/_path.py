@@ -88,6 +88,7 @@ def path(
     chosen = settings(method, None, tol, None, options)
     if chosen.checkpoint is not None:
         raise ValueError("a checkpoint holds one fit, and so cannot serve a path")
+    model = model._for_any_penalty()
     if l1 is None and l2 is None:
         if count(length, "length") > LONGEST:
             raise ValueError(f"a path may have at most {LONGEST} penalties, not {length}")
@@ -103,7 +104,7 @@ def path(
     folds = None if cv is None else count(cv, "cv")
     fits, verdict = _native.regression.path(model._engine, penalties, folds, chosen)
     chosen.finish()
-    results = [completed(model, fields) for fields in fits]
+    results = [completed(model, fit | {"l1": a, "l2": b}) for fit, (a, b) in zip(fits, penalties, strict=False)]
     failures = sum(not result.success for result in results) + (verdict[3] if verdict else 0)
     if failures:
         warnings.warn(f"{failures} of the fits along the path did not converge", OptimizeWarning, stacklevel=2)

@@ -10,6 +10,7 @@ predictions from those are Dask arrays.
 import functools
 import warnings
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -34,6 +35,7 @@ from ._result import Result
 from ._settings import non_negative, settings
 from ._solve import run
 from .models._partitions import tally
+from .models._table import is_frame, require_one_index
 
 __all__ = ["ElasticNet", "Lasso", "LogisticRegression", "PoissonRegressor", "Ridge"]
 
@@ -59,15 +61,49 @@ def _row_by_row(method: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
         if not is_dask(X):
             return method(self, X)
         blocks = Blocks.of(X, "X")
-        return blocks.map(getattr(self, method.__name__), meta=method(self, _one_row(blocks))).to_array()
+        meta = method(self, _one_row(blocks))[:0]
+        return blocks.map(functools.partial(_unless_empty, getattr(self, method.__name__), meta), meta=meta).to_array()
 
     return on_any
+
+
+def _unless_empty(method: Callable[[Any], Any], empty: Array, block: Any) -> Any:
+    return method(block) if block.shape[0] else empty
+
+
+def _gathered(score: Callable[..., Any]) -> Callable[..., Any]:
+    """Let a score take Dask collections. Their predictions, targets and weights come to this process; X does not."""
+
+    @functools.wraps(score)
+    def on_any(self: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
+        if not is_dask(X):
+            return score(self, X, y, sample_weight)
+        X, *vectors = aligned(X=X, y=y, sample_weight=sample_weight)
+        y, weights = (one and np.concatenate(compute(one.each(np.asarray))) for one in vectors)
+        return score(SimpleNamespace(**vars(self), predict=lambda _: self.predict(X).compute()), X, y, weights)
+
+    return on_any
+
+
+def _as_numbers(block: Any, y: Any, weights: Any) -> Any:
+    """To scikit-learn every column of a frame is a number, even one of a categorical type."""
+    # Dask sorts a frame by its index, so its rows may not be in the places where the user left them.
+    require_one_index(X=block, y=y, sample_weight=weights)
+    return block.to_numpy(np.float32 if set(block.dtypes) == {np.dtype(np.float32)} else np.float64)
+
+
+def _places(classes: Array, y: Any) -> Array:
+    return np.searchsorted(classes, np.ravel(y))
 
 
 def _one_row(blocks: Blocks) -> Any:
     """A row of zeros with the same columns, from which scikit-learn learns their number and names."""
     meta = blocks.meta
-    return meta.reindex([0], fill_value=0) if hasattr(meta, "reindex") else np.zeros((1, *meta.shape[1:]))
+    return (
+        meta.astype(np.float64).reindex([0], fill_value=0)
+        if hasattr(meta, "reindex")
+        else np.zeros((1, *meta.shape[1:]))
+    )
 
 
 class _Estimator(BaseEstimator):
@@ -82,6 +118,8 @@ class _Estimator(BaseEstimator):
         if is_dask(X):
             X, y, weights = aligned(X=X, y=y, sample_weight=sample_weight)
             validate_data(self, _one_row(X), **ARRAYS)
+            if is_frame(X.meta):
+                X = X.map(_as_numbers, y, weights, meta=np.empty(X.meta.shape))
             return X, y, weights
         X, y = validate_data(self, X, y, **ARRAYS, **checks)
         if sample_weight is None:
@@ -133,13 +171,11 @@ def _total(weights: Any, y: Any) -> float:
     return float(y.shape[0] if weights is None else weights.sum())
 
 
-def _class_weights(classes: Array, factors: Array, y: Any, weights: Any) -> Any:
+def _class_weights(factors: Array, y: Any, weights: Any) -> Any:
     """The weight of each row, times the factor of its class."""
     if isinstance(y, Blocks):
-        return y.map(functools.partial(_class_weights, classes, factors), weights, meta=factors)
-    order = np.argsort(classes)
-    of_class = factors[order[np.searchsorted(classes, np.ravel(y), sorter=order)]]
-    return of_class if weights is None else of_class * np.ravel(weights)
+        return y.map(functools.partial(_class_weights, factors), weights, meta=factors)
+    return factors[y] if weights is None else factors[y] * np.ravel(weights)
 
 
 def _column(y: Any, column: int) -> Any:
@@ -202,18 +238,18 @@ class LogisticRegression(ClassifierMixin, _Estimator):
         X, y, weights = self._training_data(X, y, sample_weight)
         if is_dask(X):
             classes, totals = tally(y, weights)
-            known = classes
+            y = y.map(functools.partial(_places, classes), meta=np.empty(0, np.intp))
         else:
             check_classification_targets(y)
             classes, y = np.unique(y, return_inverse=True)
-            known, totals = np.arange(len(classes)), np.bincount(y, weights)
+            totals = np.bincount(y, weights)
         present = totals != 0
         if self.class_weight is not None:
             factors = np.zeros(len(classes))
             factors[present] = compute_class_weight(
                 self.class_weight, classes=classes[present], y=classes[present], sample_weight=totals[present]
             )
-            weights = _class_weights(known, factors, y, weights)
+            weights = _class_weights(factors, y, weights)
             totals = totals * factors
         classes = classes[totals != 0]
         if len(classes) < 2:
@@ -228,6 +264,8 @@ class LogisticRegression(ClassifierMixin, _Estimator):
             self.intercept_ -= self.intercept_.mean()
         self.n_iter_, self.dual_gap_ = np.array([max(result.nit, 1)]), _gap(result)
         return self
+
+    score = _gathered(ClassifierMixin.score)
 
     @_row_by_row
     def decision_function(self, X: Any) -> Any:
@@ -284,6 +322,8 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, _Estimator):
         self.n_iter_ = each([max(result.nit, 1) for result in results])
         self.dual_gap_ = each([_gap(result) for result in results])
         return self
+
+    score = _gathered(RegressorMixin.score)
 
     @_row_by_row
     def predict(self, X: Any) -> Any:
@@ -445,6 +485,7 @@ class PoissonRegressor(RegressorMixin, _Estimator):
         """The mean of each row."""
         return np.exp(self._margins(X))
 
+    @_gathered
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """D², the share of the Poisson deviance that the model explains."""
         return float(d2_tweedie_score(y, self.predict(X), sample_weight=sample_weight, power=1))

@@ -55,7 +55,9 @@ def test_a_stopped_worker_changes_nothing_and_the_client_holds_no_rows(client):
     assert stopped[0] not in client.scheduler_info()["workers"]
     assert result.success
     assert result.fun == pytest.approx(expected.fun, abs=1e-9)
-    assert not any(isinstance(task, np.ndarray) for blocks in model._rows if blocks for task in blocks.tasks)
+    assert not any(
+        isinstance(task, np.ndarray) for blocks in model._observations.given.values() for task in blocks.tasks
+    )
 
 
 def test_a_frame_with_text_whose_levels_and_labels_differ_between_partitions(client):

@@ -88,7 +88,7 @@ FORMS = {
     "wide indices": with_wide_indices,
     "duplicates": with_duplicates,
     "frame": pd.DataFrame,
-    "mixed frame": lambda X: pd.DataFrame(X).astype({0: "Int64", 1: "float32", 2: object, 3: str}),
+    "mixed frame": lambda X: pd.DataFrame(X).astype({0: "Int64", 1: "float32", 2: object, 3: "int8"}),
 }
 
 

@@ -12,6 +12,7 @@ mod partition;
 mod regression;
 mod reports;
 mod solve;
+mod table;
 mod theory;
 
 use std::ffi::OsString;
@@ -35,6 +36,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     add_part(module, "partition", partition::register)?;
     add_part(module, "regression", regression::register)?;
     add_part(module, "reports", reports::register)?;
+    add_part(module, "table", table::register)?;
     add_part(module, "theory", theory::register)
 }
 

@@ -11,6 +11,7 @@ from . import nonnegative as nonnegative
 from . import partition as partition
 from . import regression as regression
 from . import reports as reports
+from . import table as table
 from . import theory as theory
 
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "regression",
     "reports",
     "run_command",
+    "table",
     "theory",
 ]
 __version__: str

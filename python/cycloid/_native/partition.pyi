@@ -2,7 +2,8 @@ from collections.abc import Callable
 from typing import final
 
 from .._arrays import Array, Matrix
-from ..models._regression import Rows, Terms
+from ..models._observations import Rows
+from ..models._regression import Terms
 from . import Model
 
 __all__ = ["Partition", "mixture", "mixture_rows", "regression", "regression_rows"]

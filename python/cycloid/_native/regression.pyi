@@ -1,14 +1,14 @@
 from typing import Any
 
-from .._arrays import Array, Matrix
+from .._arrays import Array
 from .._settings import Settings
-from ..models._regression import Rows, Terms
+from ..models._observations import Rows
+from ..models._regression import Terms
 from . import Model
 
-__all__ = ["build", "inference", "path", "penalties", "predict"]
+__all__ = ["build", "inference", "path", "penalties"]
 
 def build(terms: Terms, rows: Rows) -> Model: ...
-def predict(loss: str, coef: Array, intercept: Array, matrix: Matrix, offset: Array | None) -> Array: ...
 def inference(model: Model, x: Array) -> tuple[list[float], float, float, float]: ...
 def penalties(model: Model, count: int, threads: int | None) -> list[tuple[float, float]]: ...
 def path(

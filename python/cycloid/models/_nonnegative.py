@@ -14,13 +14,13 @@ from .._result import Result
 from .._settings import count, non_negative
 from ._model import Model
 from ._partitions import Partition, Partitions
-from ._table import is_frame
+from ._table import is_pandas_frame
 
 __all__ = ["Design", "Mixture", "NormalMeans", "Portfolio", "Runs", "Tomography"]
 
 
 def _column_names(table: Any) -> list[str] | None:
-    return [str(name) for name in table.columns] if is_frame(table) else None
+    return [str(name) for name in table.columns] if is_pandas_frame(table) else None
 
 
 class Mixture(Model):
@@ -138,7 +138,7 @@ class Portfolio(Model):
         return portfolio
 
     def _take(self, table: Any, are_prices: bool) -> None:
-        if is_frame(table):
+        if is_pandas_frame(table):
             table = _by_date(table, are_prices)
         self._assets, self._are_prices = _column_names(table), are_prices
         self._matrix = matrix(table, "prices" if are_prices else "relatives")

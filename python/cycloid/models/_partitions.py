@@ -10,12 +10,10 @@ import numpy as np
 from .. import _native
 from .._arrays import Array
 from .._blocks import Blocks, compute, later, persist
-from ._table import codes, in_order, is_frame, labels, text_classes
+from ._table import MOST_CLASSES, is_missing
 
 # No process receives more answers than this in a round, so they are summed along a tree.
 FAN_IN = 16
-# The engine's limit, checked before the labels of a column of measurements could travel.
-MOST_CLASSES = 1000
 
 
 def _bytes_in(value: Any) -> int:
@@ -55,9 +53,14 @@ def _in_partition(index: int, function: Callable[..., Any], *arguments: Any) -> 
         raise (TypeError if isinstance(error, TypeError) else ValueError)(f"partition {index}: {error}") from None
 
 
-def _for_each(function: Callable[..., Any], first: Blocks, *beside: Blocks | None) -> list[Any]:
+def for_each_numbered(function: Callable[..., Any], first: Blocks, *beside: Blocks | None) -> list[Any]:
+    """For each partition, the task of `function` of its number and its blocks."""
     places = Blocks(list(range(len(first.tasks))), first.lengths, None)
-    return places.each(lambda index, *blocks: _in_partition(index, function, *blocks), first, *beside)
+    return places.each(lambda index, *blocks: _in_partition(index, function, index, *blocks), first, *beside)
+
+
+def _for_each(function: Callable[..., Any], first: Blocks, *beside: Blocks | None) -> list[Any]:
+    return for_each_numbered(lambda _index, *blocks: function(*blocks), first, *beside)
 
 
 def _answer(partition: Partition, request: bytes) -> Array:
@@ -90,17 +93,14 @@ class Partitions:
         return self._rounds.get(threading.get_ident(), 0)
 
 
-def _tally(y: Any, weights: Any) -> tuple[np.dtype[Any], dict[Any, float]]:
-    y = labels(y)
-    text = text_classes(y)
-    if text is None and not np.isfinite(y).all():
-        raise ValueError(f"y has no label in row {np.isfinite(y).argmin()}; fill it in or drop the row")
-    distinct = np.unique(y).tolist() if text is None else text
+def _tally(y: Any, weights: Any) -> tuple[Array, Array]:
+    y = np.ravel(y)
+    if y.dtype.kind in "fO" and (gaps := [is_missing(label) for label in y.tolist()]).count(True):
+        raise ValueError(f"y has no label in row {gaps.index(True)}; fill it in or drop the row")
+    distinct, places = np.unique(y, return_inverse=True)
     if len(distinct) > MOST_CLASSES:
         raise ValueError(f"y has more than {MOST_CLASSES} different values; use linear or poisson for numbers")
-    places = np.searchsorted(distinct, y) if text is None else codes(y, text).astype(np.intp)
-    totals = np.bincount(places, None if weights is None else np.ravel(weights).astype(np.float64), len(distinct))
-    return y.dtype, dict(zip(distinct, totals.tolist(), strict=True))
+    return distinct, np.bincount(places, None if weights is None else np.ravel(weights).astype(float), len(distinct))
 
 
 class Tally(NamedTuple):
@@ -111,21 +111,7 @@ class Tally(NamedTuple):
 
 
 def tally(y: Blocks, weights: Blocks | None) -> Tally:
-    """In one round."""
-    types, parts = zip(*compute(_for_each(_tally, y, weights)), strict=True)
-    names = in_order(label for part in parts for label in part)
-    totals = [sum(part.get(label, 0.0) for part in parts) for label in names]
-    return Tally(np.array(names, dtype=np.result_type(*types)), np.array(totals, dtype=np.float64))
-
-
-def levels(frame: Blocks, weights: Blocks | None) -> dict[Any, list[Any]]:
-    """The values that each column of text takes in the rows that count, in one round if there is such a column."""
-    assert is_frame(frame.meta)
-    columns = [column for column, dtype in frame.meta.dtypes.items() if dtype.kind in "OSU"]
-
-    def distinct(block: Any, weights: Any) -> list[list[Any]]:
-        counted = slice(None) if weights is None else np.ravel(weights) != 0
-        return [list(block[column].iloc[counted].unique()) for column in columns]
-
-    parts = compute(frame.each(distinct, weights)) if columns and frame.meta.columns.is_unique else []
-    return {column: [value for part in parts for value in part[at]] for at, column in enumerate(columns)}
+    """In one round, and in the order of `np.unique`, which scikit-learn assumes."""
+    found, totals = zip(*compute(_for_each(_tally, y, weights)), strict=True)
+    labels, places = np.unique(np.concatenate(found), return_inverse=True)
+    return Tally(labels, np.bincount(places, np.concatenate(totals)))

@@ -1,31 +1,23 @@
 """Regression models."""
 
-import functools
+import copy
+import os
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from .. import _native
-from .._arrays import Array, floats, matrix, vector
-from .._blocks import Blocks, aligned, is_dask
+from .._arrays import Array
 from .._result import Result
 from .._settings import non_negative
 from ._model import Model
-from ._partitions import Partition, Partitions, levels, tally
-from ._table import Encoding, codes, is_frame, labels, text_classes
+from ._observations import Formula, Observations
+from ._saved import Fit, SavedModel
 
 __all__ = ["Inference", "Linear", "Logistic", "Poisson", "Regression", "Softmax"]
 
-
-class Rows(NamedTuple):
-    """The data of a regression, or of one partition of it."""
-
-    X: Any
-    y: Any
-    weights: Any
-    offset: Any
+Family = TypeVar("Family", bound="Regression")
 
 
 class Terms(NamedTuple):
@@ -65,16 +57,17 @@ class Inference:
 class Regression(Model):
     """Σ sᵢ loss(xᵢ·w + b + offsetᵢ, yᵢ) / Σ sᵢ + l1·‖w‖₁ + (l2/2)·‖w‖², in which x is w and then b.
 
-    Results also have `coef`, `intercept` and `features`, and those of classifiers have `classes`.
+    Results also have `coef`, `intercept`, `features` and `dropped_rows`, and those of classifiers have `classes`.
 
     Parameters
     ----------
     X
-        One row for each observation: an array (memory-mapped too), a SciPy sparse matrix, a pandas frame, or a Dask
-        array or frame. It needs no scaling. A text or categorical column of a frame becomes indicators: one for
-        each level under a penalty, and for all but the first without one.
+        One row for each observation: an array (memory-mapped too), a SciPy sparse matrix, a pandas, polars or Arrow
+        frame, or a Dask array or frame. It needs no scaling. A text or categorical column of a frame becomes
+        indicators: one for each level under a penalty, and for all but the first without one.
     y
-        The target of each row.
+        The target of each row. This, `weights`, `offset` and `exposure` may also name a column of X, which is then
+        no feature. Rows are paired by their places, and pandas indexes that differ are refused.
     l1, l2
         The penalties, which leave out the intercept.
     intercept
@@ -84,7 +77,11 @@ class Regression(Model):
     weights
         The sᵢ. A row of weight 0 is absent.
     offset
-        A known part of each margin, such as the logarithm of an exposure.
+        A known part of each margin.
+    exposure
+        The time or size over which a count was taken. Its logarithm is an offset.
+    missing
+        With "drop", a row with a missing value is left out, and is no error.
     """
 
     _loss: ClassVar[str]
@@ -101,58 +98,65 @@ class Regression(Model):
         positive: bool = False,
         weights: Any = None,
         offset: Any = None,
+        exposure: Any = None,
+        missing: str = "error",
     ) -> None:
         l1, l2 = non_negative(l1, "l1"), non_negative(l2, "l2")
-        self._encoding: Encoding | None = None
-        self._text_classes: list[Any] | None = None
-        if is_dask(X):
-            self._rows = Rows(*aligned(X=X, y=y, weights=weights, offset=offset))
-            self._survey_partitions(l1 > 0 or l2 > 0)
-        else:
-            self._rows = self._read(Rows(X, y, weights, offset), l1 > 0 or l2 > 0)
-        features = None if self._encoding is None else self._encoding.names()
-        self._terms = Terms(self._loss, l1, l2, bool(intercept), bool(positive), features)
-        if is_dask(X):
-            make = functools.partial(_partition, self._terms, self._classes, self._encoding, self._text_classes)
-            self._partitions = Partitions(make, *self._rows)
-        super().__init__()
+        self._observations = data = Observations(
+            X,
+            {"y": y, "weights": weights, "offset": offset, "exposure": exposure},
+            loss=self._loss,
+            classifies=self._classifies,
+            intercept=bool(intercept),
+            missing=missing,
+            penalised=l1 > 0 or l2 > 0,
+        )
+        self._terms = Terms(self._loss, l1, l2, data.intercept, bool(positive), None)
+        self._encode(l1 > 0 or l2 > 0)
 
-    def _read(self, rows: Rows, penalised: bool) -> Rows:
-        """Find the levels and the labels of rows in memory, and convert them."""
-        X, y = rows.X, rows.y
-        weights = None if rows.weights is None else vector(rows.weights, "weights")
-        if is_frame(X):
-            if weights is not None and len(weights) != len(X):
-                raise ValueError(f"there are {len(weights)} weights for the {len(X)} rows of X")
-            counted = slice(None) if weights is None else weights != 0
-            self._encoding = Encoding.of(X, lambda column: X[column].iloc[counted].unique(), penalised)
-        if self._classifies:
-            y = labels(y)
-            self._label_type, self._text_classes = y.dtype, text_classes(y)
-        return prepare(Rows(X, y, weights, rows.offset), self._encoding, self._text_classes)
+    @classmethod
+    def from_formula(cls: type[Family], formula: str, data: Any, **keywords: Any) -> Family:
+        """The model of a formula such as "claims ~ area * sex + bs(age, df=4) + log(km)" on the columns of a frame.
 
-    def _survey_partitions(self, penalised: bool) -> None:
-        """Find the levels and the labels of rows on Dask's workers."""
-        X, y, weights, _ = self._rows
-        if is_frame(X.meta):
-            self._encoding = Encoding.of(X.meta, levels(X, weights).__getitem__, penalised)
-        self._classes: list[float] = []
-        if self._classifies:
-            names, totals = tally(y, weights)
-            self._label_type, self._text_classes = names.dtype, text_classes(names)
-            self._classes = codes(names, self._text_classes)[totals > 0].tolist()
+        The keywords are those of the class. `predict` and a saved model then need only the raw columns.
+        """
+        if not isinstance(formula, str):
+            raise TypeError(f"the formula must be text, not {type(formula).__name__}")
+        return cls(data, Formula(formula), **keywords)
+
+    def _encode(self, penalised: bool) -> None:
+        """Make the features, with an indicator for every level if they are to be `penalised`."""
+        data, self._penalised = self._observations, penalised
+        self._terms = self._terms._replace(features=data.features(penalised))
+        if data.is_remote:
+            view = _native.partition.regression_rows
+            self._partitions = data.partitions(penalised, view, self._terms, self._codes)
+        Model.__init__(self)
+
+    def _for_any_penalty(self: Family) -> Family:
+        """The same model with the features that it would have under a penalty."""
+        if self._penalised or self._observations.features(True) == self._terms.features:
+            return self
+        other = copy.copy(self)
+        other._encode(True)
+        return other
+
+    @property
+    def _codes(self) -> list[float]:
+        """The classes as the engine knows them."""
+        return [float(code) for code in range(len(self._observations.classes))]
 
     def _build(self) -> _native.Model:
         if (rows := self._partitions) is not None:
-            return _native.partition.regression(self._terms, self._classes, rows.summaries, rows.round)
-        return _native.regression.build(self._terms, self._rows)
+            return _native.partition.regression(self._terms, self._codes, rows.summaries, rows.round)
+        return _native.regression.build(self._terms, self._observations.rows(self._penalised))
 
     def _describe(self, result: Result) -> None:
-        result["features"] = self._terms.features
+        data = self._observations
+        result.update(features=self._terms.features, dropped_rows=data.dropped_rows)
+        result["warnings"] = [*data.warnings, *result["warnings"]]
         if self._classifies:
-            present = np.array(result["classes"])
-            names = present if self._text_classes is None else [self._text_classes[int(code)] for code in present]
-            result["classes"] = np.array(names, dtype=self._label_type)
+            result["classes"] = data.classes.copy()
 
     def inference(self, result: Result) -> Inference:
         """The standard errors and the deviance of a fit without a penalty."""
@@ -164,43 +168,64 @@ class Regression(Model):
         intercept = intercept.reshape(shape) if self._terms.intercept else np.zeros(shape)
         return Inference(coef.reshape(result.coef.shape), intercept[()], *statistics)
 
-    def predict(self, result: Result, X: Any = None, *, offset: ArrayLike | None = None) -> Any:
+    def predict(
+        self,
+        result: Result,
+        X: Any = None,
+        *,
+        offset: Any = None,
+        exposure: Any = None,
+        missing: str | None = None,
+        unseen: str = "error",
+    ) -> Any:
         """The mean of each row of `X` under a fit, or its probability of the positive class or of each class.
 
-        Without `X`, those of the model's own rows. The columns of a frame are matched by name. The rows of a Dask
-        collection give a Dask array.
+        Without `X`, those of the rows that the model was given, with NaN for the incomplete ones. The arguments are
+        those of `SavedModel.predict`, and `missing` is by default the model's own.
         """
+        data, vectors = self._observations, {"offset": offset, "exposure": exposure}
         if X is None:
-            X, offset = self._rows.X, self._rows.offset if offset is None else offset
-        elif offset is None and self._rows.offset is not None:
-            raise ValueError("the model was fitted with an offset, so new rows need theirs; pass offset")
-        means = functools.partial(_means, self._loss, result.coef, result.intercept, self._encoding)
-        if not is_dask(X):
-            return means(X, offset)
-        blocks: list[Blocks] = aligned(X=X, offset=offset)
-        return blocks[0].map(means, blocks[1], meta=np.empty((0, *np.shape(result.intercept)))).to_array()
+            own = {name: data.given.get(name) if value is None else value for name, value in vectors.items()}
+            return self._saved(result)._predict(data.given["X"], own, ("drop", "missing"), warns=False)
+        for name, value in vectors.items():
+            if value is None and name in data.given:
+                raise ValueError(f"the model was fitted with an {name}, so new rows need theirs; pass {name}")
+        return self._saved(result)._predict(X, vectors, (missing or data.recipe.missing, unseen), warns=True)
 
+    def save(self, result: Result, path: str | os.PathLike[str]) -> None:
+        """Write a fit as the model file that `cycloid.load` and `cycloid predict` read."""
+        self._saved(result).save(path)
 
-def _means(loss: str, coef: Array, intercept: Any, encoding: Encoding | None, X: Any, offset: Any) -> Array:
-    rows = matrix(encoding.apply(X) if encoding and is_frame(X) else X, "X")
-    shift = None if offset is None else floats(offset, "offset")
-    return _native.regression.predict(loss, np.ravel(coef), np.ravel(intercept), rows, shift)
-
-
-def _partition(
-    terms: Terms, classes: list[float], encoding: Encoding | None, text: list[Any] | None, *blocks: Any
-) -> Partition:
-    return Partition(_native.partition.regression_rows, terms, classes, prepare(Rows(*blocks), encoding, text))
-
-
-def prepare(rows: Rows, encoding: Encoding | None, classes: list[Any] | None) -> Rows:
-    """The rows as arrays that the engine can borrow."""
-    weights = None if rows.weights is None else vector(rows.weights, "weights")
-    X = matrix(rows.X if encoding is None else encoding.apply(rows.X, weights), "X")
-    offset = None if rows.offset is None else floats(rows.offset, "offset")
-    if offset is not None and offset.shape[:1] != X.shape[:1]:
-        raise ValueError(f"offset has the shape {offset.shape}, but X has {X.shape[0]} rows")
-    return Rows(X, codes(rows.y if classes is None else labels(rows.y), classes), weights, offset)
+    def _saved(self, result: Result) -> SavedModel:
+        data, terms = self._observations, self._terms
+        if result.get("model") != self._word():
+            raise ValueError(f"the result does not belong to this {self._word()} model")
+        # A fit from a path has every level.
+        penalised = self._penalised or result.features != terms.features
+        if penalised != self._penalised and result.features != data.features(True):
+            raise ValueError("the result does not belong to this model: its features differ")
+        # Values that were given apart are looked for in new rows under the argument's own name.
+        offset, exposure = (
+            name if name in data.given else data.recipe.named.get(name) for name in ("offset", "exposure")
+        )
+        fit = Fit(
+            loss=self._loss,
+            target=data.target,
+            learned=data.learned,
+            penalised=penalised,
+            is_matrix=data.recipe.is_matrix,
+            names=data.names,
+            coef=np.ravel(result.coef).astype(np.float64),
+            intercept=np.ravel(result.intercept).tolist(),
+            offset=offset,
+            exposure=exposure,
+            l1=result.get("l1", terms.l1),
+            l2=result.get("l2", terms.l2),
+            positive=terms.positive,
+            reason=result.reason,
+            settings="{}",
+        )
+        return SavedModel(_native.table.fitted(fit))
 
 
 class Linear(Regression):
@@ -210,7 +235,7 @@ class Linear(Regression):
 
 
 class Logistic(Regression):
-    """Two classes, of which the label that sorts last is the positive one. See `Regression` for the arguments."""
+    """Two classes, of which the last in order is the positive one. See `Regression` for the arguments."""
 
     _loss = "logistic"
     _classifies = True

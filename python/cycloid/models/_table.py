@@ -1,142 +1,219 @@
-"""Data frames as matrices and labels as numbers, by the rules that the command applies to files."""
+"""The columns of pandas, polars and Arrow frames, as they are handed to the encoder that the command uses too."""
 
+import contextlib
+import decimal
+import itertools
+import numbers
 import sys
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, NamedTuple
 
+import narwhals.stable.v2 as nw
 import numpy as np
-import scipy.sparse
 
 from .._arrays import Array, vector
 
-# Indicators are stored sparse once they make the matrix this many times wider than the frame.
-SPARSE_WIDENING = 4
+# A whole number of more digits than a double holds can only be a label as text.
+LONGEST_CODE = 10**15
+# The limit of a softmax. A column of measurements has far more different values, which need not travel.
+MOST_CLASSES = 1000
+
+
+class Column(NamedTuple):
+    """Numbers, among which NaN is missing; or else codes that point into `cells`, which stand for `originals`."""
+
+    values: Array
+    cells: list[float | str] | None = None
+    is_text: bool = False
+    # For a categorical type its levels, or an empty list if it declares no order.
+    order: list[float | str] | None = None
+    originals: Sequence[Any] = ()
+
+
+class Table(NamedTuple):
+    """`name` is for messages. The columns may be made as they are asked for."""
+
+    name: str
+    names: list[str]
+    rows: int
+    columns: Iterable[Column] = ()
+
+
+def _is_a(value: Any, module: str, *types: str) -> bool:
+    """Nothing has a library's type unless that library is loaded."""
+    return any(isinstance(value, getattr(sys.modules.get(module), name, ())) for name in types)
+
+
+def is_pandas_frame(value: Any) -> bool:
+    """Whether this is a pandas `DataFrame`."""
+    return _is_a(value, "pandas", "DataFrame")
 
 
 def is_frame(value: Any) -> bool:
-    """Whether this is a pandas `DataFrame`. It cannot be one unless pandas is loaded."""
-    return isinstance(value, getattr(sys.modules.get("pandas"), "DataFrame", ()))
+    """Whether this is a data frame in this process, of any library."""
+    return nw.dependencies.is_into_dataframe(value) or _is_batch_or_query(value)
 
 
-def _is_number(value: Any) -> bool:
-    try:
-        float(value)
-    except (TypeError, ValueError):
-        return False
-    return True
+def _is_batch_or_query(value: Any) -> bool:
+    return _is_a(value, "pyarrow", "RecordBatch") or _is_a(value, "polars", "LazyFrame")
 
 
-def _is_missing(value: Any) -> bool:
-    return value is None or type(value).__name__ == "NAType" or value != value
+class Frame:
+    """A data frame of any library, whose columns are known by their places."""
+
+    def __init__(self, native: Any, name: str) -> None:
+        if _is_batch_or_query(native):
+            native = native.collect() if hasattr(native, "collect") else sys.modules["pyarrow"].table(native)
+        self.native, self.name = native, name
+        try:
+            self._frame: Any = nw.from_native(native, eager_only=True)
+        except nw.exceptions.DuplicateError as error:
+            raise ValueError(f"{name} has two columns of one name; rename one. {error}") from None
+        # An index that pandas stored in an Arrow table is no column of data.
+        stored = native.schema.pandas_metadata if _is_a(native, "pyarrow", "Table") else None
+        index = stored["index_columns"] if stored else []
+        self._keys = [key for key in self._frame.columns if key not in index]
+        self.names, self.rows = [str(key) for key in self._keys], len(self._frame)
+
+    def header(self) -> Table:
+        """The names without the rows."""
+        return Table(self.name, self.names, 0)
+
+    def series(self, place: int) -> Any:
+        """One column, as narwhals presents it."""
+        return self._frame.get_column(self._keys[place])
+
+    def table(self, places: Iterable[int], labelled: Collection[int] = ()) -> Table:
+        """Some columns. Those among `labelled` will be read as labels even if they are numbers."""
+        places = list(dict.fromkeys(places))
+        columns = (self.column(place, place in labelled) for place in places)
+        return Table(self.name, [self.names[place] for place in places], self.rows, columns)
+
+    def column(self, place: int, are_labels: bool = False) -> Column:
+        """One column, ready to be handed over."""
+        return _of_series(self.series(place), f"column {self.names[place]!r} of {self.name}", are_labels)
+
+    def types(self) -> list[Any]:
+        """The narwhals type of each column."""
+        schema = self._frame.schema
+        return [schema[key] for key in self._keys]
+
+    def array(self) -> Array:
+        """All columns as numbers. A pandas frame of one floating type is not copied."""
+        if is_pandas_frame(self.native) and set(self.native.dtypes) in ({np.dtype("f4")}, {np.dtype("f8")}):
+            return np.asarray(self.native.to_numpy())
+        array = np.empty((self.rows, len(self.names)), order="F")
+        for place, name in enumerate(self.names):
+            series = self.series(place)
+            is_number = series.dtype.is_numeric() or series.dtype == nw.Boolean
+            array[:, place] = _numbers(series) if is_number else vector(series.to_numpy(), f"column {name!r}")
+        return array
 
 
-def in_order(labels: Iterable[Any]) -> list[Any]:
-    """Sorted as numbers if all are numbers, and otherwise as text."""
-    distinct = set(labels)
-    if all(map(_is_number, distinct)):
-        return sorted(distinct, key=lambda label: (float(label), str(label)))
-    return sorted(distinct, key=str)
-
-
-def labels(y: Any) -> Array:
-    """A flat array of class labels of any type."""
-    array = np.asarray(y)
+def column(value: Any, name: str, are_labels: bool = False) -> Column:
+    """An argument with one value for each row: a series of any library, an array or a list."""
+    if is_frame(value) and len((frame := Frame(value, name)).names) == 1:
+        return frame.column(0, are_labels)
+    if _is_a(value, "pandas", "Categorical", "Index") or _is_a(value, "pandas.api.extensions", "ExtensionArray"):
+        value = sys.modules["pandas"].Series(value)
+    elif _is_a(value, "pyarrow", "Array"):
+        value = sys.modules["pyarrow"].chunked_array([value])
+    if nw.dependencies.is_into_series(value):
+        return _of_series(nw.from_native(value, series_only=True), name, are_labels)
+    if np.ma.is_masked(value):
+        value = np.where(value.mask, None, value.data)
+    array = np.asarray(value)
+    if array.dtype.kind in "US" and not isinstance(value, np.ndarray):
+        # NumPy would spell out a NaN among strings.
+        array = np.asarray(value, dtype=object)
     if array.ndim != 1 and array.shape[1:] != (1,):
-        raise ValueError(f"y must hold one label for each row, but its shape is {array.shape}")
-    return array.reshape(-1)
+        raise ValueError(f"{name} must have one dimension, but its shape is {array.shape}")
+    return _of_array(array.reshape(-1), name, are_labels)
 
 
-def text_classes(y: Array) -> list[Any] | None:
-    """The distinct labels in order, or None if they are numbers, which the engine reads as they are."""
-    if y.dtype.kind in "biuf":
-        return None
-    distinct = set(y.tolist())
-    if any(map(_is_missing, distinct)):
-        row = next(row for row, label in enumerate(y.tolist()) if _is_missing(label))
-        raise ValueError(f"y has no label in row {row}; fill it in or drop the row")
-    return in_order(distinct)
+def _of_array(array: Array, name: str, are_labels: bool) -> Column:
+    if array.dtype.kind == "b":
+        return Column(array.astype(np.uint32), ["false", "true"], originals=(False, True))
+    if array.dtype.kind in "OUST":
+        return _coded(array.tolist(), name)
+    if (
+        array.dtype.kind in "iu"
+        and are_labels
+        and max(-int(array.min(initial=0)), array.max(initial=0)) >= LONGEST_CODE
+    ):
+        return _coded(array.tolist(), name)._replace(order=[])
+    return Column(vector(array, name), originals=np.unique(array)[: MOST_CLASSES + 1].tolist() if are_labels else ())
 
 
-def codes(y: Array, classes: list[Any] | None) -> Array:
-    """The labels as the engine's numbers: their places among `classes`, if they are text."""
-    if classes is None:
-        return vector(y, "y")
-    places = {label: place for place, label in enumerate(classes)}
-    return np.fromiter(map(places.__getitem__, y.tolist()), np.float64, len(y))
+def _numbers(series: Any) -> Array:
+    return np.ascontiguousarray(series.cast(nw.Float64).to_numpy(), np.float64)
 
 
-@dataclass(frozen=True)
-class Encoding:
-    """The columns of a frame, with the levels of those that become indicators."""
-
-    columns: list[Any]
-    levels: dict[Any, list[Any]]
-    # 1 if each column's first level is the baseline, without an indicator, and 0 if every level has one.
-    first: int
-
-    @classmethod
-    def of(cls, frame: Any, distinct: Callable[[Any], Iterable[Any]], penalised: bool) -> "Encoding":
-        """`distinct(column)` gives the values that a column takes in the rows that count."""
-        if not frame.columns.is_unique:
-            raise ValueError(f"X has two columns named {frame.columns[frame.columns.duplicated()][0]!r}; rename one")
-        levels = {}
-        for column, dtype in frame.dtypes.items():
-            if dtype.kind in "biuf":
-                continue
-            if dtype.kind not in "OSU":
-                raise TypeError(f"column {column!r} of X holds {dtype}; convert it to real numbers or drop it")
-            values = in_order(value for value in distinct(column) if not _is_missing(value))
-            text = [value for value in values if not _is_number(value)]
-            if dtype == "category" or len(text) == len(values):
-                levels[column] = values
-            elif text:
-                remedy = "correct it, or use .astype('category') to make every value a level"
-                raise ValueError(f"column {column!r} of X mixes numbers with text such as {text[0]!r}; {remedy}")
-        return cls(list(frame.columns), levels, first=0 if penalised else 1)
-
-    def names(self) -> list[str]:
-        """The name of each column of the matrix."""
-        names: list[str] = []
-        for column in self.columns:
-            levels = self.levels.get(column)
-            names += [str(column)] if levels is None else [f"{column}={level}" for level in levels[self.first :]]
-        return names
-
-    def apply(self, frame: Any, weights: Array | None = None) -> Any:
-        """The matrix of a frame, whose columns are matched by name. Rows of weight 0 may have any level."""
-        if list(frame.columns) != self.columns:
-            if absent := [column for column in self.columns if column not in frame.columns]:
-                raise ValueError(f"X has no column {absent[0]!r}, which the model uses")
-            frame = frame[self.columns]
-        if not self.levels:
-            return _numbers(frame)
-        blocks: list[Any] = [
-            self._indicators(frame[column], weights) if column in self.levels else _numbers(frame[[column]])
-            for column in self.columns
-        ]
-        if sum(block.shape[1] for block in blocks) > SPARSE_WIDENING * len(blocks):
-            return scipy.sparse.hstack([scipy.sparse.csc_array(block) for block in blocks], format="csc").tocsr()
-        return np.hstack([block.toarray() if scipy.sparse.issparse(block) else block for block in blocks])
-
-    def _indicators(self, column: Any, weights: Array | None) -> Any:
-        import pandas as pd
-
-        levels = self.levels[column.name]
-        places = pd.Index(levels, dtype=object).get_indexer(column)
-        unknown = np.flatnonzero((places < 0) & (True if weights is None else weights != 0))
-        if unknown.size:
-            value = column.iloc[unknown[0]]
-            fault = "is empty" if _is_missing(value) else f"has the level {value!r}, which the model has not seen"
-            raise ValueError(f"row {unknown[0]}, column {column.name!r} of X {fault}")
-        rows = np.flatnonzero(places >= self.first)
-        shape = (len(column), max(len(levels) - self.first, 0))
-        return scipy.sparse.csc_array((np.ones(rows.size), (rows, places[rows] - self.first)), shape=shape)
+def _of_series(series: Any, name: str, are_labels: bool) -> Column:
+    dtype = series.dtype
+    if dtype.is_numeric() or dtype == nw.Boolean:
+        if not dtype.is_decimal() and not series.null_count():
+            return _of_array(series.to_numpy(), name, are_labels)
+        if not are_labels and dtype != nw.Boolean:
+            return Column(_numbers(series))
+    if dtype.is_nested() or dtype in (nw.Duration, nw.Time):
+        raise TypeError(f"{name} holds {dtype}; convert it to real numbers or leave it out")
+    found = _coded(series.to_list(), name)
+    return found._replace(order=_order(series, found)) if dtype in (nw.Categorical, nw.Enum) else found
 
 
-def _numbers(frame: Any) -> Array:
-    """A frame of one floating type is not copied."""
-    types = set(frame.dtypes)
-    if types in ({np.dtype(np.float32)}, {np.dtype(np.float64)}):
-        return np.asarray(frame.to_numpy())
-    return np.asarray(frame.astype(np.float64).to_numpy())
+def _coded(values: list[Any], name: str) -> Column:
+    try:
+        places = dict(zip(dict.fromkeys(values), itertools.count()))
+    except TypeError:
+        raise TypeError(f"{name} holds lists or records; flatten it or leave it out") from None
+    if any(isinstance(value, (complex, np.complexfloating)) for value in places):
+        raise TypeError(f"{name} must be real, not complex")
+    present = [value for value in places if not is_missing(value)]
+    is_text = bool(present) and all(isinstance(value, (str, bytes)) for value in present)
+    codes = np.fromiter(map(places.__getitem__, values), np.uint32, len(values))
+    return Column(codes, cells_of(places), is_text, None, list(places))
+
+
+def is_missing(value: Any) -> bool:
+    """Whether this is one of the ways in which libraries say that there is no value."""
+    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+
+
+def _cell(value: Any) -> float | str:
+    if isinstance(value, str):
+        return value
+    if is_missing(value):
+        return ""
+    if isinstance(value, (bool, np.bool_)) or (isinstance(value, int) and abs(value) >= LONGEST_CODE):
+        return str(value)
+    if isinstance(value, (numbers.Real, decimal.Decimal)):
+        return float(value)
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+
+def _order(series: Any, found: Column) -> list[float | str]:
+    """An order that the library would have chosen by itself is no declaration: sorted, or as the values first come."""
+    if series.implementation.is_polars() and series.dtype != nw.Enum:
+        return []
+    levels = list(series.dtype.categories) if series.dtype == nw.Enum else series.cat.get_categories().to_list()
+    if series.dtype != nw.Enum and not nw.is_ordered_categorical(series):
+        with contextlib.suppress(TypeError):
+            present = [value for value in found.originals if not is_missing(value)]
+            if levels == sorted(levels) or (series.implementation.is_pyarrow() and levels == present):
+                return []
+    return cells_of(levels)
+
+
+def cells_of(values: Iterable[Any]) -> list[float | str]:
+    """Values as the encoder gets them."""
+    return [_cell(value) for value in values]
+
+
+def require_one_index(**values: Any) -> None:
+    """Rows are paired by their places, so pandas indexes that pair them otherwise are refused."""
+    indexes = {name: value.index for name, value in values.items() if _is_a(value, "pandas", "DataFrame", "Series")}
+    for (first, one), (second, other) in itertools.pairwise(indexes.items()):
+        if len(one) == len(other) and not one.equals(other):
+            remedy = f"align them with {second}.loc[{first}.index], or pass {second}.to_numpy() to pair them by place"
+            raise ValueError(f"{first} and {second} have different indexes; {remedy}")

@@ -1,12 +1,13 @@
 //! A data file as `fit` and `predict` see it: features in one of three forms, and vectors that go with the rows.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use cycloid::operator::{Matrix, Order};
 use cycloid_kit::observations::Vector;
 use cycloid_kit::terms::Encoder;
+use foldhash::fast::RandomState;
 
 use crate::data::npy::{Array, Entries};
 use crate::data::svmlight::{self, SparseRows};
@@ -14,8 +15,10 @@ use crate::data::{ReadFlags, Source, Table};
 use crate::error::{Error, Result, listed, refuse, require};
 use crate::job::Job;
 
-/// Up to this index every svmlight feature has a coefficient. Beyond it, as with hashing, only those that occur do.
-const MOST_UNUSED_INDEX: i64 = 1 << 20;
+/// Every svmlight index up to the greatest has a coefficient if they are this few, or at most that many times those
+/// that occur. Otherwise, as with hashing, only those that occur have one.
+const FEW_INDICES: usize = 4096;
+const MOST_WIDENING: usize = 4;
 
 pub(super) struct Input {
     /// The columns that have names.
@@ -105,15 +108,17 @@ impl Block {
     pub(super) fn encoder(&self) -> Encoder {
         let numbers: Vec<i64> = match self {
             Self::Mapped(array) => (1..=array.columns as i64).collect(),
-            Self::Sparse(SparseRows { indices, .. }) => match indices.iter().max() {
-                Some(&most) if most <= MOST_UNUSED_INDEX => (i64::from(!indices.contains(&0))..=most).collect(),
-                _ => {
-                    let mut occurring = indices.clone();
-                    occurring.sort_unstable();
-                    occurring.dedup();
-                    occurring
+            Self::Sparse(SparseRows { indices, .. }) => {
+                let occurring: HashSet<i64, RandomState> = indices.iter().copied().collect();
+                let most = occurring.iter().copied().max().unwrap_or(0);
+                if most as usize <= FEW_INDICES.max(MOST_WIDENING * occurring.len()) {
+                    (i64::from(!occurring.contains(&0))..=most).collect()
+                } else {
+                    let mut numbers: Vec<i64> = occurring.into_iter().collect();
+                    numbers.sort_unstable();
+                    numbers
                 }
-            },
+            }
         };
         Encoder::of_numbers(numbers.iter().map(i64::to_string))
     }
