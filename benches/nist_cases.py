@@ -12,13 +12,17 @@ class Regression:
         text = path.read_text(encoding="ascii")
         self.name = path.stem
         model = re.search(r"^ *(y|log\[y\]) *=(.*?)\+ +e *$", text, re.DOTALL | re.MULTILINE)
-        self.formula = compile(" ".join(model[2].translate(str.maketrans("[]", "()")).split()), self.name, "eval")
+        self.target, self.text = (
+            " ".join(side.translate(str.maketrans("[]", "()")).split()) for side in model.groups()
+        )
+        self.formula = compile(self.text, self.name, "eval")
         table = np.array(re.findall(r"^ *b\d = *(\S+) +(\S+) +(\S+) +(\S+)", text, re.MULTILINE), dtype=float).T
         self.starts, self.values, self.errors = table[:2], table[2], table[3]
         self.certified = float(re.search(r"Residual Sum of Squares: *(\S+)", text)[1])
         y, *columns = np.loadtxt(text.splitlines()[60:]).T
         self.y = y if model[1] == "y" else np.log(y)
-        self.names = vars(np) | {"x": columns[0]} | {f"x{i + 1}": column for i, column in enumerate(columns)}
+        self.columns = {"y": y} | dict(zip(["x"] if len(columns) == 1 else ["x1", "x2"], columns, strict=True))
+        self.names = vars(np) | self.columns
 
     def residuals(self, b):
         return eval(self.formula, self.names, {f"b{i + 1}": value for i, value in enumerate(b)}) - self.y

@@ -2,6 +2,7 @@
 
 import json
 import os
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -30,6 +31,13 @@ def shared():
 def reference(shared):
     """`reference("optima")` is the content of reference/optima.json."""
     return lambda name: json.loads((shared / "reference" / f"{name}.json").read_text(encoding="utf-8"))
+
+
+@pytest.fixture(scope="session")
+def nist(shared):
+    """NIST's 27 nonlinear regressions."""
+    regression = runpy.run_path(str(ROOT / "benches" / "nist_cases.py"))["Regression"]
+    return [regression(path) for path in sorted((shared / "data" / "nist").glob("*.dat"))]
 
 
 @pytest.fixture(scope="session")

@@ -2,6 +2,7 @@
 
 mod compare;
 mod completions;
+mod curve;
 mod deconvolve;
 mod design;
 mod explorer;
@@ -34,6 +35,8 @@ pub(crate) struct Cli {
 enum Command {
     /// Fit a linear, logistic, softmax or Poisson regression
     Fit(Box<fit::Arguments>),
+    /// Fit a formula to a table, with the errors of its parameters
+    Curve(Box<curve::Arguments>),
     /// Apply a fitted model to new rows
     Predict(Box<predict::Arguments>),
     /// Minimise a formula
@@ -64,6 +67,7 @@ impl Cli {
     pub(crate) fn run(self) -> Result<Status> {
         match self.command {
             Command::Fit(arguments) => fit::run(&arguments),
+            Command::Curve(arguments) => curve::run(&arguments),
             Command::Predict(arguments) => predict::run(&arguments),
             Command::Minimize(arguments) => minimize::run(&arguments),
             Command::Portfolio(arguments) => portfolio::run(&arguments),

@@ -56,29 +56,30 @@ impl SpaceFlags {
             Some(named) if !named.trim().eq_ignore_ascii_case("box") => {
                 refuse!("--bounds makes the domain a box, so it cannot go with --domain {named}")
             }
-            _ => Some(self.bounded(&names)?),
+            _ => Some(bounded(&names, &self.bounds)?),
         };
         let plain = Space { names, x0, domain, geometry: None };
         let named = |geometry: &String| Space { geometry: Some(geometry.clone()), ..plain.clone() };
         Ok(if self.geometry.is_empty() { vec![plain] } else { self.geometry.iter().map(named).collect() })
     }
+}
 
-    fn bounded(&self, names: &[String]) -> Result<Domain> {
-        let (mut lower, mut upper) = (vec![f64::NEG_INFINITY; names.len()], vec![f64::INFINITY; names.len()]);
-        for (name, range) in assignments("--bounds", "x=0:1,y=:5", &self.bounds)? {
-            let at = position("--bounds", names, name)?;
-            let Some((low, high)) = range.split_once(':') else {
-                refuse!("--bounds: {name} has {}; write LOW:HIGH, and leave a side empty for no bound", quoted(range))
-            };
-            for (text, bound) in [(low.trim(), &mut lower[at]), (high.trim(), &mut upper[at])] {
-                if !text.is_empty() && text.parse() != Ok(*bound) {
-                    *bound = finite("--bounds", name, text)?;
-                }
+/// The box that `--bounds` describes.
+pub(super) fn bounded(names: &[String], lists: &[String]) -> Result<Domain> {
+    let (mut lower, mut upper) = (vec![f64::NEG_INFINITY; names.len()], vec![f64::INFINITY; names.len()]);
+    for (name, range) in assignments("--bounds", "x=0:1,y=:5", lists)? {
+        let at = position("--bounds", names, name)?;
+        let Some((low, high)) = range.split_once(':') else {
+            refuse!("--bounds: {name} has {}; write LOW:HIGH, and leave a side empty for no bound", quoted(range))
+        };
+        for (text, bound) in [(low.trim(), &mut lower[at]), (high.trim(), &mut upper[at])] {
+            if !text.is_empty() && text.parse() != Ok(*bound) {
+                *bound = finite("--bounds", name, text)?;
             }
-            require!(lower[at] <= upper[at], "--bounds: {name} cannot be at least {low} and at most {high}");
         }
-        Ok(Domain::Box { lower, upper })
+        require!(lower[at] <= upper[at], "--bounds: {name} cannot be at least {low} and at most {high}");
     }
+    Ok(Domain::Box { lower, upper })
 }
 
 impl Space {
@@ -104,7 +105,7 @@ impl Space {
     }
 }
 
-fn assignments<'t>(flag: &str, example: &str, lists: &'t [String]) -> Result<Vec<(&'t str, &'t str)>> {
+pub(super) fn assignments<'t>(flag: &str, example: &str, lists: &'t [String]) -> Result<Vec<(&'t str, &'t str)>> {
     let mut seen = std::collections::HashSet::new();
     let items = lists.iter().flat_map(|list| list.split([',', ';'])).filter(|item| !item.trim().is_empty());
     let assignment = |item: &'t str| match item.split_once('=').map(|(name, value)| (name.trim(), value.trim())) {
@@ -120,7 +121,7 @@ fn position(flag: &str, names: &[String], name: &str) -> Result<usize> {
     names.iter().position(|known| known == name).ok_or_else(unknown)
 }
 
-fn finite(flag: &str, name: &str, text: &str) -> Result<f64> {
+pub(super) fn finite(flag: &str, name: &str, text: &str) -> Result<f64> {
     number::plain(text.replace('−', "-").as_bytes())
         .ok_or_else(|| Error(format!("{flag}: {name} must be a finite number, not {}", quoted(text))))
 }

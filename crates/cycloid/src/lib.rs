@@ -20,6 +20,7 @@
 
 mod constrained;
 pub mod constraint;
+pub mod curve;
 mod descent;
 mod domain;
 mod driver;

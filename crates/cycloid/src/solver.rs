@@ -33,6 +33,8 @@ pub struct Options {
     pub gtol: Option<f64>,
     /// Whether finite differences are central from the start, rather than only near the end.
     pub central_differences: bool,
+    /// The step of each variable's finite differences, until the run can go no further with them. Empty to learn them.
+    pub difference_steps: Vec<f64>,
     /// The budget of iterations, by default 100,000.
     pub max_iterations: Option<usize>,
     /// The budget of calls of f.
@@ -327,6 +329,7 @@ impl Setting<'_> {
         problem.budget.max_evaluations = options.max_evaluations;
         problem.budget.max_time = options.max_time.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         problem.budget.interrupt = self.interrupt.as_mut().map(|hook| &mut **hook as _);
+        problem.use_difference_steps(&options.difference_steps);
         if options.central_differences {
             problem.use_central_differences();
         }

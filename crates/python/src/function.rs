@@ -20,6 +20,8 @@ pub struct Function {
     pub x0: Vec<f64>,
     pub layout: Layout,
     pub spared: Arc<Spared>,
+    /// Told the points of finite differences beforehand.
+    pub expect: Option<Py<PyAny>>,
     fun: Py<PyAny>,
     args: Py<PyTuple>,
     jac: Jac,
@@ -61,6 +63,7 @@ impl FromPyObject<'_, '_> for Function {
             x0,
             layout,
             spared: Arc::default(),
+            expect: None,
             fun,
             args,
             jac,
@@ -144,6 +147,14 @@ fn split_pair<'py>(pair: &Bound<'py, PyAny>) -> PyResult<(Bound<'py, PyAny>, Bou
 impl Objective for Function {
     fn eval(&mut self, x: &[f64], grad: Option<&mut [f64]>) -> Result<f64, UserError> {
         call_python(|py| self.evaluate(py, x, grad))
+    }
+
+    fn expect(&mut self, points: &mut dyn Iterator<Item = Vec<f64>>) -> Result<(), UserError> {
+        let Some(expect) = &self.expect else { return Ok(()) };
+        call_python(|py| {
+            let points = points.map(|point| self.layout.owned_array(py, point)).collect::<PyResult<Vec<_>>>()?;
+            expect.call1(py, (points,)).map(drop)
+        })
     }
 
     fn has_gradient(&self) -> bool {

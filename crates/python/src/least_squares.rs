@@ -197,7 +197,7 @@ fn loss(given: Bound<PyAny>) -> PyResult<RobustLoss> {
         return name.to_cow()?.parse().or_raise();
     }
     let function = given.unbind();
-    Ok(RobustLoss::Custom(Box::new(move |z, rho| {
+    Ok(RobustLoss::Custom(Arc::new(move |z, rho| {
         call_python(|py| {
             let values = function.bind(py).call1((PyArray1::from_slice(py, z),))?;
             Layout::real(&[3, z.len()]).read(&values, "the result of loss", rho)

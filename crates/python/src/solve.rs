@@ -42,6 +42,8 @@ pub struct Settings {
     tol: Option<f64>,
     gtol: Option<f64>,
     central_differences: bool,
+    difference_steps: Option<Vec<f64>>,
+    expect: Option<Py<PyAny>>,
     maxiter: Option<usize>,
     maxfev: Option<usize>,
     maxtime: Option<f64>,
@@ -61,6 +63,7 @@ impl Settings {
         options.tol = self.tol;
         options.gtol = self.gtol;
         options.central_differences = self.central_differences;
+        options.difference_steps = self.difference_steps.clone().unwrap_or_default();
         options.max_iterations = self.maxiter;
         options.max_evaluations = self.maxfev;
         options.max_time = self.maxtime;
@@ -158,6 +161,7 @@ pub fn minimize<'py>(
 ) -> PyResult<Outcome<'py>> {
     let (layout, spared) = (function.layout.clone(), function.spared.clone());
     let domain = self::domain(domain, bounds, &layout)?;
+    function.expect = settings.expect.as_ref().map(|expect| expect.clone_ref(py));
     let x0 = std::mem::take(&mut function.x0);
     let mut solver = cycloid::minimize(function, &x0).l1(settings.l1).convex(settings.convex);
     if let Some(domain) = &domain {

@@ -13,6 +13,7 @@
 //! [`functions`]. Powers bind as in mathematics: `-x^2` is −(x²), and `2^3^2` is 512. It may be 1,000,000 bytes
 //! long and nested 200 deep.
 
+mod batch;
 mod function;
 mod parser;
 mod relation;
@@ -25,6 +26,7 @@ use num_dual::{Dual2_64, Dual64};
 
 use crate::objective::Curvature;
 use crate::{Error, Objective, UserError};
+pub(crate) use batch::{Batch, Values};
 pub use relation::Relation;
 use tape::{Sweep, Tape};
 
@@ -73,6 +75,13 @@ impl Formula {
         &self.variables
     }
 
+    /// The same function, whose variables go by other names in messages. These need not be names that it could read.
+    pub fn renamed(self, variables: Vec<String>) -> Result<Self, Error> {
+        let n = self.variables.len();
+        crate::error::require!(variables.len() == n, "the formula has {n} variables, not {}", variables.len());
+        Ok(Self { variables, ..self })
+    }
+
     /// The variables that were named but do not appear.
     pub fn unused(&self) -> Vec<&str> {
         self.variables.iter().zip(self.tape.used()).filter(|(_, used)| !used).map(|(name, _)| name.as_str()).collect()
@@ -84,7 +93,16 @@ impl Formula {
     }
 
     pub(crate) fn is_quadratic(&self) -> bool {
-        self.tape.degree() <= 2.0
+        self.tape.degree(0..self.variables.len()) <= 2.0
+    }
+
+    pub(crate) fn is_linear_in(&self, variables: impl Iterator<Item = usize>) -> bool {
+        self.tape.degree(variables) <= 1.0
+    }
+
+    /// The scratch for evaluating it on many rows, with variables of these kinds.
+    pub(crate) fn batch(&self, variables: &[Values]) -> Batch<'_> {
+        Batch::new(&self.tape, variables)
     }
 
     fn check_length(&self, x: &[f64]) -> Result<(), UserError> {

@@ -146,6 +146,7 @@ impl<'t> Parser<'t> {
 
     fn call(&mut self, at: usize, name: &str) -> Result<Term, Error> {
         let (operation, counts, wanted) = match (function::find(name), name.to_ascii_lowercase().as_str()) {
+            (_, "exp") => (Operation::Exp, 1..=1, "one argument"),
             (Some(function), _) => (Operation::Call(function), 1..=1, "one argument"),
             (_, "pow") => (Operation::Power, 2..=2, "two arguments"),
             (_, "min") => (Operation::Min, 2..=usize::MAX, "two or more arguments"),

@@ -95,7 +95,9 @@ impl Relation {
             return Err(fault(text, 0, "nothing lies between these two numbers"));
         }
         let mut grad = origin.clone();
-        let offset = (function.tape.degree() <= 1.0).then(|| function.eval(&origin, Some(&mut grad))).transpose()?;
+        let offset = (function.tape.degree(0..origin.len()) <= 1.0)
+            .then(|| function.eval(&origin, Some(&mut grad)))
+            .transpose()?;
         let linear = offset.map(|offset| (SparseMatrix::from_dense(grad.len(), &grad), offset));
         Ok(Self { function, bounds, linear })
     }

@@ -68,6 +68,8 @@ pub enum Operation {
     Power,
     Min,
     Max,
+    /// Apart from the other functions, since it has a kernel for many rows at once.
+    Exp,
     Call(Function),
 }
 
@@ -95,6 +97,7 @@ impl Operation {
             }
             Self::Min => choose(a.real() <= b.real()),
             Self::Max => choose(a.real() >= b.real()),
+            Self::Exp => unary([a.real().exp(); 4]),
             Self::Call(function) => unary(function(a.real())),
         }
     }
@@ -126,6 +129,14 @@ impl Tape {
         Self { variables, steps: steps.collect(), result: index(result) }
     }
 
+    pub fn steps(&self) -> &[(Operation, [Option<usize>; 2])] {
+        &self.steps
+    }
+
+    pub fn result(&self) -> usize {
+        self.result
+    }
+
     /// For each variable, whether it appears.
     pub fn used(&self) -> Vec<bool> {
         let mut used = vec![false; self.variables];
@@ -134,9 +145,10 @@ impl Tape {
         used
     }
 
-    /// The degree of the polynomial as it is written, with no terms cancelled; infinite if it is not one.
-    pub fn degree(&self) -> f64 {
-        let mut degrees = vec![1.0_f64; self.variables];
+    /// The degree in some variables as it is written, with no terms cancelled; infinite if it is no polynomial in them.
+    pub fn degree(&self, counted: impl Iterator<Item = usize>) -> f64 {
+        let mut degrees = vec![0.0_f64; self.variables];
+        counted.for_each(|variable| degrees[variable] = 1.0);
         for (operation, arguments) in &self.steps {
             let [a, b] = arguments.map(|argument| argument.map_or(0.0, |i| degrees[i]));
             degrees.push(match *operation {
@@ -144,6 +156,7 @@ impl Tape {
                 Operation::Multiply => a + b,
                 Operation::Divide if b == 0.0 => a,
                 Operation::PowerOf(p) if p > 0.0 && p.fract() == 0.0 => a * p,
+                _ if a.max(b) == 0.0 => 0.0,
                 _ => f64::INFINITY,
             });
         }

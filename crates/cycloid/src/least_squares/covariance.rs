@@ -28,9 +28,6 @@ pub struct Covariance {
     /// Row after row. It is infinite for a parameter that is not determined, and for all if the variance has to be
     /// estimated and no degrees of freedom are left.
     pub matrix: Vec<f64>,
-    /// The same with a finite stand-in for what is not determined. It gives the variance of a function that the data
-    /// does determine, such as the fitted curve.
-    pub generalised: Vec<f64>,
     /// The parameters that can change, alone or together, with no change in the fit.
     pub undetermined: Vec<usize>,
     /// The residuals less the rank of the Jacobian.
@@ -73,12 +70,11 @@ pub(super) fn estimate(
             variance
         }
     };
-    let generalised: Vec<f64> = (0..n * n).map(entry).collect();
-    let mut matrix = generalised.clone();
+    let mut matrix: Vec<f64> = (0..n * n).map(entry).collect();
     for (&j, k) in undetermined.iter().flat_map(|j| (0..n).map(move |k| (j, k))) {
         (matrix[j * n + k], matrix[k * n + j]) = (f64::INFINITY, f64::INFINITY);
     }
-    Ok(Covariance { matrix, generalised, undetermined, degrees })
+    Ok(Covariance { matrix, undetermined, degrees })
 }
 
 fn is_fixed(domain: &Domain, j: usize) -> bool {

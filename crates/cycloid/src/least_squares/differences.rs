@@ -18,7 +18,9 @@ const GOOD: f64 = 1e-6;
 const LARGE_CHANGE: f64 = 1e-5;
 /// The factor by which a search changes the step.
 const STRIDE: f64 = 30.0;
-const MOST_ATTEMPTS: usize = 16;
+const MOST_ATTEMPTS: usize = 24;
+/// How much further a refit looks for a step that has any effect.
+const FARTHEST: f64 = 1e20;
 
 #[derive(Default)]
 pub(super) struct Differences {
@@ -200,8 +202,14 @@ impl Differences {
 
     /// Wider than the one-sided step, since its error from curvature is of second order.
     fn central_step(&self, j: usize) -> f64 {
-        let Column { step, error, .. } = self.columns[j];
-        if self.given_steps.is_empty() { step / error.clamp(USUAL, 1.0).cbrt() } else { step }
+        let Column { step, error, fitted_change, .. } = self.columns[j];
+        let error = error.clamp(USUAL, 1.0);
+        match fitted_change {
+            _ if !self.given_steps.is_empty() => step,
+            Some(_) => step / error.cbrt(),
+            // The error is then all from rounding, and the variable's value stands for the length on which r bends.
+            None => step * (3.0 * error.min(GOOD) / USUAL / USUAL).cbrt(),
+        }
     }
 
     /// A move by h, or by −h at a bound, or as far as there is room.
@@ -277,9 +285,10 @@ impl Differences {
         work.precision[j] = column.error.powf(if self.is_central { 4.0 / 3.0 } else { 1.0 }).max(of_curvature).min(1.0);
         let is_due = is_doubtful || self.must_refit || !column.length.is_finite();
         let x = work.at.x[j];
-        // With no sign of an effect, the function is not called far from where the user put it.
-        let widest_blind = if x == 0.0 { 10.0 } else { (0.1 * x.abs()).max(1e-3) };
-        let limits = Limits { stride: STRIDE, good: GOOD, narrowest: narrowest(x), widest_blind };
+        // With no sign of an effect, the function is called far from where the user put it only as a last resort.
+        let nearby = if x == 0.0 { 10.0 } else { (0.1 * x.abs()).max(1e-3) };
+        let (good, widest_blind) = if self.must_refit { (2.0 * USUAL, FARTHEST * nearby) } else { (GOOD, nearby) };
+        let limits = Limits { stride: STRIDE, good, narrowest: narrowest(x), widest_blind };
         (is_due && lower < upper && self.given_steps.is_empty()).then(|| Search {
             variable: j,
             x,
@@ -308,7 +317,7 @@ impl Differences {
                 let size = search.length + if disagreement == 0.0 { self.terms } else { 0.0 };
                 let (length, rounding) = (norm(&slopes), f64::EPSILON * size / search.steps.step);
                 let error = (disagreement + rounding) / length;
-                if search.steps.improves(error) {
+                if search.steps.improves(error) && (error < USELESS || attempt == 1) {
                     search.best = Column { step: search.steps.step, error, length, fitted_change: None };
                     work.entries[span].copy_from_slice(&slopes);
                 }

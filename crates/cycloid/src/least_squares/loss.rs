@@ -1,14 +1,17 @@
 //! Losses ρ(z) of a squared, scaled residual z = r²/c², under SciPy's names.
 
 use std::str::FromStr;
+use std::sync::Arc;
 
-use crate::vector::dot;
+use crate::error::require;
+use crate::vector::{dot, max_abs};
 use crate::{Error, UserError};
 
 /// Given every z, it writes all the ρ(z), then all the ρ′(z), then all the ρ″(z).
-pub type LossFunction = Box<dyn FnMut(&[f64], &mut [f64]) -> Result<(), UserError> + Send>;
+pub type LossFunction = Arc<dyn Fn(&[f64], &mut [f64]) -> Result<(), UserError> + Send + Sync>;
 
 /// How a residual counts. All agree with z where it is small.
+#[derive(Clone)]
 #[non_exhaustive]
 pub enum RobustLoss {
     /// z: plain least squares.
@@ -60,13 +63,35 @@ impl Weights {
 }
 
 impl RobustLoss {
+    /// The scale at which this loss keeps 95% of the efficiency of least squares under normal errors, whose deviation
+    /// is taken from the median residual of a fit with so many parameters.
+    pub fn efficient_scale(&self, residuals: &[f64], parameters: usize) -> f64 {
+        /// The median size of a standard normal number.
+        const MEDIAN: f64 = 0.674_489_75;
+        /// Where most points are fitted exactly, the scale is this share of the largest residual.
+        const LEAST: f64 = 1e-9;
+        let deviations = match self {
+            Self::SoftL1 => 1.287,
+            Self::Cauchy => 2.385,
+            Self::Arctan => 2.571,
+            _ => 1.345,
+        };
+        let mut sizes: Vec<f64> = residuals.iter().map(|residual| residual.abs()).collect();
+        sizes.sort_by(f64::total_cmp);
+        // A fit can make as many residuals small as it has parameters.
+        let median = sizes.get((sizes.len() + parameters) / 2).or(sizes.last()).copied().unwrap_or(0.0);
+        Some((deviations * median / MEDIAN).max(LEAST * max_abs(residuals)))
+            .filter(|scale| scale.is_normal())
+            .unwrap_or(1.0)
+    }
+
+    pub(crate) fn check_scale(scale: f64) -> Result<(), Error> {
+        require!(scale > 0.0 && scale.is_finite(), "the scale of the loss must be a positive number, not {scale}");
+        Ok(())
+    }
+
     /// Visits z, ρ, ρ′ and ρ″ for each residual.
-    fn for_each(
-        &mut self,
-        scale: f64,
-        residuals: &[f64],
-        mut visit: impl FnMut(f64, [f64; 3]),
-    ) -> Result<(), UserError> {
+    fn for_each(&self, scale: f64, residuals: &[f64], mut visit: impl FnMut(f64, [f64; 3])) -> Result<(), UserError> {
         let squares = residuals.iter().map(|r| (r / scale).powi(2));
         let rho: fn(f64) -> [f64; 3] = match self {
             Self::Linear => |z| [z, 1.0, 0.0],
@@ -93,7 +118,7 @@ impl RobustLoss {
     }
 
     /// ½ Σ c²ρ.
-    pub(super) fn total(&mut self, scale: f64, residuals: &[f64]) -> Result<f64, UserError> {
+    pub(crate) fn total(&self, scale: f64, residuals: &[f64]) -> Result<f64, UserError> {
         if matches!(self, Self::Linear) {
             return Ok(0.5 * dot(residuals, residuals));
         }
@@ -102,7 +127,7 @@ impl RobustLoss {
         Ok(0.5 * scale * scale * sum)
     }
 
-    pub(super) fn weigh(&mut self, scale: f64, residuals: &[f64], weights: &mut Weights) -> Result<(), UserError> {
+    pub(super) fn weigh(&self, scale: f64, residuals: &[f64], weights: &mut Weights) -> Result<(), UserError> {
         let Weights { slopes, curvatures, pulls } = weights;
         slopes.clear();
         curvatures.clear();

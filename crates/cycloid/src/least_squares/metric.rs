@@ -64,7 +64,7 @@ impl Metric {
     }
 
     /// Takes up the entries of a dense Jacobian, whose columns have about these lengths.
-    pub(super) fn reduce(&mut self, entries: &[f64], norms: &[f64], poll: Poll) -> Result<(), Halt> {
+    pub fn reduce(&mut self, entries: &[f64], norms: &[f64], poll: Poll) -> Result<(), Halt> {
         let rows = entries.len() / norms.len();
         self.normal = None;
         self.reduced.reset(norms.iter().map(|_| 0.0));

@@ -54,6 +54,11 @@ pub trait Residuals {
         Ok(false)
     }
 
+    /// What a message calls a variable.
+    fn name(&self, variable: usize) -> String {
+        format!("x[{variable}]")
+    }
+
     /// Told the points at which finite differences are about to call [`eval`](Self::eval), so that it may work on them
     /// in parallel.
     fn expect(&mut self, _points: &mut dyn Iterator<Item = Vec<f64>>) -> Result<(), UserError> {
@@ -178,9 +183,13 @@ impl Source<dyn Residuals + '_> {
 impl<R: Residuals> SumOfSquares<R> {
     /// Half the plain sum of squares.
     pub fn new(residuals: R) -> Self {
+        Self::with_loss(residuals, RobustLoss::Linear, 1.0)
+    }
+
+    pub(crate) fn with_loss(residuals: R, loss: RobustLoss, scale: f64) -> Self {
         Self {
-            loss: RobustLoss::Linear,
-            scale: 1.0,
+            loss,
+            scale,
             differences: Differences::default(),
             last: Point::default(),
             linear: Arc::default(),
@@ -190,7 +199,7 @@ impl<R: Residuals> SumOfSquares<R> {
 
     /// Gives less weight to residuals larger than `scale`.
     pub fn loss(self, loss: RobustLoss, scale: f64) -> Result<Self, Error> {
-        require!(scale > 0.0 && scale.is_finite(), "the scale of the loss must be a positive number, not {scale}");
+        RobustLoss::check_scale(scale)?;
         Ok(Self { loss, scale, last: Point::default(), linear: Arc::default(), ..self })
     }
 
@@ -297,6 +306,10 @@ impl SumOfSquares<dyn Residuals + '_> {
         let mut weights = loss::Weights::default();
         self.loss.weigh(self.scale, residuals, &mut weights)?;
         Ok(self.linear.jacobian.transposed_product(weights.pulls(residuals), grad)?)
+    }
+
+    pub(crate) fn name(&self, variable: usize) -> String {
+        self.source.function.name(variable)
     }
 
     /// Whether the Jacobian comes from one-sided differences.

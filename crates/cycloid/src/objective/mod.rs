@@ -22,6 +22,12 @@ pub trait Objective {
         None
     }
 
+    /// Told the points at which finite differences are about to call [`eval`](Self::eval), so that it may work on them
+    /// in parallel.
+    fn expect(&mut self, _points: &mut dyn Iterator<Item = Vec<f64>>) -> Result<(), UserError> {
+        Ok(())
+    }
+
     /// f as a sum of squares, which `auto` minimises in the geometry of JᵀJ.
     fn squares(&mut self) -> Option<&mut SumOfSquares<dyn Residuals + '_>> {
         None
@@ -80,6 +86,9 @@ macro_rules! forward_objective {
             }
             fn curvature(&mut self) -> Option<&mut dyn Curvature> {
                 (**self).curvature()
+            }
+            fn expect(&mut self, points: &mut dyn Iterator<Item = Vec<f64>>) -> Result<(), UserError> {
+                (**self).expect(points)
             }
             fn squares(&mut self) -> Option<&mut SumOfSquares<dyn Residuals + '_>> {
                 (**self).squares()

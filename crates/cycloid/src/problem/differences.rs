@@ -43,8 +43,12 @@ pub(crate) struct Differences {
     fitted_at: Option<f64>,
     /// Whether f was the same at every point of the last gradient.
     is_blind: bool,
+    /// The steps that the user chose, until they can take the method no further. 0 leaves one to be fitted.
+    given: Vec<f64>,
     #[serde(skip)]
     probe: Vec<f64>,
+    #[serde(skip)]
+    moves: Vec<(usize, f64)>,
 }
 
 /// A curve through x along which a small move stays in the domain, and the smooth part of the objective at x.
@@ -113,6 +117,7 @@ impl Differences {
         let levels = problem.levels(fun + problem.penalty(x));
         let is_fitted = self.fitted_at.is_some_and(|height| (STALE.recip()..STALE).contains(&(levels.height / height)));
         let is_one_sided = is_fitted && !self.is_central;
+        self.announce(problem, x, fun, levels, is_one_sided)?;
         let (mut has_looked, mut has_seen) = (false, false);
         for block in 0..problem.region.block_count() {
             let (range, domain) = problem.region.block(block);
@@ -157,12 +162,55 @@ impl Differences {
         Ok(Some(value? - curve.fun).filter(|change| change.is_finite()).unwrap_or(f64::INFINITY))
     }
 
-    /// The slope from one more value, if that resolves it.
-    fn one_sided(&mut self, problem: &mut Problem, curve: &Curve, levels: Levels) -> Result<Option<f64>, Halt> {
-        let Some(curvature) = problem.curvature_along(curve.at) else { return Ok(None) };
+    fn given_step(&self, curve: &Curve) -> Option<f64> {
+        self.given.get(curve.at).filter(|&&step| step > 0.0).map(|&step| curve.exact(step))
+    }
+
+    fn one_sided_step(&self, problem: &Problem, curve: &Curve, levels: Levels) -> Option<f64> {
+        let curvature = problem.curvature_along(curve.at)?;
         // Rounding inside f acts like a change in the last place of x.
         let blur = f64::EPSILON * curve.x[curve.at].abs() * levels.height.sqrt() * curvature.sqrt();
-        let h = curve.exact(2.0 * (levels.noise + blur).sqrt() / curvature.sqrt());
+        Some(self.given_step(curve).unwrap_or(curve.exact(2.0 * (levels.noise + blur).sqrt() / curvature.sqrt())))
+    }
+
+    /// The step from which a fit begins.
+    fn central_step(&self, problem: &Problem, curve: &Curve, levels: Levels) -> f64 {
+        let known = problem.curvature_along(curve.at).map(|curvature| levels.step(curvature));
+        self.given_step(curve).unwrap_or(curve.exact(known.unwrap_or(f64::EPSILON.cbrt() * curve.length)))
+    }
+
+    /// Tells the objective the first points of each variable's difference, which are usually the only ones.
+    fn announce(
+        &mut self,
+        problem: &mut Problem,
+        x: &[f64],
+        fun: f64,
+        levels: Levels,
+        is_one_sided: bool,
+    ) -> Result<(), Halt> {
+        if !problem.domain().is_rectangular() || !problem.reaches_boundary() {
+            return Ok(());
+        }
+        self.moves.clear();
+        for at in 0..x.len() {
+            let curve = Curve { x, fun, block: 0, at, is_straight: true, length: magnitude(x[at], problem.x0[at]) };
+            let one_sided = self.one_sided_step(problem, &curve, levels).filter(|_| is_one_sided);
+            let h = one_sided.unwrap_or_else(|| self.central_step(problem, &curve, levels));
+            let (lower, upper) = problem.domain().bounds(at);
+            let sides = [x[at] + h, x[at] - h].into_iter().take(if one_sided.is_some() { 1 } else { 2 });
+            self.moves.extend(sides.filter(|moved| (lower..=upper).contains(moved)).map(|moved| (at, moved)));
+        }
+        let point = |(at, moved): (usize, f64)| {
+            let mut point = x.to_vec();
+            point[at] = moved;
+            point
+        };
+        Ok(problem.objective.expect(&mut self.moves.iter().copied().map(point))?)
+    }
+
+    /// The slope from one more value, if that resolves it.
+    fn one_sided(&mut self, problem: &mut Problem, curve: &Curve, levels: Levels) -> Result<Option<f64>, Halt> {
+        let Some(h) = self.one_sided_step(problem, curve, levels) else { return Ok(None) };
         let change = self.change(problem, curve, h)?;
         Ok((change.is_finite() && change.abs() > RESOLVED * levels.noise).then_some(change / h))
     }
@@ -170,7 +218,7 @@ impl Differences {
     /// The slope to second order, at a step that is fitted on the way. `None` if f never changes; NaN if it is undefined.
     fn central(&mut self, problem: &mut Problem, curve: &Curve, levels: Levels) -> Result<Option<f64>, Halt> {
         let known = problem.curvature_along(curve.at);
-        let mut h = curve.exact(known.map_or(f64::EPSILON.cbrt() * curve.length, |curvature| levels.step(curvature)));
+        let mut h = self.central_step(problem, curve, levels);
         let size = curve.x[curve.at].abs().max(1.0);
         let widest_idle = if self.is_searching && known.is_none() { WIDEST * size } else { WIDEST_IDLE * size.max(h) };
         // The widest step that was too narrow, and the narrowest that was too wide.
@@ -191,7 +239,7 @@ impl Differences {
             *(if wanted > h { &mut narrow } else { &mut wide }) = h;
             let is_inside = wanted == h || (narrow < wanted && wanted < wide);
             let next = curve.exact(if is_inside { wanted } else { narrow.sqrt() * wide.sqrt() });
-            if (0.5 * h..2.0 * h).contains(&next) {
+            if (0.5 * h..2.0 * h).contains(&next) || (found.is_some() && self.given_step(curve).is_some()) {
                 break;
             }
             h = next;
@@ -243,6 +291,10 @@ impl Problem<'_> {
             (differences.is_central, differences.is_searching, differences.has_searched) = (true, true, true);
             return Ok(true);
         }
+        if let Some(differences) = self.differences.as_mut().filter(|differences| !differences.given.is_empty()) {
+            differences.given.clear();
+            return Ok(true);
+        }
         // A model knows its own rounding.
         if self.objective.certificate() != Certificate::None {
             return Ok(false);
@@ -257,6 +309,10 @@ impl Problem<'_> {
 
     pub(crate) fn use_central_differences(&mut self) {
         self.differences.iter_mut().for_each(|differences| differences.is_central = true);
+    }
+
+    pub(crate) fn use_difference_steps(&mut self, steps: &[f64]) {
+        self.differences.iter_mut().for_each(|differences| differences.given = steps.to_vec());
     }
 
     /// Whether finite differences are still one-sided.

@@ -68,7 +68,8 @@ impl Expression {
         Ok(expression)
     }
 
-    pub(super) fn is_constant(name: &str) -> bool {
+    /// Whether the name has a value of its own, as `pi` has.
+    pub fn is_constant(name: &str) -> bool {
         CONSTANTS.iter().any(|constant| constant.0 == name)
     }
 
@@ -126,8 +127,15 @@ impl Expression {
 
     /// The engine's formula, whose variables are the columns and then the parameters.
     fn formula(&self, tokens: &[Token]) -> Result<Formula> {
-        let names: BTreeMap<&str, usize> =
-            self.columns.keys().chain(self.parameters.keys()).map(String::as_str).zip(0..).collect();
+        self.formula_over(tokens, self.columns.keys().chain(self.parameters.keys()))
+    }
+
+    pub(super) fn formula_over<'n>(
+        &self,
+        tokens: &[Token],
+        variables: impl Iterator<Item = &'n String>,
+    ) -> Result<Formula> {
+        let names: BTreeMap<&str, usize> = variables.map(String::as_str).zip(0..).collect();
         let fault = |cause: &str| Error(format!("in {}: {cause}", quoted(&self.text)));
         let spell = |at: usize| match (name_at(tokens, at), tokens[at].word) {
             (Some(name), _) => match (names.get(name), CONSTANTS.iter().find(|constant| constant.0 == name)) {
@@ -144,8 +152,7 @@ impl Expression {
             _ => Err(fault(&format!("{} cannot appear here", quoted(&self.text[tokens[at].bytes.clone()])))),
         };
         let text = (0..tokens.len()).map(spell).collect::<Result<Vec<String>>>()?.join(" ");
-        let variables: Vec<String> =
-            (0..self.columns.len() + self.parameters.len()).map(|at| format!("_{at}")).collect();
+        let variables: Vec<String> = (0..names.len()).map(|at| format!("_{at}")).collect();
         Formula::new(&text, &variables).map_err(|error| {
             // The engine's caret would point into the text with the names replaced.
             let message = error.to_string();
@@ -156,7 +163,7 @@ impl Expression {
 }
 
 /// The name of a column or a constant, if the token there is one.
-fn name_at<'t>(tokens: &[Token<'t>], at: usize) -> Option<&'t str> {
+pub(super) fn name_at<'t>(tokens: &[Token<'t>], at: usize) -> Option<&'t str> {
     match tokens[at].word {
         Word::Name(_) if tokens.get(at + 1).is_some_and(|next| next.is("(")) => None,
         Word::Name(name) | Word::Column(name) => Some(name),

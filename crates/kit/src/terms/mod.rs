@@ -7,6 +7,7 @@
 mod basis;
 mod coding;
 mod encoder;
+mod equation;
 mod expression;
 mod levels;
 mod notation;

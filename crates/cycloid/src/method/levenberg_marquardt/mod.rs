@@ -41,6 +41,10 @@ const SCALE_MEMORY: f64 = 0.5;
 /// Under a robust loss the weights start as those of reweighted least squares, which never overshoot. Each good step
 /// moves them towards the true curvatures by this factor, down to the least.
 const REWEIGHTING: (f64, f64) = (0.25, 1e-4);
+/// A start is too small if its variable would move by this many times its size, and the residuals are linear in it if
+/// that move gains what it promises to within this share.
+const SMALL_START: f64 = 1e3;
+const LINEAR: f64 = 0.01;
 /// Changes of the radius in one step: enough to span the range of floating point.
 const MOST_TRIALS: usize = 1000;
 
@@ -97,8 +101,7 @@ impl Method for LevenbergMarquardt {
             idle: 0,
             history: verdict::History::new(now.fun),
         };
-        state.arrive(problem, now)?;
-        state.reset_radius(now);
+        state.restart(problem, now)?;
         Ok(state)
     }
 
@@ -121,19 +124,38 @@ impl Method for LevenbergMarquardt {
 }
 
 impl State {
-    /// A first step may change x by about its own size.
-    fn reset_radius(&mut self, now: &Iterate) {
-        let radius = self.model.length(&now.x);
-        self.radius = if radius > 0.0 { radius } else { (2.0 * now.fun.abs()).sqrt() };
-    }
-
-    /// Forgets the last steps, after a jump or a better Jacobian.
+    /// Begins at the point that was last linearised, with no memory of steps. The first may change x by its own size.
     fn restart(&mut self, problem: &mut Problem, now: &mut Iterate) -> Result<(), Halt> {
         self.idle = 0;
         self.model.secant.clear();
+        self.model.scales.fill(0.0);
+        let needed = self.resize_linear_variables(problem)?;
         self.arrive(problem, now)?;
-        self.reset_radius(now);
+        let radius = self.model.length(&now.x).max(needed);
+        self.radius = if radius > 0.0 { radius } else { (2.0 * now.fun.abs()).sqrt() };
         Ok(())
+    }
+
+    /// A variable may have little effect only because it starts far too small, as an amplitude of 1 does for data of
+    /// 10⁹. One call tells: if r is linear in it as far as it would go alone, that distance is its size. Returns the
+    /// radius that such moves need.
+    fn resize_linear_variables(&mut self, problem: &mut Problem) -> Result<f64, Halt> {
+        let linear = linearisation(problem);
+        let (x, mut needed) = (&linear.point.x, 0.0_f64);
+        let alone = |j: usize| -linear.grad[j] / linear.norms[j] / linear.norms[j];
+        let is_small = |&j: &usize| {
+            x[j] != 0.0 && alone(j).is_finite() && alone(j).abs() > SMALL_START * x[j].abs().max(self.sizes[j])
+        };
+        for j in (0..x.len()).filter(is_small).take(verdict::MOST_PROBES).collect::<Vec<_>>() {
+            let (mut point, (lower, upper)) = (x.clone(), self.model.domain.bounds(j));
+            point[j] = (x[j] + alone(j)).clamp(lower, upper);
+            let change = point[j] - x[j];
+            let promised = -change * (linear.grad[j] + 0.5 * (linear.norms[j] * change) * linear.norms[j]);
+            if promised > 0.0 && (linear.point.value - problem.value(&point)? - promised).abs() < LINEAR * promised {
+                (self.sizes[j], needed) = (self.sizes[j].max(change.abs()), linear.length());
+            }
+        }
+        Ok(needed)
     }
 
     /// Takes up the point that was last linearised.

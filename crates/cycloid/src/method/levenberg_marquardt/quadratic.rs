@@ -94,10 +94,8 @@ impl Quadratic {
         }
         let mut newton = std::mem::take(&mut self.newton);
         for pass in 1..=MOST_PASSES {
+            self.damp_aliases(linear);
             self.factor(linear, 0.0, &[], poll)?;
-            if self.damp_aliases(linear) {
-                self.factor(linear, 0.0, &[], poll)?;
-            }
             self.descend(linear, &linear.grad, &mut newton, poll)?;
             let barred: Vec<usize> =
                 (0..n).filter(|&j| newton[j] != 0.0 && self.is_barred(j, x[j], newton[j])).collect();
@@ -110,16 +108,16 @@ impl Quadratic {
         Ok(())
     }
 
-    fn damp_aliases(&mut self, linear: &Linearisation) -> bool {
+    fn damp_aliases(&mut self, linear: &Linearisation) {
         let (m, n) = linear.jacobian.shape();
         if !self.metric.is_direct() || m < n {
-            return false;
+            return;
         }
-        let (least, mut is_found) = ((ALIASED * max_abs(&linear.precision)).min(ALIASED_CAP), false);
+        self.metric.factor(&linear.norms, |j| self.fixed_damping[j], &[]);
+        let least = (ALIASED * max_abs(&linear.precision)).min(ALIASED_CAP);
         for j in (0..n).filter(|&j| self.metric.pivot(j) < least) {
-            (self.fixed_damping[j], is_found) = (ALIAS_DAMPING * linear.norms[j], true);
+            self.fixed_damping[j] = ALIAS_DAMPING * linear.norms[j];
         }
-        is_found
     }
 
     /// Factors the model with the damping λD², holding also the variables that are `blocked`.

@@ -20,7 +20,7 @@ const STALLED_DAMPING: f64 = 1e-4;
 /// A direction is not seen if it changes the residuals by less than this share of what others do.
 const UNSEEN: f64 = 1e-6;
 /// The most variables with no effect along which f is searched.
-const MOST_PROBES: usize = 16;
+pub(super) const MOST_PROBES: usize = 16;
 /// A search starts with this share of a variable's size, and goes a number of strides.
 const FIRST_PROBE: f64 = 0.01;
 const STRIDE: f64 = 4.0;
@@ -105,6 +105,13 @@ impl State {
             return Ok(true);
         }
         let n = now.x.len();
+        if (0..n).any(|j| linear.precision[j] >= 1.0 && !self.model.is_held(j))
+            && squares(problem).refit_differences()?
+        {
+            // A difference of zero proves nothing, until far wider ones have been tried.
+            self.restart(problem, now)?;
+            return Ok(now.outlook == Outlook::Settled && self.confirm(problem, now)?);
+        }
         let is_unseen =
             |&j: &usize| linear.norms[j] * self.size(j) < UNSEEN * linear.length() && !self.model.is_held(j);
         let unit_vector = |j: usize| (0..n).map(|k| f64::from(j == k)).collect::<Vec<_>>();
@@ -131,7 +138,7 @@ impl State {
         if is_blind {
             return Err(Halt::stalled("the residuals are the same at every point tried; start nearer to the data"));
         }
-        plateau.map_or(Ok(true), |direction| Err(self.no_minimiser(&direction)))
+        plateau.map_or(Ok(true), |direction| Err(self.no_minimiser(problem, &direction)))
     }
 
     fn size(&self, j: usize) -> f64 {
@@ -233,11 +240,12 @@ impl State {
         Ok(side)
     }
 
-    fn no_minimiser(&self, direction: &[f64]) -> Halt {
+    fn no_minimiser(&self, problem: &mut Problem, direction: &[f64]) -> Halt {
         let share = |j: &usize| direction[*j].abs() / self.size(*j);
         let j = (0..direction.len()).max_by(|a, b| share(a).total_cmp(&share(b))).unwrap_or(0);
+        let name = squares(problem).name(j);
         let message = format!(
-            "the fit lies on a plateau: x[{j}] can go on changing in one direction with no effect, so the data does \
+            "the fit lies on a plateau: {name} can go on changing in one direction with no effect, so the data does \
              not determine it; try another start, bounds or a simpler model"
         );
         Halt::Ended(Reason::NoMinimiser, message)
