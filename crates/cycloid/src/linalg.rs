@@ -7,8 +7,9 @@ use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::cholesky::llt::factor::{cholesky_in_place, cholesky_in_place_scratch};
 use faer::linalg::evd::{ComputeEigenvectors, self_adjoint_evd, self_adjoint_evd_scratch};
 use faer::linalg::matmul::matmul;
+use faer::linalg::triangular_solve::{solve_lower_triangular_in_place, solve_upper_triangular_in_place};
 use faer::traits::ComplexField;
-use faer::{Accum, Mat, MatMut, Par, c64};
+use faer::{Accum, Mat, MatMut, MatRef, Par, c64};
 
 use crate::Field;
 use crate::vector::{add_scaled, all_finite, dot};
@@ -151,12 +152,17 @@ impl Eigen {
         symmetrise(matrix, self.values.len());
     }
 
-    /// The j-th eigenvector of a real matrix.
-    pub fn vector(&self, j: usize) -> &[f64] {
+    /// The eigenvectors of a real matrix, as columns.
+    pub fn vectors(&self) -> MatRef<'_, f64> {
         match &self.basis {
-            Basis::Real(space) => &space.vectors.col_as_slice(j)[..self.values.len()],
+            Basis::Real(space) => space.vectors.get(..self.values.len(), ..self.values.len()),
             Basis::Complex(_) => unreachable!("complex eigenvectors are used through `compose`"),
         }
+    }
+
+    /// The j-th eigenvector of a real matrix.
+    pub fn vector(&self, j: usize) -> &[f64] {
+        self.vectors().col(j).try_as_col_major().expect("faer stores a matrix column after column").as_slice()
     }
 }
 
@@ -228,6 +234,13 @@ impl Cholesky {
     pub fn solve(&self, b: &mut [f64]) {
         self.forward(b);
         self.backward(b);
+    }
+
+    /// The same for every column of a matrix.
+    pub fn solve_columns(&self, mut columns: MatMut<f64>) {
+        let lower = MatRef::from_column_major_slice(&self.lower, self.order, self.order);
+        solve_lower_triangular_in_place(lower, columns.as_mut(), Par::Seq);
+        solve_upper_triangular_in_place(lower.transpose(), columns, Par::Seq);
     }
 
     /// The squares of the diagonal of L: what the earlier columns leave of each diagonal entry.

@@ -1,6 +1,7 @@
 //! The thread pool of one solve. Rayon's global pool is never used: it cannot be resized and does not survive `fork`.
 
 use std::num::NonZero;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
@@ -34,6 +35,32 @@ impl Threads {
             Some(pool) => pool.install(|| tasks.par_iter_mut().enumerate().for_each(|(i, task)| work(i, task))),
             None => tasks.iter_mut().enumerate().for_each(|(i, task)| work(i, task)),
         }
+    }
+
+    /// `work(index)` for each of `count` long tasks. The calling thread takes its share, and so still sees signals.
+    pub(crate) fn map_with_caller<T: Send + Sync>(&self, count: usize, work: impl Fn(usize) -> T + Sync) -> Vec<T> {
+        let (next, results) = (AtomicUsize::new(0), Vec::from_iter((0..count).map(|_| OnceLock::new())));
+        let take_turns = || {
+            while let index = next.fetch_add(1, Ordering::Relaxed)
+                && index < count
+            {
+                results[index].get_or_init(|| work(index));
+            }
+        };
+        match self.pool() {
+            Some(pool) => pool.in_place_scope(|scope| {
+                (1..pool.current_num_threads()).for_each(|_| scope.spawn(|_| take_turns()));
+                take_turns();
+            }),
+            None => take_turns(),
+        }
+        results.into_iter().filter_map(OnceLock::into_inner).collect()
+    }
+
+    /// The threads that `tasks` such tasks may use together for their own work: none while the tasks keep all busy.
+    pub(crate) fn part(&self, tasks: usize) -> Self {
+        let spare = self.pool().map_or(0, |pool| pool.current_num_threads().saturating_sub(tasks));
+        Self::new(Some(if spare > tasks { spare } else { 1 }))
     }
 
     /// The pool, or `None` if the work is to be done on the calling thread.

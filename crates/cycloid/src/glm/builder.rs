@@ -214,6 +214,7 @@ impl Form {
             columnwise: Arc::new(self.columnwise),
             weight_kind: self.weight_kind,
             estimate: None,
+            continuation: None,
         };
         if self.loss.known_setting(self.setting)?.is_some() {
             return Ok(model);

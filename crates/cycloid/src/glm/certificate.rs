@@ -28,7 +28,7 @@ const MOST_SPACING: f64 = 2e-6;
 
 /// The repaired slopes.
 #[derive(Default)]
-pub(super) struct Repair {
+pub struct Repair {
     /// v, in the layout of x, before a last move that the slack covers.
     pub slope: Vec<f64>,
     /// That move changes vⱼ by at most this many standard deviations of column j.
@@ -144,13 +144,13 @@ impl Evaluator<'_> {
     fn bound_and_blur(&self, x: &[f64], fun: f64, repair: &Repair) -> (Option<Bound>, bool) {
         let (trivial, mut open) = (self.trivial_bound(x, fun), self.open_coefficients(x, repair));
         let excess = (fun - trivial.value).max(0.0);
-        let proven = least_gap(&open, repair, excess, |open| open.slack + open.noise);
+        let proven = self.least_gap(&open, repair, excess, |open| open.slack + open.noise);
         // If rounding had been kind, each v would lie as near as it can to what its penalty asks for.
         for Open { term, w, v, noise, .. } in &mut open {
             let slope = *v + term.l2 * *w;
             *v -= (slope + term.subgradient(*w, slope)).max(-*noise).min(*noise);
         }
-        let kind = least_gap(&open, repair, excess, |open| open.slack).min(proven);
+        let kind = self.least_gap(&open, repair, excess, |open| open.slack).min(proven);
         let allowance = (proven - kind).min(MOST_ALLOWANCE * excess.min(fun.abs().max(1.0)));
         let bound = Bound { value: fun - (proven - allowance), rounding: trivial.rounding + allowance, ..trivial };
         (proven.is_finite().then_some(bound), proven - allowance > 2.0 * kind + trivial.rounding)
@@ -168,22 +168,27 @@ impl Evaluator<'_> {
         let cancelled = if profile.loss.link() == Link::Log { curvature } else { 0.0 };
         Bound::new(profile.summary.saturated, fun.abs() + through_slopes + spacing + cancelled)
     }
-}
 
-/// The lesser of the gaps at two values of c: the greatest, and the greatest that keeps every |cv| within its l1.
-fn least_gap(open: &[Open], repair: &Repair, excess: f64, width: impl Fn(&Open) -> f64) -> f64 {
-    let longest = (1.0 + repair.overshoot).recip();
-    let limit = |open: &Open| {
-        let (least, greatest) = open.term.subgradients(open.w);
-        let steepest = open.v.abs() + width(open);
-        let is_held = if open.v > 0.0 { least.is_infinite() } else { greatest.is_infinite() };
-        let is_limited = open.term.l1 > 0.0 && steepest > open.term.l1 && !is_held;
-        if is_limited { (1.0 - 4.0 * f64::EPSILON) * open.term.l1 / steepest } else { 1.0 }
-    };
-    let rest = (excess - open.iter().map(|open| open.term.value(open.w)).sum::<f64>()).max(0.0);
-    let gap = |c: f64| {
-        let worst = |open: &Open| [-1.0, 1.0].map(|side| open.term.gap(open.w, c * (open.v + side * width(open))));
-        c * repair.chi_squared + (1.0 - c) * rest + open.iter().map(worst).map(|[a, b]| a.max(b)).sum::<f64>()
-    };
-    gap(longest).min(gap(open.iter().map(limit).fold(longest, f64::min)))
+    /// The lesser of the gaps at two values of c: the greatest, and the greatest that keeps every |cv| within its l1.
+    fn least_gap(&self, open: &[Open], repair: &Repair, excess: f64, width: impl Fn(&Open) -> f64) -> f64 {
+        let longest = (1.0 + repair.overshoot).recip();
+        let limit = |open: &Open| {
+            let (least, greatest) = open.term.subgradients(open.w);
+            let steepest = open.v.abs() + width(open);
+            let is_held = if open.v > 0.0 { least.is_infinite() } else { greatest.is_infinite() };
+            let is_limited = open.term.l1 > 0.0 && steepest > open.term.l1 && !is_held;
+            if is_limited { (1.0 - 4.0 * f64::EPSILON) * open.term.l1 / steepest } else { 1.0 }
+        };
+        let rest = (excess - open.iter().map(|open| open.term.value(open.w)).sum::<f64>()).max(0.0);
+        // The rows' gap is convex in c, and for a quadratic loss it is the square of a norm.
+        let rows = |c: f64| match self.profile.is_quadratic() {
+            true => (c * repair.chi_squared.sqrt() + (1.0 - c) * rest.sqrt()).powi(2),
+            false => c * repair.chi_squared + (1.0 - c) * rest,
+        };
+        let gap = |c: f64| {
+            let worst = |open: &Open| [-1.0, 1.0].map(|side| open.term.gap(open.w, c * (open.v + side * width(open))));
+            rows(c) + open.iter().map(worst).map(|[a, b]| a.max(b)).sum::<f64>()
+        };
+        gap(longest).min(gap(open.iter().map(limit).fold(longest, f64::min)))
+    }
 }

@@ -4,7 +4,10 @@ use std::cell::OnceCell;
 use std::sync::Arc;
 
 use super::newton_bound::{Newton, Scope};
-use super::{Costs, Data, Metric, Profile, Reach, Reduce, Regulariser, Request, Sampling, Shape, Weighting};
+use super::{
+    Continuation, Costs, Data, Evaluation, Metric, Profile, Reach, Reduce, Regulariser, Repair, Request, Sampling,
+    Shape, Weighting,
+};
 use crate::objective::{Bound, Certificate, Curvature, Review, Verdict};
 use crate::vector::scale;
 use crate::{Counts, Objective, Threads, UserError};
@@ -26,6 +29,18 @@ pub trait Composite {
 
     /// The rows, if they are in this process.
     fn local(&self) -> Option<(&Data<'_>, &Threads)>;
+
+    /// What the last fit of a path has left, if there was one.
+    fn continuation(&self) -> Arc<Continuation>;
+
+    /// Whether the margins at x cancel so much that the rows are read in twice the precision.
+    fn needs_precision(&self, x: &[f64]) -> bool;
+
+    /// The mean loss's Hessian at x in a metric's variables, for a single output.
+    fn gram(&mut self, x: &[f64]) -> Result<Vec<f64>, UserError>;
+
+    /// The bound that a method's own dual point proves at x, which must be the point last evaluated.
+    fn bound_from(&self, x: &[f64], fun: f64, repair: &Repair) -> Option<Bound>;
 
     /// The Hessian at x, from a sample of the rows if that saves much.
     fn metric(&mut self, x: &[f64], shape: Shape) -> Result<Metric, UserError>;
@@ -58,6 +73,7 @@ pub struct Evaluator<'a> {
     /// What the last Newton bound found.
     pub(super) newton: Option<Newton>,
     pub(super) work: Counts,
+    pub(super) continuation: Arc<Continuation>,
 }
 
 impl<'a> Evaluator<'a> {
@@ -65,6 +81,7 @@ impl<'a> Evaluator<'a> {
         let is_always_precise = profile.columns_beyond(FAR_COLUMN).next().is_some();
         let mut evaluator = Self {
             costs: Costs::of(&profile, rows.local().is_some()),
+            continuation: Continuation::new(profile.clone(), 1),
             profile,
             penalty,
             rows,
@@ -130,6 +147,22 @@ impl<'a> Evaluator<'a> {
         self.build(x, Shape::Coupled, Weighting::Curvature, 0.0)
     }
 
+    /// The means of ℓ and ℓ′², and the gradient of the first unless `gradient` is empty.
+    fn read_rows(&mut self, x: &[f64], gradient: &mut [f64]) -> Result<[f64; 2], UserError> {
+        let sums = self.rows.reduce(x, &Request::Value { gradient: !gradient.is_empty() }, gradient)?;
+        let [loss, mean_square_slope] = sums.map(|sum| sum / self.profile.weight);
+        scale(gradient, self.profile.weight.recip());
+        if self.continuation.is_path() {
+            self.continuation.remember(Evaluation {
+                x: x.to_vec(),
+                loss,
+                mean_square_slope,
+                gradient: gradient.to_vec(),
+            });
+        }
+        Ok([loss, mean_square_slope])
+    }
+
     fn has_linear_rows(&self) -> bool {
         matches!(self.profile.family.reach(), Reach::Slope(_))
     }
@@ -138,11 +171,13 @@ impl<'a> Evaluator<'a> {
 impl Objective for Evaluator<'_> {
     fn eval(&mut self, x: &[f64], grad: Option<&mut [f64]>) -> Result<f64, UserError> {
         self.rows.set_precise(self.is_precise_at(x));
-        let (request, grad) = (Request::Value { gradient: grad.is_some() }, grad.unwrap_or_default());
-        let [loss, squares] = self.rows.reduce(x, &request, grad)?.map(|sum| sum / self.profile.weight);
+        let grad = grad.unwrap_or_default();
+        let [loss, squares] = match self.continuation.recall(x, grad) {
+            Some(known) => known,
+            None => self.read_rows(x, grad)?,
+        };
         let w = &x[..self.profile.coefficients()];
         self.mean_square_slope = squares;
-        scale(grad, self.profile.weight.recip());
         self.penalty.add_ridge(grad, 1.0, w);
         Ok(loss + self.penalty.ridge(w))
     }
@@ -205,6 +240,24 @@ impl Composite for Evaluator<'_> {
 
     fn local(&self) -> Option<(&Data<'_>, &Threads)> {
         self.rows.local()
+    }
+
+    fn continuation(&self) -> Arc<Continuation> {
+        self.continuation.clone()
+    }
+
+    fn needs_precision(&self, x: &[f64]) -> bool {
+        self.is_precise_at(x)
+    }
+
+    fn gram(&mut self, x: &[f64]) -> Result<Vec<f64>, UserError> {
+        let (profile, weighting) = (self.profile.clone(), Weighting::Curvature);
+        self.work.nhev += 1;
+        Ok(self.ask(x, &Request::Hessian { shape: Shape::Coupled, shift: (&profile.shift).into(), weighting })?.0)
+    }
+
+    fn bound_from(&self, x: &[f64], fun: f64, repair: &Repair) -> Option<Bound> {
+        self.bound(x, fun, repair)
     }
 
     fn metric(&mut self, x: &[f64], shape: Shape) -> Result<Metric, UserError> {

@@ -8,11 +8,11 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::SliceRandom;
 
 use super::model::Source;
-use super::path::is_whole;
-use super::{Data, Link, Penalty, Reduce, Regression, Regulariser, Request, Rows};
+use super::scoring::FoldScore;
+use super::{Data, Link, Penalty, Regression, Regulariser};
 use crate::error::require;
 use crate::vector::sum;
-use crate::{Error, Interrupted, Solution, Threads};
+use crate::{Error, Solution, Threads};
 
 /// How the rows are held out.
 #[derive(Clone, Debug)]
@@ -156,13 +156,16 @@ impl Regression<'_> {
         penalties: &[Penalty],
         folds: impl Into<Folds>,
         threads: &Threads,
-        fit: impl FnMut(&Regression, &[f64]) -> Result<Solution, Error>,
+        mut fit: impl FnMut(&Regression, &[f64]) -> Result<Solution, Error>,
     ) -> Result<CrossValidation, Error> {
         require!(!penalties.is_empty(), "there are no penalties to choose among");
-        self.validate(penalties, &self.splits(&folds.into())?, threads, fit)
+        let folds = folds.into();
+        let splits = self.splits(&folds)?;
+        let scores = (0..splits.len()).map(|fold| self.score_fold(penalties, &splits, fold, threads, &mut fit));
+        Ok(FoldScore::combine(scores.collect::<Result<_, _>>()?))
     }
 
-    fn rows_in_memory(&self) -> Result<&Data<'_>, Error> {
+    pub(super) fn rows_in_memory(&self) -> Result<&Data<'_>, Error> {
         match &self.source {
             Source::Local(data) => Ok(data),
             Source::Partitioned(_) => Err(Error::Input("cross-validation needs rows that are in memory".into())),
@@ -198,35 +201,6 @@ impl Regression<'_> {
         }
     }
 
-    pub(super) fn validate(
-        &self,
-        penalties: &[Penalty],
-        splits: &Splits,
-        threads: &Threads,
-        mut fit: impl FnMut(&Regression, &[f64]) -> Result<Solution, Error>,
-    ) -> Result<CrossValidation, Error> {
-        let (data, mut scores, mut sizes, mut unconverged) = (self.rows_in_memory()?, Vec::new(), Vec::new(), 0);
-        for fold in 0..splits.len() {
-            let model = self.on_rows(splits.part(data, fold, false), threads);
-            let model = model.map_err(|error| Error::Input(format!("without fold {fold}, {error}")))?;
-            let solutions = model.path(penalties, &mut fit)?;
-            if !is_whole(&solutions, penalties.len()) {
-                return Err(Error::User(Interrupted.into()));
-            }
-            unconverged += solutions.iter().filter(|solution| !solution.success()).count();
-            let held = splits.part(data, fold, true);
-            let (weight, least) = (held.present().map(|(_, s)| s).sum::<f64>(), held.least_loss());
-            let mut rows = Rows::new(&held, threads);
-            let mut deviance = |solution: &Solution| {
-                let [loss, _] = rows.reduce(&solution.x, &Request::Value { gradient: false }, &mut [])?;
-                Ok(2.0 * (loss - least) / weight)
-            };
-            scores.push(solutions.iter().map(&mut deviance).collect::<Result<Vec<f64>, Error>>()?);
-            sizes.push(weight);
-        }
-        Ok(CrossValidation::new(scores, &sizes, unconverged))
-    }
-
     /// The same model of other rows, standardised by their own spreads if it is at all.
     pub(super) fn on_rows<'d>(&self, data: Data<'d>, threads: &Threads) -> Result<Regression<'d>, Error> {
         let profile = self.profile.for_rows(&data, threads)?;
@@ -237,6 +211,7 @@ impl Regression<'_> {
             columnwise: self.columnwise.clone(),
             weight_kind: self.weight_kind,
             estimate: None,
+            continuation: None,
         })
     }
 }

@@ -6,6 +6,7 @@
 mod builder;
 mod certificate;
 mod coefficients;
+mod continuation;
 mod costs;
 mod data;
 mod diagnosis;
@@ -27,13 +28,18 @@ mod precise;
 mod profile;
 mod recession;
 mod request;
+mod ridge;
 mod rows;
+mod scoring;
 mod selection;
 mod separation;
 pub(crate) mod solver;
 mod summary;
 mod tally;
+mod targets;
 
+use certificate::Repair;
+use continuation::{Continuation, Evaluation, Prediction};
 pub(crate) use costs::Costs;
 pub(crate) use data::{Data, require_rows};
 pub(crate) use evaluator::{Composite, Evaluator};
@@ -58,6 +64,7 @@ pub(crate) mod public {
     pub use super::partition::RegressionPartition;
     pub use super::path::{Path, PathPlan, Penalties};
     pub use super::penalty::Penalty;
+    pub use super::ridge::TargetFit;
 }
 
 /// The choice that has this name.

@@ -6,8 +6,8 @@ use super::estimate::Estimate;
 use super::partition::RemoteRows;
 use super::penalty::Columnwise;
 use super::{
-    Coefficients, Data, Direction, Evaluator, Loss, Penalty, Profile, Reach, Reading, Reduce, Regulariser, Request,
-    Rows, Term, WeightKind,
+    Coefficients, Continuation, Data, Direction, Evaluator, Loss, Penalty, Profile, Reach, Reading, Reduce,
+    Regulariser, Request, Rows, Term, WeightKind,
 };
 use crate::error::require;
 use crate::model::Noise;
@@ -41,6 +41,8 @@ pub struct Regression<'a> {
     pub(super) columnwise: Arc<Columnwise>,
     pub(super) weight_kind: Option<WeightKind>,
     pub(super) estimate: Option<Estimate>,
+    /// What the fits of a path share, if this is one of them.
+    pub(super) continuation: Option<Arc<Continuation>>,
 }
 
 #[derive(Clone)]
@@ -178,7 +180,13 @@ impl Regression<'_> {
 
 impl Model for Regression<'_> {
     fn objective(&self, threads: &Threads) -> Box<dyn Objective + Send + '_> {
-        Box::new(self.evaluator(threads))
+        match self.continuation.clone().filter(|shared| Arc::ptr_eq(&shared.profile, &self.profile)) {
+            Some(continuation) => {
+                let evaluator = self.evaluator(continuation.threads.get_or_init(|| threads.clone()));
+                Box::new(Evaluator { continuation, ..evaluator })
+            }
+            None => Box::new(self.evaluator(threads)),
+        }
     }
 
     fn start(&self) -> Vec<f64> {

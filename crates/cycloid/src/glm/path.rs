@@ -1,7 +1,9 @@
 //! Fits along a falling penalty.
 
+use std::sync::Arc;
+
 use super::penalty::Columnwise;
-use super::{CrossValidation, CvRule, Folds, Penalty, Regression, Term};
+use super::{Continuation, CrossValidation, CvRule, Folds, Penalty, Prediction, Regression, Term};
 use crate::error::require;
 use crate::{Error, Interrupted, Model, Options, Reason, Solution, Threads};
 
@@ -69,12 +71,12 @@ pub(super) fn is_whole(fits: &[Solution], count: usize) -> bool {
 }
 
 impl<'a> Regression<'a> {
-    /// Follows a [path](Self::path), and cross-validates it if the plan has folds.
+    /// Follows a [path](Self::path), and cross-validates it if the plan has folds. The folds share out the threads.
     pub fn trace(
         &self,
         plan: &PathPlan,
         threads: &Threads,
-        mut fit: impl FnMut(&Regression, &[f64]) -> Result<Solution, Error>,
+        fit: impl Fn(&Regression, &[f64]) -> Result<Solution, Error> + Sync,
     ) -> Result<Path<'a>, Error> {
         let (model, mut penalties) = match &plan.penalties {
             Penalties::Given(penalties) => (self.clone(), penalties.clone()),
@@ -87,10 +89,10 @@ impl<'a> Regression<'a> {
         };
         require!(!penalties.is_empty(), "there are no penalties to fit");
         let splits = plan.folds.as_ref().map(|folds| model.splits(folds)).transpose()?;
-        let fits = model.path(&penalties, &mut fit)?;
+        let fits = model.path(&penalties, &fit)?;
         let (mut is_interrupted, mut validation) = (!is_whole(&fits, penalties.len()), None);
         if let Some(splits) = splits.filter(|_| !is_interrupted) {
-            match model.validate(&penalties, &splits, threads, fit) {
+            match model.validate_in_parallel(&penalties, &splits, threads, fit) {
                 Err(error) if is_interruption(&error) => is_interrupted = true,
                 outcome => validation = Some(outcome?.chosen_by(plan.rule, &penalties)),
             }
@@ -165,8 +167,8 @@ impl<'a> Regression<'a> {
         ((spreads[spreads.len() / 2] / self.profile.spread[column]).sqrt() * self.penalty.factor(column).l1).min(1.0)
     }
 
-    /// Calls `fit(model, start)` for each penalty, starting where the last fit ended. If a fit is interrupted, the
-    /// path ends with it.
+    /// Calls `fit(model, start)` for each penalty, with a start from the last two fits. The models share their working
+    /// set and factorisations, so the path is one computation. If a fit is interrupted, the path ends with it.
     ///
     /// ```
     /// use cycloid::model::{Loss, Regression};
@@ -182,15 +184,31 @@ impl<'a> Regression<'a> {
     pub fn path(
         &self,
         penalties: &[Penalty],
+        fit: impl FnMut(&Regression, &[f64]) -> Result<Solution, Error>,
+    ) -> Result<Vec<Solution>, Error> {
+        self.follow(penalties, &Continuation::new(self.profile.clone(), penalties.len()), fit)
+    }
+
+    pub(super) fn follow(
+        &self,
+        penalties: &[Penalty],
+        continuation: &Arc<Continuation>,
         mut fit: impl FnMut(&Regression, &[f64]) -> Result<Solution, Error>,
     ) -> Result<Vec<Solution>, Error> {
-        let (start, mut solutions) = (self.start(), Vec::<Solution>::new());
-        for penalty in penalties {
-            if solutions.last().is_some_and(|last| last.reason == Reason::Interrupted) {
-                break;
-            }
-            let model = self.with_penalty(penalty.l1, penalty.l2)?;
-            match fit(&model, solutions.last().map_or(&start, |last| &last.x)) {
+        let mut solutions = Vec::<Solution>::new();
+        for (at, penalty) in penalties.iter().enumerate() {
+            let start = match &solutions[..] {
+                [.., last] if last.reason == Reason::Interrupted => break,
+                [.., earlier, last] if earlier.success() && last.success() => {
+                    let three = [penalties[at - 2], penalties[at - 1], *penalty];
+                    continuation
+                        .next_start(&last.x, Prediction::new(three, &earlier.x, &last.x, self.profile.coefficients()))
+                }
+                [.., last] => last.x.clone(),
+                [] => self.start(),
+            };
+            let model = Self { continuation: Some(continuation.clone()), ..self.with_penalty(penalty.l1, penalty.l2)? };
+            match fit(&model, &start) {
                 Err(error) if is_interruption(&error) && !solutions.is_empty() => break,
                 outcome => solutions.push(outcome?),
             }

@@ -3,7 +3,6 @@
 use super::{Matrix, Order, Pattern, widen, with_lines, with_values};
 use crate::kernel::Real;
 use crate::kernel::sparse::{Compressed, Index};
-use crate::vector::{add_scaled, dot, sum_pairs};
 
 pub struct Columns {
     values: Vec<f64>,
@@ -65,52 +64,54 @@ impl Columns {
         self.pointers = pointers;
     }
 
+    /// Keeps these rows, which are in ascending order, out of `count`.
+    pub fn keep_rows(&mut self, kept: &[usize], count: usize) {
+        let mut places = vec![None; count];
+        kept.iter().enumerate().for_each(|(place, &i)| places[i] = Some(place as i32));
+        let (is_sparse, mut start, mut end) = (self.is_sparse(), 0, 0);
+        for pointer in &mut self.pointers[1..] {
+            for at in start..*pointer {
+                let Some(place) = places[if is_sparse { self.rows[at] as usize } else { at - start }] else { continue };
+                self.values[end] = self.values[at];
+                if is_sparse {
+                    self.rows[end] = place;
+                }
+                end += 1;
+            }
+            start = std::mem::replace(pointer, end);
+        }
+        self.values.truncate(end);
+        self.rows.truncate(end);
+    }
+
+    /// The stored entries, column after column.
+    pub fn into_values(self) -> Vec<f64> {
+        self.values
+    }
+
+    /// The number of columns.
+    pub fn count(&self) -> usize {
+        self.pointers.len() - 1
+    }
+
+    pub fn is_sparse(&self) -> bool {
+        self.values.is_empty() || !self.rows.is_empty()
+    }
+
     /// The number of stored entries.
     pub fn entries(&self) -> usize {
         self.values.len()
     }
 
-    fn lines(&self) -> Compressed<'_, f64, i32> {
+    pub(super) fn lines(&self) -> Compressed<'_, f64, i32> {
         Compressed { values: &self.values, indices: &self.rows, pointers: &self.pointers }
-    }
-
-    fn dense(&self, column: usize) -> Option<&[f64]> {
-        self.rows.is_empty().then(|| &self.values[self.pointers[column]..self.pointers[column + 1]])
-    }
-
-    pub fn dot(&self, column: usize, v: &[f64]) -> f64 {
-        self.dense(column).map_or_else(|| self.lines().dot(column, v), |values| dot(values, &v[..values.len()]))
-    }
-
-    /// Σ hᵢaᵢ and Σ hᵢaᵢ² over a column.
-    pub fn moments(&self, column: usize, h: &[f64]) -> [f64; 2] {
-        if let Some(values) = self.dense(column) {
-            return [dot(values, h), sum_pairs(values, h, |a, h| h * a * a)];
-        }
-        self.lines().entries(column).fold([0.0; 2], |[first, second], (i, a)| [first + h[i] * a, second + h[i] * a * a])
-    }
-
-    /// out += c · column.
-    pub fn add_to(&self, column: usize, c: f64, out: &mut [f64]) {
-        match self.dense(column) {
-            Some(values) => add_scaled(out, c, values),
-            None => self.lines().entries(column).for_each(|(i, a)| out[i] += c * a),
-        }
-    }
-
-    /// out += c · weights ∘ column.
-    pub fn add_weighted_to(&self, column: usize, c: f64, weights: &[f64], out: &mut [f64]) {
-        match self.dense(column) {
-            Some(values) => out.iter_mut().zip(values).zip(weights).for_each(|((out, a), h)| *out += c * h * a),
-            None => self.lines().entries(column).for_each(|(i, a)| out[i] += c * weights[i] * a),
-        }
     }
 
     /// The same numbers as a matrix with this many rows.
     pub fn matrix(&self, rows: usize) -> Matrix<'_> {
-        let is_sparse = self.values.is_empty() || !self.rows.is_empty();
-        let pattern = is_sparse.then(|| Pattern { indices: (&self.rows).into(), pointers: (&self.pointers).into() });
-        let (columns, values) = (self.pointers.len() - 1, (&self.values).into());
+        let pattern =
+            self.is_sparse().then(|| Pattern { indices: (&self.rows).into(), pointers: (&self.pointers).into() });
+        let (columns, values) = (self.count(), (&self.values).into());
         Matrix { rows, columns, order: Order::ColumnMajor, values, pattern }
     }
 }

@@ -23,7 +23,7 @@ pub(super) fn add_square(block: MatRef<f64>, lower: &mut [f64]) {
 }
 
 /// Fills in the other triangle of such a matrix.
-pub(super) fn mirror(lower: &mut [f64], size: usize) {
+pub fn mirror(lower: &mut [f64], size: usize) {
     for (a, b) in (0..size).flat_map(|a| (0..a).map(move |b| (a, b))) {
         lower[a * size + b] = lower[b * size + a];
     }

@@ -10,6 +10,7 @@
 //! # Ok::<(), cycloid::Error>(())
 //! ```
 
+mod column_products;
 mod columns;
 mod entries;
 mod gram;
@@ -23,6 +24,7 @@ mod tests;
 use std::borrow::Cow;
 
 pub(crate) use columns::Columns;
+pub(crate) use gram::mirror;
 pub(crate) use pass::{MOST_BLOCK_ROWS, Pass, blocks, scaled};
 pub(crate) use statistics::Weights;
 

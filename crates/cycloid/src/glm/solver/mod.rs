@@ -1,32 +1,63 @@
 //! Schemes for f(x) = loss(Ax).
 
 mod coordinates;
+mod dual_ridge;
+mod face;
+mod gram_model;
 mod katyusha;
+mod margins;
 mod newton;
+mod newton_model;
+mod normal_equations;
 mod restricted;
 mod working_set;
 
 use crate::descent::line_search::ROUNDING;
+use crate::glm::ridge::Ridge;
 use crate::glm::{Composite, Data, Shape};
 use crate::method::{AnyMethod, erased};
 use crate::{Halt, Iterate, Problem, Threads};
 
 /// A metric that costs this many passes over the data is built at once.
 const AFFORDABLE: f64 = 12.0;
+/// The passes that each fit of a path would take without a Gram matrix.
+const PASSES_PER_FIT: f64 = 6.0;
+/// A single wide ridge is solved in the space of its rows if they are this few: their products then cost about 25 passes.
+const FEW_ROWS: usize = 256;
 /// Steps that bring neither a lower value nor a much smaller residual, after which rounding has the last word.
 const MOST_IDLE: usize = 6;
 
 /// The scheme that `auto` runs, if the objective offers the structure for one.
 pub(crate) fn choose(problem: &mut Problem) -> Option<AnyMethod<'static>> {
     let composite = problem.objective().composite()?;
+    if let Some(scheme) = for_least_squares(composite) {
+        return Some(scheme);
+    }
     let (is_local, cost) = (composite.local().is_some(), composite.costs().metric(Shape::Coupled));
     if composite.penalty().is_smooth() {
         Some(erased(newton::Newton { is_smooth: true }))
+    } else if is_local && composite.continuation().is_path() && composite.profile().outputs == 1 {
+        Some(erased(working_set::WorkingSet))
     } else if cost <= AFFORDABLE || (!is_local && cost.is_finite()) {
         Some(erased(newton::Newton { is_smooth: false }))
     } else {
         is_local.then(|| erased(working_set::WorkingSet))
     }
+}
+
+/// The schemes that decompose the features once, where that pays.
+fn for_least_squares(composite: &dyn Composite) -> Option<AnyMethod<'static>> {
+    let (profile, penalty, fits) = (composite.profile(), composite.penalty(), composite.continuation().fits);
+    if !profile.is_quadratic() || penalty.is_zero() {
+        return None;
+    }
+    let local = composite.local().map(|(data, _)| data);
+    if let Some(data) = local.filter(|data| data.matrix.rows() < profile.columns) {
+        let pays = fits > 1 || data.matrix.rows() <= FEW_ROWS;
+        return (pays && Ridge::suits(data, profile, penalty)).then(|| erased(dual_ridge::DualRidge));
+    }
+    let pays = fits > 1 && composite.costs().newton_bound() <= PASSES_PER_FIT * fits as f64;
+    pays.then(|| erased(normal_equations::NormalEquations))
 }
 
 /// Variance reduction over the rows, if they are at hand and the user has named no geometry.
