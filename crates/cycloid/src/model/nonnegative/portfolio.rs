@@ -10,6 +10,13 @@ const RELATIVES: Words = Words {
     negative: "a relative is a price over the one before, so it cannot be negative: if these are returns, add 1",
     empty_row: "so every portfolio is ruined in that period; check the row",
 };
+/// A price that changes by this factor, and then back to within `RETURNED` of where it was, is in another unit between.
+const JUMP: f64 = 8.0;
+const RETURNED: f64 = 3.0;
+/// No price rises by this factor in one period, even if it stays there.
+const LEAP: f64 = 50.0;
+/// Only so many of the suspect prices are named.
+const MOST_NAMED: usize = 3;
 
 /// The weights that, restored after every period, would have grown wealth fastest. They minimise −mean log (Ax)ᵢ over
 /// the simplex, where Aᵢⱼ is the price of asset j at the end of period i over that at its start.
@@ -29,6 +36,9 @@ pub struct Portfolio<'a> {
     relatives: Matrix<'a>,
     /// The relatives as the kernels need them, if they cannot use them as they are.
     rescaled: Option<Likelihoods<'static>>,
+    are_prices: bool,
+    assets: Vec<String>,
+    dates: Vec<String>,
 }
 
 /// The logarithm of the wealth that three strategies make of 1: at the start, and after each period.
@@ -50,7 +60,8 @@ impl<'a> Portfolio<'a> {
     pub fn new(relatives: Matrix<'a>) -> Result<Self, Error> {
         require!(relatives.columns() > 0, "there are no assets; the table needs a column for each");
         require!(relatives.rows() > 0, "there are no periods; the table needs a row for each");
-        Ok(Self { rescaled: Likelihoods::rescaled(&relatives, None, &RELATIVES)?, relatives })
+        let rescaled = Likelihoods::rescaled(&relatives, None, &RELATIVES)?;
+        Ok(Self { rescaled, relatives, are_prices: false, assets: Vec::new(), dates: Vec::new() })
     }
 
     /// From positive prices, with a row for each date, oldest first.
@@ -66,7 +77,40 @@ impl<'a> Portfolio<'a> {
             );
             relatives.extend(i.checked_sub(1).map(|before| price / prices.get(before, j)));
         }
-        Portfolio::new(Matrix::dense(relatives, dates - 1, assets, Order::RowMajor)?)
+        Ok(Portfolio {
+            are_prices: true,
+            ..Portfolio::new(Matrix::dense(relatives, dates - 1, assets, Order::RowMajor)?)?
+        })
+    }
+
+    /// The names by which warnings refer to the columns and the rows of the table, in place of their numbers.
+    pub fn with_names(self, assets: Vec<String>, dates: Vec<String>) -> Self {
+        Self { assets, dates, ..self }
+    }
+
+    /// A sentence on each price that looks like a slip of the unit, which the best weights would be the first to exploit.
+    fn suspect_prices(&self) -> Vec<String> {
+        let mut jumps = Vec::new();
+        self.relatives.for_each_entry(|period, asset, relative| {
+            if relative >= JUMP || (relative > 0.0 && relative * JUMP <= 1.0) {
+                jumps.push((asset, period + usize::from(self.are_prices), relative));
+            }
+        });
+        jumps.sort_unstable_by_key(|&(asset, row, _)| (asset, row));
+        let when =
+            |row: usize| self.dates.get(row).map_or_else(|| format!("in row {row}"), |date| format!("at {date}"));
+        let (mut sentences, mut jumps) = (Vec::new(), jumps.into_iter().peekable());
+        while let Some((asset, row, relative)) = jumps.next() {
+            let back = jumps.next_if(|next| next.0 == asset && (next.2 * relative).ln().abs() < RETURNED.ln());
+            if back.is_some() || (self.are_prices && relative >= LEAP) {
+                let name = self.assets.get(asset).map_or_else(|| format!("column {asset}"), |name| format!("'{name}'"));
+                let (way, factor) = if relative > 1.0 { ("up", relative) } else { ("down", relative.recip()) };
+                let back = back.map(|(_, row, _)| format!(" and back {}", when(row))).unwrap_or_default();
+                sentences
+                    .push(format!("the price of {name} jumps {way} by a factor of {factor:.0} {}{back}", when(row)));
+            }
+        }
+        sentences
     }
 
     /// How the weights x would have done, beside the best single asset and equal weights.
@@ -118,6 +162,16 @@ impl Model for Portfolio<'_> {
 
     fn domain(&self) -> Domain {
         Domain::Simplex
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        let mut suspects = self.suspect_prices();
+        if suspects.len() > MOST_NAMED {
+            let rest = format!("there are {} such jumps in all", suspects.len());
+            suspects.splice(MOST_NAMED.., [rest]);
+        }
+        let advice = "If that is a slip of the unit, such as pence for pounds, correct it: the weights exploit it";
+        (!suspects.is_empty()).then(|| format!("{}. {advice}", suspects.join("; "))).into_iter().collect()
     }
 
     fn total_weight(&self) -> f64 {

@@ -46,6 +46,8 @@ pub struct Design {
     offset: f64,
     /// The factor by which that change amplifies rounding.
     conditioning: f64,
+    /// The columns of the candidates that are parameters.
+    columns: Vec<usize>,
 }
 
 impl Design {
@@ -56,42 +58,60 @@ impl Design {
 
     /// The same, with the names of the columns for use in messages.
     pub fn with_names(candidates: &Matrix, names: &[String]) -> Result<Self, Error> {
-        let (n, d) = (candidates.rows(), candidates.columns());
-        let column =
-            |j: usize| names.get(j).map_or_else(|| format!("column {j}"), |name| format!("the column '{name}'"));
-        require!(d > 0, "the candidates have no columns");
-        require!(n >= d, "{n} candidates cannot determine {d} parameters; give a row for each candidate, at least {d}");
+        Self::with_optional(candidates, names, &[])
+    }
+
+    /// The same, but an `optional` column is left out if those before it imply it, as the shares of a blend imply the
+    /// intercept.
+    pub fn with_optional(candidates: &Matrix, names: &[String], optional: &[usize]) -> Result<Self, Error> {
+        let (n, given) = (candidates.rows(), candidates.columns());
+        let name = |j: usize| names.get(j).map_or_else(|| format!("column {j}"), |name| format!("the column '{name}'"));
         require!(
-            n.saturating_mul(d) <= MOST_ENTRIES,
-            "{n} × {d} candidates are past the limit of {MOST_ENTRIES} entries"
+            n.saturating_mul(given) <= MOST_ENTRIES,
+            "{n} × {given} candidates are past the limit of {MOST_ENTRIES} entries"
         );
+        let too_few = |d: usize| {
+            format!("{n} candidates cannot determine {d} parameters; give a row for each candidate, at least {d}")
+        };
+        require!(n + optional.len() >= given, "{}", too_few(given - optional.len()));
         candidates.require_finite("candidates")?;
-        let mut columns = Mat::<f64>::zeros(n, d);
+        let mut columns = Mat::<f64>::zeros(n, given);
         candidates.for_each_entry(|i, j, value| columns[(i, j)] += value);
-        let mut offset = 0.0;
-        for j in 0..d {
-            let length = norm(columns.col_as_slice(j));
-            require!(length.is_normal(), "the candidates are rank-deficient: {} is all zero; leave it out", column(j));
-            columns.col_as_slice_mut(j).iter_mut().for_each(|value| *value /= length);
-            offset -= 2.0 * length.ln();
+        let lengths: Vec<f64> = (0..given).map(|j| norm(columns.col_as_slice(j))).collect();
+        for (j, length) in lengths.iter().enumerate() {
+            let is_usable = length.is_normal() || (*length == 0.0 && optional.contains(&j));
+            require!(is_usable, "the candidates are rank-deficient: {} is all zero; leave it out", name(j));
+            columns.col_as_slice_mut(j).iter_mut().for_each(|value| *value /= length.max(f64::MIN_POSITIVE));
         }
-        let (factors, mut conditioning) = (columns.qr(), 0.0);
-        for j in 0..d {
-            let distance = factors.thin_R()[(j, j)].abs();
+        let mut kept: Vec<usize> = (0..given).collect();
+        let factors = loop {
+            require!(!kept.is_empty(), "the candidates have no columns");
+            let factors = columns.qr();
+            let is_implied = |&at: &usize| at >= n || factors.thin_R()[(at, at)].abs() <= DEPENDENT;
+            let Some(at) = (0..kept.len()).find(is_implied) else { break factors };
+            require!(at < n || optional.contains(&kept[at]), "{}", too_few(kept.len()));
             require!(
-                distance > DEPENDENT,
+                optional.contains(&kept[at]),
                 "the candidates are rank-deficient: {} is a combination of the columns before it, so no design can \
-                 estimate all {d} parameters; leave it out, or add candidates in which it differs",
-                column(j)
+                 estimate all the parameters; leave it out, or add candidates in which it differs",
+                name(kept[at])
             );
-            offset -= 2.0 * distance.ln();
-            conditioning += distance.recip();
-        }
+            kept.remove(at);
+            columns = Mat::from_fn(n, kept.len(), |i, j| columns[(i, j + usize::from(j >= at))]);
+        };
+        let (d, distances) = (kept.len(), || (0..kept.len()).map(|j| factors.thin_R()[(j, j)].abs()));
+        let offset = -2.0 * distances().zip(&kept).map(|(distance, &j)| distance.ln() + lengths[j].ln()).sum::<f64>();
+        let conditioning = distances().map(f64::recip).sum();
         let mut basis = vec![0.0; n * d];
         let mut transposed = MatMut::from_column_major_slice_mut(&mut basis, d, n);
         transposed.copy_from(columns.transpose());
         solve_lower_triangular_in_place(factors.thin_R().transpose(), transposed, Par::Seq);
-        Ok(Self { basis, parameters: d, offset, conditioning })
+        Ok(Self { basis, parameters: d, offset, conditioning, columns: kept })
+    }
+
+    /// The columns of the candidates that are parameters: all but the optional ones that were left out.
+    pub fn columns(&self) -> &[usize] {
+        &self.columns
     }
 
     /// The number of columns, d.

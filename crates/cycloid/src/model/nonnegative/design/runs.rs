@@ -32,6 +32,24 @@ pub struct Runs {
     pub efficiency: f64,
 }
 
+impl Runs {
+    /// The candidate of each run, in a random order, so that a drift over time cannot pass for an effect.
+    pub fn order(&self, seed: u64) -> impl Iterator<Item = usize> {
+        let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
+        let mut left: Vec<(usize, usize)> =
+            self.counts.iter().copied().enumerate().filter(|entry| entry.1 > 0).collect();
+        (1..=self.counts.iter().sum()).rev().filter_map(move |total: usize| {
+            let (drawn, mut passed) = (rng.random_range(0..total), 0);
+            let (candidate, count) = left.iter_mut().find(|(_, count)| {
+                passed += count;
+                passed > drawn
+            })?;
+            *count -= 1;
+            Some(*candidate)
+        })
+    }
+}
+
 /// A design in the making, with the variance vᵢᵀM⁻¹vᵢ of every candidate.
 struct Draft<'m> {
     design: &'m Design,
