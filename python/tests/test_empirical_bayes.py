@@ -159,3 +159,12 @@ def test_the_command_writes_the_same_posterior_beside_each_row(command, root, tm
     assert written[given.columns].equals(given)
     for name in COLUMNS:
         assert_allclose([written[name], answer[name]], [result[name]] * 2, atol=1e-6)
+
+
+def test_incomplete_rows_come_out_blank(command, tmp_path):
+    (tmp_path / "in.csv").write_text("b,s\n9,1\n,1\n-9,NA\n-9,1\n")
+    line = "mixture", tmp_path / "in.csv", "--estimate=b", "--stderr=s"
+    assert "--missing drop" in command(*line, status=2).stderr
+    answer = json.loads(command(*line, "--missing=drop", "--json", "--out", tmp_path / "out.csv").stdout)
+    for means in np.array(answer["posterior_mean"], float), pd.read_csv(tmp_path / "out.csv").posterior_mean:
+        assert_allclose(means, [9, np.nan, np.nan, -9], atol=0.3)

@@ -3,8 +3,10 @@
 use std::path::PathBuf;
 
 use cycloid::model::{Grid, NormalMeans, Posterior};
-use serde_json::json;
+use cycloid_kit::rows::{Dropped, complete_rows};
+use serde_json::{Value, json};
 
+use crate::data::flags::MissingFlag;
 use crate::data::{ReadFlags, Table};
 use crate::error::{Result, quoted, refuse, require};
 use crate::job::{Answer, Job, JobFlags, SolveFlags, Status};
@@ -44,6 +46,8 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "FILE.csv")]
     out: Option<PathBuf>,
     #[command(flatten)]
+    missing: MissingFlag,
+    #[command(flatten)]
     solve: SolveFlags,
     #[command(flatten)]
     job: JobFlags,
@@ -56,29 +60,35 @@ pub(super) fn run(arguments: &Arguments) -> Result<Status> {
     let mut job = Job::new(format!("The prior behind {}", data.display()), &arguments.job, &[data])?;
     let out = job.output(arguments.out.as_deref())?;
     let table = job.read_table(data, &arguments.read)?;
-    let (estimates, errors) = measurements(&table, arguments)?;
+    let Measurements { rows, dropped, estimates, errors, degrees } = Measurements::of(&table, arguments)?;
+    if let Some(sentence) = dropped.sentence() {
+        job.warn(sentence);
+    }
     let grid = Grid::parse(&arguments.grid, &estimates, &errors)?;
-    let model =
-        NormalMeans::student(&estimates, &errors, &degrees(&table, arguments)?, grid)?.level(arguments.level)?;
+    let model = NormalMeans::student(&estimates, &errors, &degrees, grid)?.level(arguments.level)?;
     let solved = job.solve(&arguments.solve, || cycloid::solve(&model))?;
     let (grid, weights) = (model.grid(), &solved.best().x);
     let posterior = model.posterior(weights)?;
+    let mut places = vec![None; table.rows()];
+    rows.iter().zip(0..).for_each(|(&row, place)| places[row] = Some(place));
     if let Some(out) = out {
-        job.saved(save(&out, &table, &posterior));
+        job.saved(save(&out, &table, &places, &posterior));
     }
 
     let (means, deviations) = (grid.means(), grid.deviations());
+    let by_row = |value: &dyn Fn(usize) -> f64| places.iter().map(|place| place.map(value)).collect::<Value>();
     let mut json = json!({
-        "rows": table.rows(),
+        "rows": rows.len(),
+        "dropped_rows": dropped.json(),
         "grid_kind": grid.name(),
         "grid": grid.points(),
         "grid_mean": means,
         "grid_sd": deviations,
         "null_share": grid.null_share(weights),
-        "moderated_stderr": model.moderation().map(|_| model.errors()),
+        "moderated_stderr": model.moderation().map(|_| by_row(&|at| model.errors()[at])),
     });
     for (name, field) in Posterior::COLUMNS.into_iter().filter(|_| arguments.job.json) {
-        json[name] = posterior.iter().map(field).collect();
+        json[name] = by_row(&|at| field(&posterior[at]));
     }
     let facts = facts(&model, weights, &posterior, arguments);
     let text = format!("{}\n{}", text::facts(facts.clone()), prior_table(grid, weights));
@@ -97,37 +107,47 @@ pub(super) fn run(arguments: &Arguments) -> Result<Status> {
     })
 }
 
-/// The estimates and their standard errors.
-fn measurements(table: &Table, arguments: &Arguments) -> Result<(Vec<f64>, Vec<f64>)> {
-    let measured = table.column(&arguments.estimate)?;
-    let estimates = table.numbers(measured)?;
-    let Some(name) = &arguments.stderr else { return Ok((estimates, vec![1.0; table.rows()])) };
-    let column = table.column(name)?;
-    require!(column != measured, "--estimate and --stderr both name the column {}", quoted(table.name(column)));
-    let errors = table.numbers(column)?;
-    if let Some(row) = errors.iter().position(|&error| error <= 0.0) {
-        let (place, error) = (table.place(row, column), errors[row]);
-        refuse!("{place}: the standard error is {error}, but it must be positive; correct it or delete the row");
-    }
-    Ok((estimates, errors))
+/// The complete rows, and what they hold.
+struct Measurements {
+    rows: Vec<usize>,
+    dropped: Dropped,
+    estimates: Vec<f64>,
+    errors: Vec<f64>,
+    /// One number, or one for each row.
+    degrees: Vec<f64>,
 }
 
-/// One number of degrees of freedom, or one for each row.
-fn degrees(table: &Table, arguments: &Arguments) -> Result<Vec<f64>> {
-    let Some(given) = &arguments.df else { return Ok(vec![f64::INFINITY]) };
-    if let Ok(number) = given.trim().parse() {
-        return Ok(vec![number]);
-    }
-    let column = table.column(given)?;
-    let degrees = table.numbers(column)?;
-    if let Some(row) = degrees.iter().position(|&df| df < 1.0) {
-        refuse!(
-            "{}: there are {} degrees of freedom, but there must be at least 1",
-            table.place(row, column),
-            degrees[row]
+impl Measurements {
+    fn of(table: &Table, arguments: &Arguments) -> Result<Self> {
+        let named = |name: Option<&String>| name.map(|name| table.column(name)).transpose();
+        let common = arguments.df.as_ref().map_or(Some(f64::INFINITY), |df| df.trim().parse().ok());
+        let (estimate, error) = (table.column(&arguments.estimate)?, named(arguments.stderr.as_ref())?);
+        let df = named(arguments.df.as_ref().filter(|_| common.is_none()))?;
+        require!(
+            error != Some(estimate),
+            "--estimate and --stderr both name the column {}",
+            quoted(table.name(estimate))
         );
+        let used: Vec<usize> = [Some(estimate), error, df].into_iter().flatten().collect();
+        let (rows, dropped) = complete_rows(table, &used, arguments.missing.missing)?;
+        let numbers = |column: usize, least: f64, demand: &str| -> Result<Vec<f64>> {
+            let values = rows.iter().map(|&row| table.number(row, column)).collect::<Result<Vec<_>>>()?;
+            let mut low = rows.iter().zip(&values).filter(|(_, value)| **value < least);
+            let Some((&row, value)) = low.next() else { return Ok(values) };
+            let count = text::counted(1 + low.count(), "row");
+            refuse!("{}: {demand}, not {value}; correct or delete such rows ({count} in all)", table.place(row, column))
+        };
+        let errors =
+            error.map(|column| numbers(column, f64::MIN_POSITIVE, "a standard error must be positive")).transpose()?;
+        let degrees = df.map(|column| numbers(column, 1.0, "degrees of freedom must be at least 1")).transpose()?;
+        Ok(Self {
+            estimates: numbers(estimate, f64::NEG_INFINITY, "")?,
+            errors: errors.unwrap_or_else(|| vec![1.0; rows.len()]),
+            degrees: degrees.unwrap_or_else(|| common.into_iter().collect()),
+            rows,
+            dropped,
+        })
     }
-    Ok(degrees)
 }
 
 fn facts(
@@ -167,14 +187,18 @@ fn prior_table(grid: &Grid, weights: &[f64]) -> String {
     text::table(&["prior mean", "prior sd", "weight"], rows)
 }
 
-fn save(out: &OutputFile, table: &Table, posterior: &[Posterior]) -> Result<()> {
+/// `places` has each row's place among the posteriors, unless it was dropped.
+fn save(out: &OutputFile, table: &Table, places: &[Option<usize>], posterior: &[Posterior]) -> Result<()> {
     let added = Posterior::COLUMNS.map(|(name, _)| name);
     let given = table.index().into_iter().chain(table.columns().iter().copied());
     let kept: Vec<usize> = given.filter(|&column| !added.contains(&table.name(column))).collect();
     out.write_csv(kept.iter().map(|&column| table.name(column)).chain(added), |csv| {
-        posterior.iter().enumerate().try_for_each(|(row, posterior)| {
+        places.iter().enumerate().try_for_each(|(row, place)| {
             kept.iter().try_for_each(|&column| csv.text(&table.cell(row, column).label()))?;
-            csv.numbers(&Posterior::COLUMNS.map(|(_, field)| field(posterior)))?;
+            match *place {
+                Some(at) => csv.numbers(&Posterior::COLUMNS.map(|(_, field)| field(&posterior[at])))?,
+                None => added.iter().try_for_each(|_| csv.text(""))?,
+            }
             csv.end_row()
         })
     })

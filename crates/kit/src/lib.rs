@@ -2,10 +2,12 @@
 //!
 //! It serves those two alone, and makes no promise of a stable interface.
 
+pub mod design;
 pub mod error;
 pub mod model_file;
 pub mod observations;
 pub mod predict;
+pub mod prices;
 pub mod report;
 pub mod rows;
 pub mod table;

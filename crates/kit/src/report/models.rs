@@ -6,7 +6,7 @@ use super::axis::extent;
 impl Figure {
     /// What 1 grew to, from named curves of its logarithm. `dates` labels their points, or is empty.
     pub fn wealth(dates: &[String], curves: &[(&str, &[f64])]) -> Self {
-        let figure = Self::new("Wealth", if dates.is_empty() { "period" } else { "" }, "what 1 grew to");
+        let figure = Self::new("What 1 grew to", if dates.is_empty() { "period" } else { "" }, "wealth");
         curves.iter().fold(figure.log_y().x_names(dates), |figure, (name, logarithms)| {
             let (periods, wealth): (Vec<f64>, Vec<f64>) =
                 logarithms.iter().enumerate().map(|(k, log)| (k as f64, log.exp())).unzip();

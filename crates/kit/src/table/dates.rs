@@ -79,19 +79,29 @@ fn from_digits(number: f64) -> Option<NaiveDateTime> {
     NaiveDate::from_ymd_opt((digits / 10_000) as i32, digits / 100 % 100, digits % 100).map(Into::into)
 }
 
+fn is_date_in_digits(text: &str) -> bool {
+    text.parse().ok().and_then(from_digits).is_some_and(|date| (1800..2200).contains(&date.year()))
+}
+
 fn from_unix(seconds: f64) -> Option<NaiveDateTime> {
     let moment = DateTime::from_timestamp_millis((seconds * 1e3).round() as i64)?;
     (moment.year() <= 9999).then(|| moment.naive_utc())
 }
 
 impl Table {
-    /// The first column that holds dates: text that reads as one, or numbers under a name such as "date".
+    /// The first column that reads as dates, such as 2024-01-31 or 20240131. Failing that, one with a name such as "date".
     pub fn date_column(&self) -> Option<usize> {
-        let holds_dates = |&column: &usize| match self.cell(0, column) {
+        let reads_as_dates = |&column: &usize| match self.cell(0, column) {
             Cell::Text(text) if is_date(text) => true,
-            _ => DATE_NAMES.contains(&simplified(self.name(column)).as_str()),
+            _ => (0..self.rows()).all(|row| is_date_in_digits(&self.cell(row, column).label())),
         };
-        self.index().into_iter().chain(self.columns().iter().copied()).find(holds_dates)
+        let is_named = |&column: &usize| {
+            let name = simplified(self.name(column));
+            DATE_NAMES.contains(&name.as_str())
+                || ["date", "timestamp"].iter().any(|word| name.starts_with(word) || name.ends_with(word))
+        };
+        let mut columns = self.index().into_iter().chain(self.columns().iter().copied());
+        columns.clone().find(reads_as_dates).or_else(|| columns.find(is_named))
     }
 
     /// The moments in a column, in UTC where a zone is given.
@@ -102,7 +112,9 @@ impl Table {
             furthest = furthest.max(dates.len());
             (dates.len() == self.rows()).then_some(dates)
         };
-        if let Some(dates) = COUNTS.iter().find_map(|count| read(&|cell| count(cell.number()?))) {
+        if let Some(dates) =
+            COUNTS.iter().find_map(|count| read(&|cell| count(cell.number().or_else(|| cell.label().parse().ok())?)))
+        {
             return Ok(dates);
         }
         // Where points separate the parts, the day comes first.

@@ -184,6 +184,14 @@ impl Table {
         self.text_counts[column] == 0
     }
 
+    /// Whether the column has a name such as "id", and counts the rows.
+    pub fn numbers_the_rows(&self, column: usize) -> bool {
+        const NAMES: [&str; 8] = ["id", "index", "row", "run", "no", "number", "obs", "candidate"];
+        let origin = |row: usize| self.cell(row, column).number().map(|number| number - row as f64);
+        NAMES.contains(&simplified(self.name(column)).as_str())
+            && (1..self.rows).all(|row| origin(row).is_some() && origin(row) == origin(0))
+    }
+
     /// Whether no cell of the column is a number.
     pub fn is_text(&self, column: usize) -> bool {
         self.text_counts[column] == self.rows
