@@ -146,6 +146,7 @@ class Trajectory(Explorable):
     warnings: list[str]
     seed: int
     mechanics: Mechanics
+    _asked_integrator: str
 
     def lyapunov(self, x_star: ArrayLike) -> Array:
         """E = D(x*, z) + ((1 − m)/m) D(x, z) + e^β (f(x) − f(x*)) at each time, with z = x + m e^(−α)v.
@@ -156,15 +157,16 @@ class Trajectory(Explorable):
         return native.along(self.mechanics._at(self.x[0]), self, numbers(x_star, "x_star"))[0]
 
     def action(self) -> float:
-        """The integral of the Lagrangian, as accurate as the times are dense."""
-        return self.mechanics.action(self.t, self.x, self.v)
+        """The integral of the Lagrangian. With fixed steps or noise it is as accurate as the times are dense."""
+        return native.action_of(self.mechanics._at(self.x[0], self._asked_integrator), self)
 
     def energies(self) -> tuple[Array, Array]:
         """The Hamiltonian H at each time, and the energy conjugate to time, −H(t₀) − ∫∂H/∂t dt.
 
-        Their sum is the extended Hamiltonian: 0 on the exact flow, as accurately as the times are dense.
+        Their sum is the extended Hamiltonian: 0 on the exact flow. With fixed steps or noise the integral is as
+        accurate as the times are dense.
         """
-        hamiltonian, conjugate = native.along(self.mechanics._at(self.x[0]), self, None)
+        hamiltonian, conjugate = native.along(self.mechanics._at(self.x[0], self._asked_integrator), self, None)
         return hamiltonian, conjugate
 
     def __repr__(self) -> str:
@@ -262,7 +264,7 @@ def flow(
         secrets.randbits(32) if seed is None else count(seed, "seed"),
     )
     fields, interruption = native.run(mechanics._at(x0, integrator), vector(t, "t"), v0, limits)
-    path = Trajectory(**fields, seed=limits.seed, mechanics=mechanics)
+    path = Trajectory(**fields, seed=limits.seed, mechanics=mechanics, _asked_integrator=integrator)
     if interruption is not None:
         interruption.result = path  # type: ignore[attr-defined]
         raise interruption

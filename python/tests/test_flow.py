@@ -357,3 +357,15 @@ def test_the_command_keeps_a_flow_that_blows_up_and_refuses_bad_input(command, t
     assert (
         "^" in command("flow", *VALLEY_FORMULA, "--until", 1, "--schedule", "alpha=t+,beta=0,gamma=0", status=2).stderr
     )
+
+
+@pytest.mark.parametrize("start", [0, 1])
+def test_integrals_along_a_flow_do_not_depend_on_its_times(start):
+    def spring(x):
+        return 2 * x @ x, 4 * x
+
+    v0 = [0.3] if start else None
+    few, many = (cycloid.flow(spring, [1.0], np.linspace(start, 30, n), jac=True, v0=v0) for n in (3, 6001))
+    assert few.action() == pytest.approx(many.mechanics.action(many.t, many.x, many.v), rel=1e-4)
+    hamiltonian, conjugate = few.energies()
+    assert abs(hamiltonian + conjugate).max() < 1e-5 * hamiltonian.max()

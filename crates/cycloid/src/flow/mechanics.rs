@@ -8,11 +8,17 @@ use super::integrator::Stages;
 use super::{Dynamics, Flow, System, Trajectory, check_times};
 use crate::error::require;
 use crate::schedule::{Scaling, alpha_rate};
-use crate::vector::{add_scaled, all_finite, combine, dot_difference};
+use crate::vector::{add_scaled, all_finite, between, combine, dot_difference, max_abs};
 use crate::{Error, Halt};
 
 /// Below this mass the lag term of the Lyapunov function, which is O(m), is smaller than its own rounding error.
 const NEGLIGIBLE_MASS: f64 = 1e-8;
+/// An integral along a flow is taken over ever more times, until it changes by this share of its size.
+const SETTLED: f64 = 1e-6;
+/// Each round multiplies the times by this much, from the first number of them until they hold the second of numbers.
+const REFINEMENT: usize = 4;
+const FEWEST_TIMES: usize = 64;
+const MOST_NUMBERS: usize = 1 << 24;
 
 /// The two parts of the extended Hamiltonian along a trajectory. On the exact flow their sum is 0.
 #[derive(Clone, Debug)]
@@ -20,7 +26,7 @@ const NEGLIGIBLE_MASS: f64 = 1e-8;
 pub struct Energies {
     /// H(x, r, t).
     pub hamiltonian: Vec<f64>,
-    /// The energy that is conjugate to time, −H(t₀) − ∫∂H/∂t dt, by cubic quadrature over the trajectory's times.
+    /// The energy that is conjugate to time, −H(t₀) − ∫∂H/∂t dt.
     pub conjugate: Vec<f64>,
 }
 
@@ -161,6 +167,53 @@ impl Flow<'_> {
     /// The integral of the Lagrangian along any path, given by its position and velocity at each of the `times`,
     /// one point after another. The quadrature is cubic, and a singular start counts as 0.
     pub fn action(&mut self, times: &[f64], x: &[f64], v: &[f64]) -> Result<f64, Error> {
+        let values = self.lagrangians(times, x, v)?;
+        Ok(running_integral(times, &values)[times.len() - 1])
+    }
+
+    /// The action of a trajectory of this flow. Under the adaptive solver it does not depend on how many times that has.
+    pub fn action_of(&mut self, path: &Trajectory) -> Result<f64, Error> {
+        Ok(self.integral(path, |flow, path| flow.lagrangians(&path.t, &path.x, &path.v))?[path.t.len() - 1])
+    }
+
+    /// The integral from the first time of a trajectory to each. A flow with fixed steps or noise is known only at its
+    /// own times. Any other is followed again between them.
+    fn integral(
+        &mut self,
+        path: &Trajectory,
+        integrand: fn(&mut Self, &Trajectory) -> Result<Vec<f64>, Error>,
+    ) -> Result<Vec<f64>, Error> {
+        let (start, mut totals) = (first_point(path)?, running_integral(&path.t, &integrand(self, path)?));
+        if self.parsed_integrator()?.is_some() || self.temperature > 0.0 || path.t.len() == 1 {
+            return Ok(totals);
+        }
+        let is_singular = self.with_system(start, |system| system.is_singular_start(0, path.t[0]))?;
+        let v0 = path.v.get(..start.len()).filter(|_| !is_singular).map(<[f64]>::to_vec);
+        let mut parts = REFINEMENT.max(FEWEST_TIMES / path.t.len());
+        while parts * path.x.len() <= MOST_NUMBERS {
+            let cuts = path
+                .t
+                .array_windows()
+                .flat_map(|&[a, b]| (0..parts).map(move |k| between(a, b, k as f64 / parts as f64)));
+            let times: Vec<f64> = cuts.chain(path.t.last().copied()).collect();
+            let own = std::mem::replace(&mut self.v0, v0.clone());
+            let dense = self.run(start, &times);
+            self.v0 = own;
+            let dense = dense?;
+            require!(dense.success(), "the flow could not be followed between its times: {}", dense.message);
+            let all = running_integral(&times, &integrand(self, &dense)?);
+            let finer: Vec<f64> = all.iter().step_by(parts).copied().collect();
+            let slack = SETTLED * max_abs(&all);
+            let is_settled = finer.iter().zip(&totals).all(|(new, old)| (new - old).abs() <= slack);
+            (totals, parts) = (finer, parts * REFINEMENT);
+            if is_settled || !all_finite(&totals) {
+                break;
+            }
+        }
+        Ok(totals)
+    }
+
+    fn lagrangians(&mut self, times: &[f64], x: &[f64], v: &[f64]) -> Result<Vec<f64>, Error> {
         check_times(times)?;
         let n = x.len() / times.len();
         require!(
@@ -172,7 +225,7 @@ impl Flow<'_> {
             for (i, ((x, v), &t)) in x.chunks_exact(n).zip(v.chunks_exact(n)).zip(times).enumerate() {
                 values.push(if system.is_singular_start(i, t)? { 0.0 } else { system.lagrangian(x, v, t)? });
             }
-            Ok(running_integral(times, &values)[times.len() - 1])
+            Ok(values)
         })
     }
 
@@ -203,6 +256,13 @@ impl Flow<'_> {
 
     /// The Hamiltonian and the energy conjugate to time, along a trajectory of this flow.
     pub fn energies(&mut self, path: &Trajectory) -> Result<Energies, Error> {
+        let (hamiltonian, _) = self.hamiltonians(path)?;
+        let gains = self.integral(path, |flow, path| Ok(flow.hamiltonians(path)?.1))?;
+        Ok(Energies { conjugate: gains.iter().map(|gained| -hamiltonian[0] - gained).collect(), hamiltonian })
+    }
+
+    /// H and ∂H/∂t at each time.
+    fn hamiltonians(&mut self, path: &Trajectory) -> Result<(Vec<f64>, Vec<f64>), Error> {
         let start = first_point(path)?;
         self.with_system(start, |system| {
             let (mut hamiltonian, mut change) = (vec![0.0; path.t.len()], vec![0.0; path.t.len()]);
@@ -219,8 +279,7 @@ impl Flow<'_> {
                     + at.beta_rate * potential
                     - at.gamma_rate * momentum_times_velocity;
             }
-            let conjugate = running_integral(&path.t, &change).iter().map(|gained| -hamiltonian[0] - gained).collect();
-            Ok(Energies { hamiltonian, conjugate })
+            Ok((hamiltonian, change))
         })
     }
 

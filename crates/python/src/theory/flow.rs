@@ -140,6 +140,21 @@ pub fn advance<'py>(
     Ok([layout.owned_array(py, x)?, layout.owned_array(py, w)?])
 }
 
+/// The engine's form of a `cycloid.Trajectory`.
+fn trajectory(given: &Bound<PyAny>, layout: &Layout) -> PyResult<Trajectory> {
+    let mut path = Trajectory::default();
+    (path.t, path.fun) = (numbers(&given.getattr("t")?, "t")?, numbers(&given.getattr("fun")?, "fun")?);
+    let points = |name: &str| layout.stacked(&[path.t.len()]).to_vec(&given.getattr(name)?, name);
+    (path.x, path.v, path.w) = (points("x")?, points("v")?, points("w")?);
+    Ok(path)
+}
+
+#[pyfunction]
+pub fn action_of(system: System, given: &Bound<PyAny>) -> PyResult<f64> {
+    let (mut flow, _, layout) = system.build()?;
+    flow.action_of(&trajectory(given, &layout)?).or_raise()
+}
+
 /// Along a `cycloid.Trajectory`: the Lyapunov function about `x_star`, or without it the two energies.
 #[pyfunction]
 pub fn along<'py>(
@@ -147,10 +162,8 @@ pub fn along<'py>(
     given: &Bound<'py, PyAny>,
     x_star: Option<&Bound<'py, PyAny>>,
 ) -> PyResult<Vec<Bound<'py, PyArray1<f64>>>> {
-    let ((mut flow, _, layout), mut path) = (system.build()?, Trajectory::default());
-    (path.t, path.fun) = (numbers(&given.getattr("t")?, "t")?, numbers(&given.getattr("fun")?, "fun")?);
-    let points = layout.stacked(&[path.t.len()]);
-    (path.x, path.w) = (points.to_vec(&given.getattr("x")?, "x")?, points.to_vec(&given.getattr("w")?, "w")?);
+    let (mut flow, _, layout) = system.build()?;
+    let path = trajectory(given, &layout)?;
     let series = match x_star {
         Some(x_star) => vec![flow.lyapunov(&path, &layout.to_vec(x_star, "x_star")?).or_raise()?],
         None => flow.energies(&path).map(|parts| vec![parts.hamiltonian, parts.conjugate]).or_raise()?,

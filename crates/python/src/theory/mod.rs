@@ -18,6 +18,7 @@ pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(flow::run, module)?)?;
     module.add_function(wrap_pyfunction!(flow::at_point, module)?)?;
     module.add_function(wrap_pyfunction!(flow::action, module)?)?;
+    module.add_function(wrap_pyfunction!(flow::action_of, module)?)?;
     module.add_function(wrap_pyfunction!(flow::advance, module)?)?;
     module.add_function(wrap_pyfunction!(flow::along, module)?)?;
     module.add_function(wrap_pyfunction!(geometry::apply_geometry, module)?)?;
