@@ -109,7 +109,9 @@ def test_a_blend_beside_other_factors():
 
 def test_a_formula_gives_the_design_of_its_matrix_behind_both_doors(answer):
     formula = "~ heat*hours + log(salt) + I(heat^2)"
-    matrix = np.column_stack([CUBE.heat**0, CUBE.heat, CUBE.hours, CUBE.heat * CUBE.hours, np.log(CUBE.salt), CUBE.heat**2])
+    matrix = np.column_stack(
+        [CUBE.heat**0, CUBE.heat, CUBE.hours, CUBE.heat * CUBE.hours, np.log(CUBE.salt), CUBE.heat**2]
+    )
     values = answer(CUBE, "--formula", formula)["fun"], cycloid.solve(Design(CUBE, formula=formula)).fun
     assert_allclose(values, cycloid.solve(Design(matrix)).fun, atol=1e-6)
 

@@ -159,7 +159,7 @@ impl Plan<'_> {
     /// The row of each line of the answer, with the number of its run or else its weight.
     fn lines(&self) -> Box<dyn Iterator<Item = (usize, f64)> + '_> {
         match &self.runs {
-            Some(runs) => Box::new(runs.order(self.seed).zip((1..).map(f64::from))),
+            Some(runs) => Box::new(Runs::random_order(&runs.counts, self.seed).zip((1..).map(f64::from))),
             None => Box::new(self.chosen().map(|row| (row, self.weights[row]))),
         }
     }

@@ -42,6 +42,7 @@ pub struct History {
 impl History {
     pub fn new(table: &Table, request: Request) -> Result<Self> {
         let Request { are_relatives, dropped, missing } = request;
+        require!(table.rows() > 0, "{} has no rows", table.path().display());
         let dated = table.date_column().filter(|column| !dropped.contains(column));
         let others =
             table.columns().iter().copied().filter(|column| Some(*column) != dated && !dropped.contains(column));

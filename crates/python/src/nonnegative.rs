@@ -1,9 +1,12 @@
 //! Models over weights, intensities and states.
 
 use cycloid::model::{
-    Deconvolution, Design, Grid, Image, Mixture, NormalMeans, PoissonInverse, Portfolio, Posterior, Tomography,
+    Deconvolution, Design, Grid, Image, Mixture, NormalMeans, PoissonInverse, Portfolio, Posterior, Runs, Tomography,
 };
 use cycloid::{Domain, Field, Model};
+use cycloid_kit::design::{Candidates, Request};
+use cycloid_kit::prices::{self, History};
+use cycloid_kit::terms::ModelFormula;
 use numpy::prelude::*;
 use numpy::{PyArray1, PyUntypedArray};
 use pyo3::prelude::*;
@@ -13,11 +16,15 @@ use crate::array::Layout;
 use crate::error::OrRaise;
 use crate::loan::Loan;
 use crate::model::{Exposed, NativeModel};
+use crate::table::{refusal, table_of};
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(mixture, module)?)?;
     module.add_function(wrap_pyfunction!(normal_means, module)?)?;
     module.add_function(wrap_pyfunction!(portfolio, module)?)?;
+    module.add_function(wrap_pyfunction!(price_history, module)?)?;
+    module.add_function(wrap_pyfunction!(regressors, module)?)?;
+    module.add_function(wrap_pyfunction!(run_order, module)?)?;
     module.add_function(wrap_pyfunction!(design, module)?)?;
     module.add_function(wrap_pyfunction!(round_design, module)?)?;
     module.add_function(wrap_pyfunction!(deconvolution, module)?)?;
@@ -89,12 +96,34 @@ impl Exposed for Portfolio<'_> {
     }
 }
 
+type Names = Vec<String>;
+
+/// The prices or relatives of a frame, oldest first, with their assets, their dates and the warnings.
 #[pyfunction]
-fn portfolio(matrix: &Bound<PyAny>, are_prices: bool) -> PyResult<NativeModel> {
+fn price_history<'py>(
+    table: &Bound<'py, PyAny>,
+    has_index: bool,
+    are_prices: bool,
+    missing: &str,
+) -> PyResult<(Bound<'py, PyAny>, Names, Names, Names)> {
+    let (py, mut table) = (table.py(), table_of(table)?);
+    if has_index {
+        table.take_as_index(0);
+    }
+    let request =
+        prices::Request { are_relatives: Some(!are_prices), dropped: &[], missing: missing.parse().map_err(refusal)? };
+    let History { values, assets, dates, warnings, .. } =
+        py.detach(|| History::new(&table, request)).map_err(refusal)?;
+    let values = Layout::real(&[values.len() / assets.len(), assets.len()]).owned_array(py, values)?;
+    Ok((values, assets, dates.into_iter().map(|(_, spelled)| spelled).collect(), warnings))
+}
+
+#[pyfunction]
+fn portfolio(matrix: &Bound<PyAny>, are_prices: bool, assets: Names, dates: Names) -> PyResult<NativeModel> {
     NativeModel::new(|loan| {
         let (py, matrix) = (matrix.py(), loan.matrix(matrix)?);
         let build = || if are_prices { Portfolio::from_prices(&matrix) } else { Portfolio::new(matrix) };
-        Ok(Box::new(py.detach(build).or_raise()?))
+        Ok(Box::new(py.detach(build).or_raise()?.with_names(assets, dates)))
     })
 }
 
@@ -110,6 +139,31 @@ fn design(candidates: &Bound<PyAny>, names: Vec<String>) -> PyResult<NativeModel
         let matrix = loan.matrix(candidates)?;
         Ok(Box::new(candidates.py().detach(|| Design::with_names(&matrix, &names)).or_raise()?))
     })
+}
+
+/// The regressors of a frame of candidates, with their names and the warnings.
+#[pyfunction]
+fn regressors<'py>(
+    table: &Bound<'py, PyAny>,
+    terms: Option<&str>,
+    formula: Option<&str>,
+    missing: &str,
+) -> PyResult<(Bound<'py, PyAny>, Names, Names)> {
+    let (py, table) = (table.py(), table_of(table)?);
+    let build = || {
+        let (terms, formula) = (terms.map(str::parse).transpose()?, formula.map(ModelFormula::parse).transpose()?);
+        Candidates::new(
+            &table,
+            Request { terms, formula: formula.as_ref(), missing: missing.parse()?, ..Request::default() },
+        )
+    };
+    let Candidates { regressors, terms, warnings, .. } = py.detach(build).map_err(refusal)?;
+    Ok((Layout::real(&[table.rows(), terms.len()]).owned_array(py, regressors)?, terms, warnings))
+}
+
+#[pyfunction]
+fn run_order(py: Python<'_>, counts: Vec<usize>, seed: u64) -> Bound<'_, PyArray1<i64>> {
+    PyArray1::from_iter(py, Runs::random_order(&counts, seed).map(|row| row as i64))
 }
 
 /// The counts, their objective and their efficiency.

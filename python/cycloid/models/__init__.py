@@ -1,6 +1,8 @@
 """Objectives built from data, for `cycloid.solve`."""
 
+from ._design import *
 from ._inverse import *
 from ._model import *
 from ._nonnegative import *
+from ._portfolio import *
 from ._regression import *

@@ -1,7 +1,6 @@
-"""Models over weights, intensities and states."""
+"""Mixtures and quantum states."""
 
 import functools
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,16 +10,12 @@ from .. import _native
 from .._arrays import Array, Matrix, floats, matrix, point, vector
 from .._blocks import aligned, is_dask
 from .._result import Result
-from .._settings import count, non_negative
+from .._settings import non_negative
 from ._model import Model
 from ._partitions import Partition, Partitions
-from ._table import is_pandas_frame
+from ._table import require_one_index
 
-__all__ = ["Design", "Mixture", "NormalMeans", "Portfolio", "Runs", "Tomography"]
-
-
-def _column_names(table: Any) -> list[str] | None:
-    return [str(name) for name in table.columns] if is_pandas_frame(table) else None
+__all__ = ["Mixture", "NormalMeans", "Tomography"]
 
 
 class Mixture(Model):
@@ -41,6 +36,7 @@ class Mixture(Model):
             make = functools.partial(_mixture_partition, bool(log))
             self._partitions = Partitions(make, *aligned(likelihoods=likelihoods, weights=weights))
         else:
+            require_one_index(likelihoods=likelihoods, weights=weights)
             self._rows = _mixture_rows(bool(log), likelihoods, weights)
         super().__init__()
 
@@ -97,6 +93,7 @@ class NormalMeans(Model):
             raise TypeError("grid must be text such as 'scales' or 'locations:count=100'; pass numbers as points")
         if points is not None and grid not in ("auto", "locations", "scales"):
             raise ValueError(f"with points, grid must be 'locations' or 'scales', not {grid!r}")
+        require_one_index(estimates=estimates, stderr=stderr, df=df)
         self._estimates = vector(estimates, "estimates")
         self._errors = (
             np.full_like(self._estimates, floats(stderr, "stderr"))
@@ -115,117 +112,6 @@ class NormalMeans(Model):
 
     def _describe(self, result: Result) -> None:
         result["estimates"] = self._estimates
-
-
-class Portfolio(Model):
-    """The weights that, restored after every period, grow wealth fastest: −mean log (Ax)ᵢ on the simplex.
-
-    `relatives` has a row for each period and a column for each asset: its price over the one before.
-
-    Results have `assets` (the columns of a frame), `growth` (the mean log-return of a period), `wealth` (what 1 grew
-    to) and `log_wealth` (at the start and after each period). The last three also come with the prefixes `equal_`,
-    for equal weights, and `best_asset_`, for the column `best_asset` alone.
-    """
-
-    def __init__(self, relatives: Any) -> None:
-        self._take(relatives, are_prices=False)
-
-    @classmethod
-    def from_prices(cls, prices: Any) -> "Portfolio":
-        """The portfolio of positive prices, oldest first. A frame is put in order by its dates, if it has them."""
-        portfolio = cls.__new__(cls)
-        portfolio._take(prices, are_prices=True)
-        return portfolio
-
-    def _take(self, table: Any, are_prices: bool) -> None:
-        if is_pandas_frame(table):
-            table = _by_date(table, are_prices)
-        self._assets, self._are_prices = _column_names(table), are_prices
-        self._matrix = matrix(table, "prices" if are_prices else "relatives")
-        Model.__init__(self)
-
-    def _build(self) -> _native.Model:
-        return _native.nonnegative.portfolio(self._matrix, self._are_prices)
-
-    def _describe(self, result: Result) -> None:
-        result["assets"] = self._assets
-        for prefix in ("", "best_asset_", "equal_"):
-            path = result[f"{prefix}log_wealth"]
-            with np.errstate(over="ignore"):
-                result[f"{prefix}growth"], result[f"{prefix}wealth"] = (
-                    float(path[-1] / (len(path) - 1)),
-                    float(np.exp(path[-1])),
-                )
-
-
-def _by_date(frame: Any, are_prices: bool) -> Any:
-    """The assets of a frame, oldest row first. Prices are checked here, where they still have names and dates."""
-    import pandas as pd
-
-    dated = frame.select_dtypes(["datetime", "datetimetz"]).columns
-    if len(dated) == 1:
-        frame = frame.set_index(dated[0])
-    if len(text := frame.select_dtypes(exclude=["number", "bool"]).columns):
-        raise TypeError(
-            f"the column {text[0]!r} does not hold numbers; if it holds dates, use pandas.to_datetime on it"
-        )
-    if not are_prices:
-        return frame.astype(float)
-    if pd.api.types.infer_dtype(frame.index) == "string":
-        raise TypeError("the index is text, so the order of the rows is unknown; use pandas.to_datetime on it")
-    if pd.api.types.infer_dtype(frame.index) in ("datetime64", "datetime", "date", "period"):
-        if (faulty := frame.index.duplicated() | frame.index.isna()).any():
-            raise ValueError(f"the date {frame.index[faulty][0]} is repeated or missing; give one row for each date")
-        frame = frame.sort_index()
-    frame = frame.astype(float)
-    for row, column in np.argwhere(~(frame.to_numpy() > 0))[:1]:
-        place = f"{frame.columns[column]!r} at {frame.index[row]}"
-        raise ValueError(f"the price of {place} is {frame.iloc[row, column]}; prices must be present and positive")
-    return frame
-
-
-@dataclass(frozen=True, eq=False)
-class Runs:
-    """An exact design.
-
-    Attributes
-    ----------
-    counts
-        How often to run each candidate.
-    fun
-        The objective at the shares that these counts make.
-    efficiency
-        A proven lower bound on the D-efficiency against the best shares, and so against any design of as many runs.
-    """
-
-    counts: Array
-    fun: float
-    efficiency: float
-
-    @property
-    def rows(self) -> Array:
-        """The candidate of each run."""
-        return np.repeat(np.arange(len(self.counts)), self.counts)
-
-
-class Design(Model):
-    """The D-optimal shares of an experiment's runs: −log det Σ xᵢvᵢvᵢᵀ on the simplex.
-
-    Row vᵢ of `candidates` holds the regressors of one possible run, with a 1 for an intercept if there is one.
-    Results have `efficiency`, a proven lower bound on the D-efficiency of `x`.
-    """
-
-    def __init__(self, candidates: Any) -> None:
-        self._matrix, self._names = matrix(candidates, "candidates"), _column_names(candidates) or []
-        super().__init__()
-
-    def _build(self) -> _native.Model:
-        return _native.nonnegative.design(self._matrix, self._names)
-
-    def round(self, x: ArrayLike, runs: int) -> Runs:
-        """Round the shares `x` to whole runs, and exchange runs for other candidates while that helps."""
-        counts, fun, efficiency = _native.nonnegative.round_design(self._matrix, vector(x, "x"), count(runs, "runs"))
-        return Runs(np.array(counts), fun, efficiency)
 
 
 class Tomography(Model):

@@ -102,6 +102,12 @@ impl Table {
         self.declared[column] = declared;
     }
 
+    /// Makes one of a frame's columns the labels of its rows, and no longer data.
+    pub fn take_as_index(&mut self, column: usize) {
+        self.columns.retain(|&other| other != column);
+        self.index = Some(column);
+    }
+
     pub fn declared(&self, column: usize) -> &Declared {
         &self.declared[column]
     }

@@ -33,12 +33,12 @@ pub struct Runs {
 }
 
 impl Runs {
-    /// The candidate of each run, in a random order, so that a drift over time cannot pass for an effect.
-    pub fn order(&self, seed: u64) -> impl Iterator<Item = usize> {
+    /// The candidate of each run that these [`counts`](Self::counts) make, in a random order, so that a drift over time
+    /// cannot pass for an effect.
+    pub fn random_order(counts: &[usize], seed: u64) -> impl Iterator<Item = usize> {
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
-        let mut left: Vec<(usize, usize)> =
-            self.counts.iter().copied().enumerate().filter(|entry| entry.1 > 0).collect();
-        (1..=self.counts.iter().sum()).rev().filter_map(move |total: usize| {
+        let mut left: Vec<(usize, usize)> = counts.iter().copied().enumerate().filter(|entry| entry.1 > 0).collect();
+        (1..=counts.iter().sum()).rev().filter_map(move |total: usize| {
             let (drawn, mut passed) = (rng.random_range(0..total), 0);
             let (candidate, count) = left.iter_mut().find(|(_, count)| {
                 passed += count;
