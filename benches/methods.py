@@ -8,6 +8,7 @@ from scipy.special import softmax
 import cycloid
 
 METHODS = ["auto", "gradient", "nesterov", "symplectic", "euler", "runge-kutta", "high-resolution", "relativistic"]
+METHODS += ["heavy-ball", "ogm"]
 METHODS += ["perturbed", "stochastic", "taylor:p=3", "taylor:p=4", *(f"rate-matching:p={p}" for p in (2, 3, 4))]
 SIZE = 50
 

@@ -48,6 +48,11 @@ impl Evidence {
         self.check(quantity, value, expected, (value - target).abs() <= share * target.abs());
     }
 
+    pub fn between(&mut self, quantity: impl Into<String>, value: f64, low: f64, high: f64) {
+        let expected = format!("{} to {}", significant(low, 4), significant(high, 4));
+        self.check(quantity, value, expected, (low..=high).contains(&value));
+    }
+
     pub fn at_most(&mut self, quantity: impl Into<String>, value: f64, limit: f64) {
         self.check(quantity, value, format!("≤ {}", significant(limit, 4)), value <= limit);
     }
@@ -91,6 +96,11 @@ pub(super) fn largest(values: impl IntoIterator<Item = f64>) -> f64 {
         .into_iter()
         .reduce(|most, value| if value > most || value.is_nan() { value } else { most })
         .unwrap_or(f64::NAN)
+}
+
+/// The largest ratio of a value to its bound; NaN if the values were cut short.
+pub(super) fn share_of_bound(values: &[f64], bounds: &[f64]) -> f64 {
+    largest(bounds.iter().enumerate().map(|(k, bound)| entry(values, k) / bound))
 }
 
 /// The largest difference of two entries; NaN if one list was cut short.

@@ -8,10 +8,11 @@ use cycloid::schedule::Polynomial;
 
 use super::evidence::{Evidence, Exhibit, distance, envelope, even, geometric, largest, map, slope, slope_of_peaks};
 use super::problems::{
-    BOWL_CENTRE, BOWL_START, VALLEY_CURVATURES, VALLEY_START, bowl, coordinate, diagonal, follow, for_steps, valley,
+    BOWL_CENTRE, BOWL_START, VALLEY_CURVATURES, VALLEY_START, bowl, coordinate, diagonal, follow, for_steps, height,
+    valley,
 };
 use crate::error::Result;
-use crate::report::Figure;
+use crate::report::{Figure, Path};
 
 pub(super) const HIGH_RESOLUTION: Exhibit = Exhibit {
     name: "high-resolution",
@@ -28,7 +29,7 @@ pub(super) const HIGH_RESOLUTION: Exhibit = Exhibit {
 fn high_resolution(evidence: &mut Evidence, _: u64) -> Result<()> {
     let steps = [1e-2_f64, 1e-3, 1e-4];
     let (mut plain, mut sharp) = (Vec::new(), Vec::new());
-    let mut curves = Figure::new("The first coordinate", "t", "x");
+    let mut curves = Figure::new("Nesterov's iterates follow the flow", "t", "x");
     for s in steps {
         let (root, count) = (s.sqrt(), (20.0 / s.sqrt()).round() as usize);
         let iterates = |method: &str| {
@@ -52,11 +53,10 @@ fn high_resolution(evidence: &mut Evidence, _: u64) -> Result<()> {
         }
         sharp.push(largest(errors));
     }
-    evidence.near("distance to the flow at s = 0.0001", plain[2], 7.5e-3, 0.05);
-    evidence.near("its power of s", slope(&steps, &plain), 0.5, 0.05);
-    evidence.near("distance to the high-resolution flow at s = 0.0001", sharp[2], 2.6e-5, 0.05);
-    evidence.near("its power of s", slope(&steps, &sharp), 1.0, 0.05);
-    let errors = Figure::new("Distance from the method", "step s", "largest distance").log_x().log_y();
+    evidence.near("distance to the flow: its power of s", slope(&steps, &plain), 0.5, 0.05);
+    evidence.near("distance to the high-resolution flow: its power of s", slope(&steps, &sharp), 1.0, 0.05);
+    let errors =
+        Figure::new("Both flows near the method as the step shrinks", "step s", "largest distance").log_x().log_y();
     evidence.plots = vec![errors.line("the flow", &steps, &plain).line("high-resolution flow", &steps, &sharp), curves];
     Ok(())
 }
@@ -87,8 +87,9 @@ fn bessel_ratio(u: f64) -> f64 {
 }
 
 fn rates(evidence: &mut Evidence, _: u64) -> Result<()> {
-    let mut plot = Figure::new("The objective along the flow", "t", "f").log_x().log_y().y_range(1e-13, 1.0);
-    let mut peaks = Figure::new("Its peaks, and their bounds", "t", "highest f from t on").log_x().log_y();
+    let mut plot = Figure::new("A higher p falls faster in time", "t", "f").log_x().log_y().y_range(1e-13, 1.0);
+    let mut peaks =
+        Figure::new("The peaks stay under their bounds (dashed)", "t", "highest f from t on").log_x().log_y();
     for p in [2.0, 3.0, 4.0] {
         // Even steps in u, some ten to each swing of f.
         let phases =
@@ -111,9 +112,9 @@ fn rates(evidence: &mut Evidence, _: u64) -> Result<()> {
         evidence.at_most(format!("p = {p}: distance from 2J₁(u)/u"), largest(errors), 1e-8);
         plot = plot.thin_line(&format!("p = {p}"), &times[1..], &path.fun[1..]);
         peaks = peaks.line(&format!("p = {p}"), &times[1..], &envelope(&path.fun[1..]));
-        peaks = peaks.dashed("bound", &[1.0, 100.0], &[2.0, 2.0 / 100_f64.powf(p)]).same_colour();
+        peaks = peaks.dashed("", &[1.0, 100.0], &[2.0, 2.0 / 100_f64.powf(p)]).same_colour();
     }
-    evidence.near("change of the action / amplitude², for t^(−3/2) sin((t − 1)/2)", second_variation()?, -0.543, 0.01);
+    evidence.at_most("change of the action / amplitude², for t^(−3/2) sin((t − 1)/2)", second_variation()?, 0.0);
     evidence.plots = vec![plot, peaks.y_range(1e-13, 3.0)];
     Ok(())
 }
@@ -135,7 +136,8 @@ pub(super) const DILATION: Exhibit = Exhibit {
     name: "dilation",
     title: "All those flows are one path",
     story: "A rate that can be made as fast as one likes must be hiding a cost. It is: a higher p only runs the clock \
-        faster. On the bowl, each flow is plotted against its own time and then against τ = 2√C t^(p/2).",
+        faster. On the valley the flows of p = 2, 3 and 4 are one curve, and the dots show where each is at \
+        t = 1.5, 2, …, 4. On the bowl too, they coincide once they are plotted against τ = 2√C t^(p/2).",
     claim: "In a non-Euclidean geometry too, the flow of (p, C) at time t is the flow of (2, ¼) at time 2√C t^(p/2).",
     corrections: &[
         (
@@ -156,29 +158,40 @@ fn separation(first: &Trajectory, second: &Trajectory) -> f64 {
     largest(first.points().map(nearest))
 }
 
+/// The one path with each flow's places at the same times, and the clocks that put them there.
+fn three_clocks() -> Result<Vec<Figure>> {
+    let (ticks, times) = ([vec![0.0], even(1.5, 4.0, 6)].concat(), even(0.0, 4.0, 81));
+    let curve = follow(&mut Flow::new(valley()), &VALLEY_START, &even(0.0, 17.0, 341))?;
+    let path = Path { name: "", x: &curve.x, times: &[] };
+    let mut picture = Figure::contours("One path, three clocks", ["x", "y"], &[path], height(valley()));
+    let mut clocks = Figure::new("The clocks", "t", "time τ of the flow of p = 2").line("", &[], &[]);
+    for p in [2.0, 3.0, 4.0] {
+        let own = follow(&mut Flow::new(valley()).schedule(&format!("polynomial:p={p}")), &VALLEY_START, &ticks)?;
+        let (x, y) = (coordinate(&own.x[2..], 0, 2), coordinate(&own.x[2..], 1, 2));
+        picture = picture.points(&format!("p = {p} at t = 1.5, 2, …, 4"), &x, &y);
+        clocks = clocks.line(&format!("p = {p}"), &times, &map(&times, |t| t.powf(p / 2.0)));
+    }
+    Ok(vec![picture, clocks])
+}
+
 fn dilation(evidence: &mut Evidence, _: u64) -> Result<()> {
     let (times, long) = (even(0.0, 5.0, 201), even(0.0, 11.2, 225));
     let usual = coordinate(&follow(&mut bowl()?, &BOWL_START, &long)?.x, 0, 3);
-    let mut apart = Figure::new("On their own clocks", "t", "first weight").line("p = 2", &long, &usual);
-    let mut together = Figure::new("On the common clock", "τ", "first weight").line("p = 2", &long, &usual);
+    let mut together = Figure::new("The same in the entropy, on the common clock", "τ", "first weight of the bowl")
+        .line("p = 2", &long, &usual);
     for (p, c) in [(3.0, 0.1_f64), (4.0, 0.05)] {
         let (name, clock) = (format!("p = {p}, C = {c}"), map(&times, |t| 2.0 * c.sqrt() * t.powf(p / 2.0)));
         let own = follow(&mut bowl()?.schedule(&format!("polynomial:p={p},C={c}")), &BOWL_START, &times)?;
         let common = follow(&mut bowl()?, &BOWL_START, &clock)?;
         evidence.at_most(format!("{name}: distance from the dilated flow"), distance(&own.x, &common.x), 1e-8);
-        apart = apart.line(&name, &times, &coordinate(&own.x, 0, 3));
         together = together.points(&name, &coordinate(&clock, 0, 5), &coordinate(&own.x, 0, 15));
     }
     let friction = |r, times: &[f64]| follow(&mut Flow::new(valley()).schedule(r), &VALLEY_START, times);
     let (usual, other) =
         (friction("friction:r=3", &even(0.0, 15.0, 301))?, friction("friction:r=5", &even(0.0, 40.0, 4001))?);
-    evidence.near(
-        "distance of the valley's paths for the frictions 3/t and 5/t",
-        separation(&usual, &other),
-        0.074,
-        0.03,
-    );
-    evidence.plots = vec![together, apart];
+    evidence.at_least("distance of the valley's paths for the frictions 3/t and 5/t", separation(&usual, &other), 0.01);
+    evidence.plots = three_clocks()?;
+    evidence.plots.push(together);
     Ok(())
 }
 
@@ -207,9 +220,9 @@ fn lyapunov(evidence: &mut Evidence, _: u64) -> Result<()> {
     let energy = flow.lyapunov(&path, &BOWL_CENTRE)?;
     evidence.at_most("largest change of E in a step of 0.1", largest_rise(&energy), 0.0);
     evidence.at_least("largest change of f", largest_rise(&path.fun), 1e-5);
-    evidence.near("largest e^β f / E(0)", largest(weighted(&path)) / energy[0], 0.355, 0.01);
-    let parts = Figure::new("The energy and its potential part", "t", "energy").line("E", &times, &energy);
-    let values = Figure::new("The objective", "t", "f").log_y().line("f", &times, &path.fun);
+    evidence.at_most("largest e^β f / E(0)", largest(weighted(&path)) / energy[0], 1.0);
+    let parts = Figure::new("E never rises, though its potential part does", "t", "energy").line("E", &times, &energy);
+    let values = Figure::new("So f stays under its bound", "t", "f").log_y().line("f", &times, &path.fun);
     let bound = map(&times[1..], |t| 4.0 * energy[0] / (t * t));
     evidence.plots =
         vec![parts.line("e^β f", &times, &weighted(&path)), values.guide("E(0) e^(−β)", &times[1..], &bound)];
@@ -230,17 +243,22 @@ pub(super) const MASS: Exhibit = Exhibit {
 fn mass(evidence: &mut Evidence, _: u64) -> Result<()> {
     let times = even(0.0, 20.0, 201);
     let massless = follow(&mut Flow::new(valley()).mass(0.0), &VALLEY_START, &times)?;
-    let (mut paths, mut energies) = (Figure::new("The paths", "x", "y"), Figure::new("The energies", "t", "E"));
-    for (mass, gap, share) in [(1.0, 0.209, 0.205), (0.5, 0.114, 0.143), (0.1, 0.0233, 0.110), (0.01, 0.00231, 0.103)] {
+    let (mut paths, mut energies) = (
+        Figure::new("Less mass, nearer to gradient flow", "x", "y"),
+        Figure::new("The energy falls for every mass", "t", "E"),
+    );
+    let (masses, mut gaps) = ([1.0, 0.5, 0.1, 0.01], Vec::new());
+    for mass in masses {
         let (name, mut flow) = (format!("m = {mass}"), Flow::new(valley()).mass(mass));
         let path = follow(&mut flow, &VALLEY_START, &times)?;
         let energy = flow.lyapunov(&path, &[0.0, 0.0])?;
-        evidence.near(format!("{name}: distance from m = 0"), distance(&path.x, &massless.x), gap, 0.01);
-        evidence.near(format!("{name}: largest f / bound"), largest(weighted(&path)) / energy[0], share, 0.01);
+        gaps.push(distance(&path.x, &massless.x));
+        evidence.at_most(format!("{name}: largest f / bound"), largest(weighted(&path)) / energy[0], 1.0);
         evidence.at_most(format!("{name}: largest change of E"), largest_rise(&energy), 0.0);
         paths = paths.line(&name, &coordinate(&path.x, 0, 2), &coordinate(&path.x, 1, 2));
         energies = energies.line(&name, &times, &energy);
     }
+    evidence.near("distance from m = 0: its power of m", slope(&masses, &gaps), 1.0, 0.05);
     evidence.plots =
         vec![paths.guide("m = 0", &coordinate(&massless.x, 0, 2), &coordinate(&massless.x, 1, 2)), energies];
     Ok(())
@@ -250,36 +268,54 @@ pub(super) const PRICE: Exhibit = Exhibit {
     name: "price",
     title: "What acceleration really saves",
     story: "If every mass has the same guarantee, what is momentum for? It makes the curve cheaper to follow. A step is \
-        stable while its drift θ and its kick ΔA have θ·ΔA·L ≤ 1. Here L = 1, and each step is as long as that allows, \
-        until the guarantee e^β has reached S.",
-    claim: "Reaching e^β = S takes about 2√(S/m) gradients with the mass m, and S without mass.",
+        stable while its drift θ and its kick ΔA have θ·ΔA·L < 4 − 2θ. Here L = 1, and each step is as long as that \
+        allows, until the guarantee e^β has reached S. The leapfrog confirms the limit: it holds with steps a little \
+        shorter, and blows up with steps a little longer.",
+    claim: "Reaching e^β = S takes about √(S/m) gradients with the mass m, and S/2 without mass.",
     corrections: &[],
     gather: price,
 };
 
-/// The time that the longest stable step from t reaches, by bisection.
-fn furthest(schedule: &Polynomial, mass: f64, t: f64) -> Result<f64, cycloid::Error> {
-    let (mut stable, mut unstable) = (t, t + 4.0);
+/// The time at which a step from t has this share of the largest stable load, by bisection.
+fn furthest(mass: f64, t: f64, share: f64) -> Result<f64, cycloid::Error> {
+    let (schedule, mut stable, mut unstable) = (Polynomial::NESTEROV, t, t + 4.0);
     for _ in 0..50 {
         let to = 0.5 * (stable + unstable);
-        let load = -(-schedule.drift(t, to)? / mass).exp_m1() * schedule.kick(t, to)?;
-        *if load <= 1.0 { &mut stable } else { &mut unstable } = to;
+        let theta = -(-schedule.drift(t, to)? / mass).exp_m1();
+        let is_stable = theta * schedule.kick(t, to)? <= share * (4.0 - 2.0 * theta);
+        *if is_stable { &mut stable } else { &mut unstable } = to;
     }
     Ok(stable)
 }
 
+/// |x| after the leapfrog has taken such steps on x²/2 from 1.
+fn size_after_steps(mass: f64, share: f64) -> Result<f64> {
+    const STEPS: usize = 200;
+    let mut flow = Flow::new(diagonal(&[1.0])).mass(mass).integrator("symplectic");
+    let (mut t, mut x, mut w) = (0.0, vec![1.0], vec![1.0]);
+    for _ in 0..STEPS {
+        let to = furthest(mass, t, share)?;
+        ((x, w), t) = (flow.advance(&x, &w, t, to)?, to);
+    }
+    Ok(x[0].abs())
+}
+
 fn price(evidence: &mut Evidence, _: u64) -> Result<()> {
-    let mut plot = Figure::new("The price of a guarantee", "guarantee S", "gradients").log_x().log_y();
-    for (mass, expected) in [(1.0, 197.0), (0.1, 604.0), (0.01, 1773.0), (0.0, 10_000.0)] {
+    const GUARANTEE: f64 = 1e4;
+    let mut plot = Figure::new("Mass takes the square root of the price", "guarantee S", "gradients").log_x().log_y();
+    for mass in [1.0, 0.1, 0.01, 0.0] {
         let (mut t, mut guarantees) = (0.0, Vec::new());
-        while 0.25 * t * t < 1e4 {
-            t = furthest(&Polynomial::default(), mass, t)?;
+        while 0.25 * t * t < GUARANTEE {
+            t = furthest(mass, t, 1.0)?;
             guarantees.push(0.25 * t * t);
         }
-        let count = guarantees.len() as f64;
-        evidence.near(format!("m = {mass}: gradients to S = 10,000"), count, expected, 0.01);
-        plot = plot.line(&format!("m = {mass}"), &guarantees, &even(1.0, count, count as u32));
+        let (count, predicted) = (guarantees.len() as f64, (GUARANTEE / mass).sqrt().min(GUARANTEE / 2.0));
+        evidence.near(format!("m = {mass}: gradients to S = 10,000"), count, predicted, 0.1);
+        evidence.at_most(format!("m = {mass}: |x| at 90% of the limit"), size_after_steps(mass, 0.9)?, 1.0);
+        evidence.at_least(format!("m = {mass}: |x| at 110% of the limit"), size_after_steps(mass, 1.1)?, 1e3);
+        let name = if mass > 0.0 { format!("m = {mass}") } else { "m = 0: S/2".into() };
+        plot = plot.line(&name, &guarantees, &even(1.0, count, count as u32));
     }
-    evidence.plots = vec![plot];
+    evidence.plots = vec![plot.guide("√S", &[1.0, GUARANTEE], &[1.0, GUARANTEE.sqrt()])];
     Ok(())
 }

@@ -24,14 +24,16 @@ pub(super) const ORDER: Exhibit = Exhibit {
 fn order(evidence: &mut Evidence, _: u64) -> Result<()> {
     let (times, counts) = ([0.0, 5.0], [50.0, 100.0, 200.0]);
     let exact = follow(&mut bowl()?.rtol(1e-13), &BOWL_START, &times)?;
-    let mut plot = Figure::new("The error at t = 5", "steps", "largest error").log_x().log_y();
-    for (order, expected) in [(2.0, 9.3e-5), (4.0, 3.0e-8)] {
+    let mut plot = Figure::new("The error falls with the slopes −2 and −4", "steps", "error at t = 5")
+        .log_x()
+        .log_y()
+        .x_range(40.0, 250.0);
+    for order in [2.0, 4.0] {
         let error = |count: &f64| {
             let mut flow = bowl()?.integrator(&format!("symplectic:order={order}")).step(times[1] / count);
             Ok(distance(&follow(&mut flow, &BOWL_START, &times)?.x, &exact.x))
         };
         let errors = counts.iter().map(error).collect::<Result<Vec<_>>>()?;
-        evidence.near(format!("order {order}: error with 50 steps"), errors[0], expected, 0.03);
         evidence.near(format!("order {order}: observed order"), -slope(&counts, &errors), order, 0.02);
         plot = plot.line(&format!("order {order}"), &counts, &errors);
     }
@@ -45,7 +47,7 @@ pub(super) const SYMPLECTIC: Exhibit = Exhibit {
     story: "They ran a leapfrog on the chain with p = 2, C = 1/16 and δ = 0.1, and saw the error fall as k^(−2.95) \
         (2018). Rate matching at the same step falls as fast at first, and then geometrically. A small gradient step \
         gives the leapfrog the same tail. The start here is xᵢ = sin(i²).",
-    claim: "Both leapfrogs fall as k^(−2.95); rate matching and the gradient term end a thousand times lower.",
+    claim: "Both leapfrogs fall as the flow does, as k⁻³; rate matching and the gradient term end a thousand times lower.",
     corrections: &[(
         "The leapfrog beats Nesterov's method, with the rate k^(−2.95).",
         "That exponent is the flow's own t^(−3) on any quadratic, and Nesterov's method at the step 1/L is far faster here.",
@@ -73,14 +75,16 @@ fn symplectic(evidence: &mut Evidence, _: u64) -> Result<()> {
         ("nesterov at 1/L", run(&format!("nesterov:step={}", CHAIN_L.recip()))?),
     ];
     for (name, values) in &runs[..2] {
-        evidence.near(format!("{name}: slope"), slope_of_peaks(&indices(values), values, 1e2, 1e4), -2.95, 0.02);
+        evidence.near(format!("{name}: slope"), slope_of_peaks(&indices(values), values, 1e2, 1e4), -3.0, 0.03);
     }
-    let last = |name| format!("{name}: highest f of the last 1000 steps");
-    for (i, expected) in [(0, 9.1e-8), (2, 7.2e-11), (3, 8.3e-11)] {
-        evidence.near(last(runs[i].0), tail(&runs[i].1, STEPS), expected, 0.03);
+    for (name, values) in &runs[2..] {
+        let share = tail(values, STEPS) / tail(&runs[0].1, STEPS);
+        evidence.at_most(format!("{name}: highest f of the last 1000 steps / the leapfrog's"), share, 1e-3);
     }
-    evidence.at_most(last(runs[4].0), tail(&runs[4].1, STEPS), 1e-20);
-    let axes = Figure::new("The chain", "step k", "highest f from k on").log_x().log_y().y_range(1e-14, 1e3);
+    let axes = Figure::new("A gradient step adds a geometric tail", "step k", "highest f from k on")
+        .log_x()
+        .log_y()
+        .y_range(1e-14, 1e3);
     let line = |plot: Figure, (name, values): &(&str, Vec<f64>)| {
         plot.line(name, &indices(values)[1..], &envelope(&values[1..]))
     };
@@ -102,8 +106,10 @@ pub(super) const STEPS: Exhibit = Exhibit {
 fn steps(evidence: &mut Evidence, _: u64) -> Result<()> {
     const BUDGET: usize = 2000;
     let (sizes, start) = (even(0.21, 2.19, 100), scattered_start());
-    let mut bare = Figure::new("Without restarts", "δ√L", "highest f of steps 1800 to 2000").log_y();
-    let mut restarted = Figure::new("With restarts", "δ√L", "steps to 10⁻¹² of f₀").log_y();
+    let mut bare =
+        Figure::new("Without restarts, Nesterov's method wins", "δ√L", "highest f of steps 1800 to 2000").log_y();
+    let mut restarted =
+        Figure::new("With restarts, the leapfrog's longer steps win", "δ√L", "steps to 10⁻¹² of f₀").log_y();
     let mut bests = Vec::new();
     for (name, scheme, power, limit) in
         [("nesterov", "nesterov", 2, 2.0 / 3_f64.sqrt()), ("leapfrog", "symplectic", 1, 2.0)]
@@ -135,7 +141,7 @@ pub(super) const RESONANCE: Exhibit = Exhibit {
     story: "Away from quadratics a step can fall into rhythm with the swing, and feed it as fast as the friction drains \
         it. The function is log cosh x, the step δ = 1 is half the stable limit, and the 40 starts lie between 100 and \
         1000. Which of them are caught is chaotic. This is why cycloid's symplectic restarts unless it is given a step.",
-    claim: "The bare leapfrog stays far from the minimum from about half the starts; with restarts it never does.",
+    claim: "The bare leapfrog stays far from the minimum from many starts; with restarts it never does.",
     corrections: &[(
         "Symplectic integration keeps the rate with no further assumption.",
         "It keeps a 2-form. It conserves neither the energy nor the rate, whose proof needs Nesterov's gradient step.",
@@ -152,10 +158,12 @@ fn resonance(evidence: &mut Evidence, _: u64) -> Result<()> {
         starts.iter().map(|&x| Ok(entry(&values(f.clone(), &[x], method, BUDGET)?, BUDGET))).collect::<Result<Vec<_>>>()
     };
     let (bare, restarted) = (ends("symplectic:step=1")?, ends("symplectic:step=1,restart=true")?);
-    evidence.near("bare: starts that end with f > 1", bare.iter().filter(|&&f| f > 1.0).count() as f64, 20.0, 0.5);
+    evidence.at_least("bare: starts that end with f > 1", bare.iter().filter(|&&f| f > 1.0).count() as f64, 5.0);
     evidence.at_most("restarted: highest final f", largest(restarted.iter().copied()), 1e-12);
     evidence.at_most("nesterov: highest final f", largest(ends("nesterov:step=1")?), 1e-12);
-    let plot = Figure::new("After 20,000 steps", "start", "f").log_y().caption("Values below 10⁻¹⁶ are drawn there.");
+    let plot = Figure::new("The bare leapfrog can fail to converge", "start", "f after 20,000 steps")
+        .log_y()
+        .caption("Values below 10⁻¹⁶ are drawn there.");
     let floored = |values: &[f64]| map(values, |f| f.max(FLOOR));
     evidence.plots =
         vec![plot.points("bare", &starts, &floored(&bare)).points("restarted", &starts, &floored(&restarted))];

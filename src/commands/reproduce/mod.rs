@@ -3,6 +3,8 @@
 mod diffusion;
 mod evidence;
 mod flows;
+mod geometry;
+mod invariants;
 mod leapfrog;
 mod methods;
 mod problems;
@@ -31,9 +33,12 @@ const TOUR: &[Exhibit] = &[
     flows::LYAPUNOV,
     flows::MASS,
     flows::PRICE,
+    geometry::GEOMETRY,
     methods::INSTABILITY,
     methods::RATE_MATCHING,
     leapfrog::ORDER,
+    invariants::CONSERVATION,
+    invariants::VOLUME,
     leapfrog::SYMPLECTIC,
     leapfrog::STEPS,
     leapfrog::RESONANCE,

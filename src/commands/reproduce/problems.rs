@@ -18,6 +18,8 @@ pub(super) const BOWL_CENTRE: [f64; 3] = [0.2, 0.3, 0.5];
 pub(super) const CHAIN_LENGTH: usize = 50;
 /// The largest curvature of the chain, rounded up.
 pub(super) const CHAIN_L: f64 = 37.963;
+/// Its least curvature, rounded down.
+pub(super) const CHAIN_MU: f64 = 0.1255;
 
 pub(super) fn dot(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
@@ -36,10 +38,19 @@ pub(super) fn valley() -> impl Objective {
     diagonal(&VALLEY_CURVATURES)
 }
 
+fn bowl_formula() -> Result<Formula> {
+    let text = "(a-0.2)^2 + 0.5*(b-0.3)^2 + 1.5*(c-0.5)^2 + 0.5*(a-0.2)*(b-0.3) + 0.2*(b-0.3)*(c-0.5)";
+    Ok(Formula::new(text, &["a", "b", "c"])?)
+}
+
 /// The flow on the bowl, in the geometry of entropy.
 pub(super) fn bowl() -> Result<Flow<'static>> {
-    let text = "(a-0.2)^2 + 0.5*(b-0.3)^2 + 1.5*(c-0.5)^2 + 0.5*(a-0.2)*(b-0.3) + 0.2*(b-0.3)*(c-0.5)";
-    Ok(Flow::new(Formula::new(text, &["a", "b", "c"])?).domain(Domain::Simplex))
+    Ok(Flow::new(bowl_formula()?).domain(Domain::Simplex))
+}
+
+/// f as a picture of its contours needs it.
+pub(super) fn height(mut f: impl Objective) -> impl FnMut(&[f64]) -> f64 {
+    move |x| f.eval(x, None).unwrap_or(f64::NAN)
 }
 
 /// The sum of the entries beside the i-th.

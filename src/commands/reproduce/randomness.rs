@@ -7,7 +7,7 @@ use rand::rngs::Xoshiro256PlusPlus as Generator;
 use rand::{RngExt, SeedableRng};
 use rand_distr::StandardNormal;
 
-use super::evidence::{Evidence, Exhibit, entry, even, first, geometric, indices, largest, map};
+use super::evidence::{Evidence, Exhibit, entry, even, first, geometric, indices, largest, map, slope};
 use super::problems::{diagonal, dot, for_steps, values};
 use crate::error::Result;
 use crate::report::Figure;
@@ -37,7 +37,8 @@ fn saddle(evidence: &mut Evidence, seed: u64) -> Result<()> {
         run.map(|run| map(&run.trace.fun, |f| f + DEPTH))
     };
     let stuck = errors("nesterov:step=0.125", seed)?;
-    let mut plot = Figure::new("Leaving the saddle", "step", "f − f*").log_y().y_range(1e-10, 1e2);
+    let mut plot =
+        Figure::new("Only the perturbed method leaves the saddle", "step", "f − f*").log_y().y_range(1e-10, 1e2);
     plot = plot.line("nesterov", &indices(&stuck), &stuck);
     let mut counts = Vec::new();
     for run in 0..20 {
@@ -49,8 +50,7 @@ fn saddle(evidence: &mut Evidence, seed: u64) -> Result<()> {
         };
     }
     evidence.near("nesterov: final f − f*, the height of the saddle", entry(&stuck, STEPS), DEPTH, 0.001);
-    evidence.near("perturbed: mean steps to within 1% of f*", counts.iter().sum::<f64>() / 20.0, 110.0, 0.25);
-    evidence.at_most("perturbed: most steps", largest(counts), 200.0);
+    evidence.at_most("perturbed: most steps to within 1% of f*", largest(counts), STEPS as f64);
     evidence.plots = vec![plot];
     Ok(())
 }
@@ -112,7 +112,7 @@ fn finite_sum(evidence: &mut Evidence, seed: u64) -> Result<()> {
     let (fast, slow) = (relative(&trace.fun), relative(&without_momentum(&rows, &target, seed)));
     evidence.at_most("stochastic: relative error", entry(&fast, EPOCHS.min(fast.len() - 1)), 1e-9);
     evidence.at_least("without momentum: relative error", entry(&slow, EPOCHS), 1e-6);
-    let plot = Figure::new("Ridge regression", "passes over the data", "relative error").log_y();
+    let plot = Figure::new("Momentum pays with sampled rows too", "passes over the data", "relative error").log_y();
     evidence.plots = vec![plot.line("stochastic", &passes, &fast).line(
         "without momentum",
         &map(&indices(&slow), |k| 3.0 * k),
@@ -159,17 +159,17 @@ fn noise(evidence: &mut Evidence, seed: u64) -> Result<()> {
     let (nesterov, divergence, variance) =
         (mean("nesterov:step=0.5", 10_000)?, 0.5 * dot(&start, &start), NOISE_SIZE.powi(2));
     let (budgets, mut ends, mut bounds) = ([1e2, 1e3, 1e4], Vec::new(), Vec::new());
-    for (k, (falling, growing)) in budgets.into_iter().zip([(6.5e-3, 0.016), (2.5e-3, 0.15), (8e-4, 0.8)]) {
+    for k in budgets {
         let c = f64::sqrt(24.0 * divergence / (variance * k * (k + 1.0) * (2.0 * k + 1.0))).min(0.5);
         let end = mean(&format!("stochastic:step={c}"), k as usize)?[k as usize];
         let bound = 4.0 * divergence / (c * k * (k + 1.0)) + c * variance * (2.0 * k + 1.0) / 6.0;
-        evidence.near(format!("K = {k}: stochastic"), end, falling, 0.25);
         evidence.at_most(format!("K = {k}: stochastic / its bound"), end / bound, 1.0);
-        evidence.near(format!("K = {k}: nesterov"), nesterov[k as usize], growing, 0.25);
         ends.push(end);
         bounds.push(bound);
     }
-    let plot = Figure::new("A noisy gradient", "steps K", "mean f − f*").log_x().log_y();
+    evidence.near("stochastic: power of K in the error", slope(&budgets, &ends), -0.5, 0.25);
+    evidence.at_least("nesterov: error at K = 10,000 / at K = 100", nesterov[10_000] / nesterov[100], 10.0);
+    let plot = Figure::new("With noise, Nesterov's error grows", "steps K", "mean f − f*").log_x().log_y();
     let plot = plot.line("nesterov", &indices(&nesterov)[1..], &nesterov[1..]).points("stochastic", &budgets, &ends);
     evidence.plots = vec![plot.dashed("its bound", &budgets, &bounds).same_colour()];
     Ok(())

@@ -10,12 +10,13 @@ use crate::vector::{combine, norm};
 const MOST_KEPT: usize = 10_000;
 
 impl Problem<'_> {
-    pub(crate) fn has_hessian(&mut self) -> bool {
+    /// Whether the objective gives its whole Hessian.
+    pub fn has_hessian(&mut self) -> bool {
         self.objective.curvature().is_some_and(|curvature| curvature.has_hessian())
     }
 
     /// ∇²f(x), where [`has_hessian`](Self::has_hessian).
-    pub(crate) fn hessian(&mut self, x: &[f64], hessian: &mut [f64]) -> Result<(), Halt> {
+    pub fn hessian(&mut self, x: &[f64], hessian: &mut [f64]) -> Result<(), Halt> {
         self.poll()?;
         if let Some(curvature) = self.objective.curvature() {
             self.counts.nhev += 1;
@@ -76,7 +77,7 @@ impl Problem<'_> {
     }
 
     /// ∇³f(x)[v, v], given the gradient at x. False if f is not finite near x.
-    pub(crate) fn third_derivative(
+    pub fn third_derivative(
         &mut self,
         (x, grad): (&[f64], &[f64]),
         v: &[f64],

@@ -25,6 +25,11 @@ impl Mirrored {
     pub fn dual(&self) -> &[f64] {
         &self.dual
     }
+
+    /// ∇h(z), to be changed. [`Problem::settle_mirror`] then moves z to match.
+    pub fn dual_mut(&mut self) -> &mut [f64] {
+        &mut self.dual
+    }
 }
 
 impl Problem<'_> {
@@ -68,7 +73,7 @@ impl Problem<'_> {
     }
 
     /// Recomputes z after its dual has changed. False if the dual has no primal point.
-    pub(crate) fn settle_mirror(&mut self, z: &mut Mirrored) -> Result<bool, Halt> {
+    pub fn settle_mirror(&mut self, z: &mut Mirrored) -> Result<bool, Halt> {
         if !all_finite(&z.dual) {
             return Ok(false);
         }

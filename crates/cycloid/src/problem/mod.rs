@@ -244,11 +244,13 @@ impl<'a> Problem<'a> {
         self.counts + self.objective.extra_work()
     }
 
-    pub(crate) fn is_convex(&self) -> bool {
+    /// Whether f is known or declared to be convex.
+    pub fn is_convex(&self) -> bool {
         (self.declared_convex || self.objective.is_convex()) && !self.domain().is_curved()
     }
 
-    pub(crate) fn has_exact_gradient(&self) -> bool {
+    /// Whether the gradient is the objective's own, and not a difference.
+    pub fn has_exact_gradient(&self) -> bool {
         self.objective.has_gradient()
     }
 
@@ -316,7 +318,7 @@ impl<'a> Problem<'a> {
     }
 
     /// Refuses, before the first step, a problem on which a Euclidean `method` is not defined.
-    pub(crate) fn require_euclidean(&self, method: &str) -> Result<(), Error> {
+    pub fn require_euclidean(&self, method: &str) -> Result<(), Error> {
         self.require_unconstrained(method)?;
         let name = self.geometry.name();
         require!(
@@ -327,7 +329,7 @@ impl<'a> Problem<'a> {
     }
 
     /// Refuses, before the first step, a problem with constraints or an l1 term.
-    pub(crate) fn require_unconstrained(&self, method: &str) -> Result<(), Error> {
+    pub fn require_unconstrained(&self, method: &str) -> Result<(), Error> {
         let (domain, remedy) = (self.domain().name(), "use auto, gradient or nesterov");
         require!(*self.domain() == Domain::Reals, "{method} needs the domain reals, not {domain}; {remedy}");
         require!(self.l1.is_empty(), "{method} needs a smooth objective, without l1; {remedy}");

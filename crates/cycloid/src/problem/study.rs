@@ -20,6 +20,16 @@ impl<'a> Problem<'a> {
         self.schedule
     }
 
+    /// The generator of all random choices, which has the user's seed and is kept in checkpoints.
+    pub fn rng(&mut self) -> &mut impl rand::Rng {
+        &mut self.rng
+    }
+
+    /// Adds a warning to the result.
+    pub fn warn(&mut self, message: String) {
+        self.warnings.push(message);
+    }
+
     /// Does work that the method itself does not need, such as taking a value for the trace. Its calls count in
     /// the result and against the budget, but not in [`Trace::cost`].
     pub fn uncharged<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {

@@ -245,7 +245,7 @@ impl Method for RateMatching {
             }
         };
         if c > ROUNDED * largest_c {
-            problem.warnings.push(format!("the rate is proven only for C ≤ {largest_c:.5}, and C is {c}"));
+            problem.warn(format!("the rate is proven only for C ≤ {largest_c:.5}, and C is {c}"));
         }
         let (step, z) = (TaylorStep::new(problem, order, NAME)?, problem.mirror(&now.x)?);
         if step.confined.is_some() {
