@@ -81,7 +81,7 @@ def calibration(n=2000, seeds=3):
             row(errors, null_share, f"{calls / seeds / len(SHAPES):.0f}", share, f"{ratio:.2f}", coverage)
 
 
-def ashr(n=10_000):
+def ashr(n=4000):
     problems = [(shape, 0.8, "unequal") for shape in SHAPES]
     problems += [("normal", 1, "equal"), ("shifted", 0, "equal"), ("normal", 0.8, "three a group")]
     simulated = [simulate(*problem, n, seed) for seed, problem in enumerate(problems)]

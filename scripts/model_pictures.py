@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import matplotlib.pyplot as plt
 import numpy as np
+import scipy.stats
 
 import cycloid
 
@@ -19,9 +20,13 @@ def example(page):
 
 def mixture(made, figure):
     (prior, shrinkage), result = figure.subplots(1, 2), made.result
-    prior.hist(made.estimates, 40, weights=np.full(500, 1 / 500), color="0.8", label="estimates")
-    prior.vlines(result.grid, 0, result.x, label="fitted prior")
-    prior.set(xlabel="effect", ylabel="share")
+    prior.hist(made.estimates, 40, density=True, color="0.8", label="estimates")
+    effects, normal = np.linspace(*prior.get_xlim(), 400), result.grid_sd > 0
+    density = (
+        scipy.stats.norm.pdf(effects[:, None], result.grid_mean[normal], result.grid_sd[normal]) @ result.x[normal]
+    )
+    prior.plot(effects, density, label=f"fitted prior, besides {result.null_share:.0%} at 0")
+    prior.set(xlabel="effect", ylabel="density", ylim=(0, 1.25 * prior.get_ylim()[1]))
     prior.legend()
     shrinkage.axline((0, 0), slope=1, color="0.8")
     dots = shrinkage.scatter(made.estimates, result.posterior_mean, 8, made.errors)
