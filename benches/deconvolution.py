@@ -5,6 +5,7 @@
 It needs scikit-image, and Linux for the memory.
 """
 
+import itertools
 import os
 import re
 import subprocess
@@ -20,11 +21,14 @@ import numpy as np
 import skimage
 import tifffile
 from nonnegative import header, row, timed
+from scipy.ndimage import gaussian_filter
 
 import cycloid
 from cycloid.models import Deconvolution
 
 STEPS = 200
+# Richardson-Lucy's best iterate is sought among this many.
+LONGEST_LUCY = 500
 # scikit-image's steps all cost the same, so this many are timed.
 TIMED_STEPS = 10
 
@@ -66,25 +70,49 @@ def speed():
             row(name, boundary, count, f"**{2 * STEPS / count:.1f} ×**", *times)
 
 
+def scenes(size=128):
+    """Points, photographs, text and their sums, with peaks of about 1."""
+    rng, stars = np.random.default_rng(0), np.zeros((size, size))
+    stars.flat[rng.choice(stars.size, 40)] = np.exp(rng.uniform(0.5, 3, 40))
+    camera, gravel = skimage.data.camera()[::4, ::4] / 255, skimage.data.gravel()[:size, :size] / 255
+    page = skimage.data.page()[:size, :size] / 255
+    sums = {"points + photograph": stars + camera, "all": stars / 4 + camera + (page < 0.3)}
+    return {
+        "points": stars,
+        "photograph": camera,
+        "texture": gravel,
+        "page": page,
+        "letters": 1.0 * (page < 0.3),
+    } | sums
+
+
 def quality():
-    header("Picture", "Peak", "σ", "Default", "Best Richardson-Lucy (step)", "50 steps", "Default − best")
-    settings = [(name, peak, 2) for name in ("camera", "hubble", "phantom") for peak in (30, 1000, 30_000)]
-    settings += [("astronaut", 300, 1.5), ("coins", 3000, 3), ("moon", 10_000, 2), ("text", 1000, 1)]
-    settings += [("cell", 100, 3), ("coffee", 5000, 2.5), ("brick", 1000, 1.5)]
-    losses = []
-    for name, peak, sigma in settings:
-        truth, psf = peak * cases.picture(name), cases.gaussian(sigma)
-        counts, path = cases.blurred(truth, sigma), []
+    """Each scene at four widths of the PSF and three doses, with and without a background, in a random unit."""
+    header("Scene", "Gain over the input: least", "mean", "Over Richardson-Lucy's best: least", "mean", "Iterations")
+    rng, every = np.random.default_rng(1), []
+    for name, scene in scenes().items():
+        figures = []
+        for index, (sigma, peak) in enumerate(itertools.product([0.5, 1, 2, 3], [50, 1000, 30_000])):
+            truth, background, unit = peak * scene, index % 2 * peak / 20, 10 ** rng.uniform(-12, 12)
+            counts = rng.poisson(gaussian_filter(truth, sigma) + background).astype(float)
+            psf, errors = cases.gaussian(sigma), []
 
-        def psnr(x, truth=truth, peak=peak):
-            return 10 * np.log10(peak**2 / np.mean((x - truth) ** 2))
+            def error(x, truth=truth):
+                return 10 * np.log10(np.sum((x - truth) ** 2))
 
-        lucy(counts, psf, 1.0, "periodic", 3000, lambda x, path=path: path.append(psnr(x)))
-        own = psnr(cycloid.solve(Deconvolution(counts, psf, background=1, boundary="periodic")).x)
-        losses.append(own - max(path))
-        best = f"{max(path):.2f} ({np.argmax(path) + 1})"
-        row(name, f"{peak:,}", sigma, f"{own:.2f}", best, f"{path[49]:.2f}", f"{losses[-1]:+.2f}")
-    print(f"\nMean {np.mean(losses):+.2f} dB, worst {min(losses):+.2f} dB")
+            lucy(counts, psf, background, "reflect", LONGEST_LUCY, lambda x, errors=errors: errors.append(error(x)))
+            result = cycloid.solve(Deconvolution(unit * counts, psf, background=unit * background))
+            own = error(result.x / unit)
+            figures.append([error(counts - background) - own, min(errors) - own, result.nit])
+        every += figures
+        summarise(name, figures)
+    summarise("**all scenes**", every)
+
+
+def summarise(name, figures):
+    over_input, over_lucy, iterations = np.transpose(figures)
+    gains = (f"{summary(gain):+.2f} dB" for gain in (over_input, over_lucy) for summary in (np.min, np.mean))
+    row(name, *gains, f"{np.median(iterations):.0f}")
 
 
 def resident(field):

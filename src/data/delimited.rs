@@ -4,7 +4,7 @@ use std::io::BufRead;
 use std::path::Path;
 
 use super::Table;
-use super::layout::{DELIMITERS, Layout, is_fence};
+use super::layout::{DELIMITERS, Layout, is_fence, is_number, is_rule};
 use super::number::{self, Mark};
 use super::records::{Records, simple_field};
 use super::{ReadFlags, Reading, Text, reserve};
@@ -41,6 +41,10 @@ pub(super) fn read(path: &Path, text: Text, flags: &ReadFlags) -> Result<Table> 
 }
 
 fn column_names(path: &Path, records: &Records<impl BufRead>, layout: &Layout) -> Result<Vec<String>> {
+    if let Some(names) = &layout.stacked_names {
+        let is_text = names.iter().all(|name| !name.contains(char::REPLACEMENT_CHARACTER));
+        return if is_text { Ok(names.clone()) } else { Err(not_text(path, records.line())) };
+    }
     let mut names = if layout.has_row_names { vec![String::new()] } else { Vec::new() };
     for field in records.fields() {
         names.push(match layout.header_line {
@@ -59,10 +63,12 @@ fn column_names(path: &Path, records: &Records<impl BufRead>, layout: &Layout) -
 }
 
 fn decoded<'b>(path: &Path, line: u64, bytes: &'b [u8]) -> Result<&'b str> {
-    str::from_utf8(bytes).map_err(|_| {
-        let remedy = "name the file's encoding, as in --encoding windows-1252";
-        Error(format!("{}, line {line}: the text is not UTF-8; {remedy}", path.display()))
-    })
+    str::from_utf8(bytes).map_err(|_| not_text(path, line))
+}
+
+fn not_text(path: &Path, line: u64) -> Error {
+    let remedy = "name the file's encoding, as in --encoding windows-1252";
+    Error(format!("{}, line {line}: the text is not UTF-8; {remedy}", path.display()))
 }
 
 struct Rows<'a> {
@@ -79,7 +85,11 @@ impl Rows<'_> {
         let first = records.fields().next().unwrap_or_default();
         let is_comment =
             first.starts_with(b"# ") && !records.fields().skip(1).any(|field| number::plain(field).is_some());
-        if records.fields().all(<[u8]>::is_empty) || is_fence(first) || (is_comment && width > 1) {
+        if records.fields().all(<[u8]>::is_empty)
+            || is_fence(first)
+            || (width > 1 && is_rule(records.fields()))
+            || (is_comment && width > 1)
+        {
             return Ok(());
         }
         reserve(&mut self.table.cells, width, self.path)?;
@@ -138,11 +148,16 @@ impl Rows<'_> {
                 }
                 _ => {
                     let (field, length) = simple_field(rest, delimiter)?;
-                    let may_be_no_row = column == 0 && matches!(field, [] | [b'#' | b'`', ..]);
+                    let may_be_no_row =
+                        column == 0 && matches!(field, [] | [b'#' | b'`' | b'-' | b'=' | b':' | b'+', ..]);
                     if may_be_no_row || (field.is_empty() && delimiter == b' ') {
                         return None;
                     }
-                    (self.cell(field, column, line).ok()?, length)
+                    let cell = match field {
+                        [b'A'..=b'Z' | b'a'..=b'z', ..] => self.table.text_cell(str::from_utf8(field).ok()?),
+                        _ => self.cell(field, column, line),
+                    };
+                    (cell.ok()?, length)
                 }
             };
             self.table.cells.push(cell);
@@ -175,6 +190,18 @@ impl Rows<'_> {
         number::plain(&self.scratch)
     }
 
+    /// Whether a line inside quotes is a row of the table, and not a line of a note: it has the table's numbers.
+    fn is_row(&self, line: &str) -> bool {
+        let delimiter = char::from(self.layout.delimiter);
+        let fields: Vec<&str> = line.split(delimiter).filter(|field| delimiter != ' ' || !field.is_empty()).collect();
+        let mut numeric = self.layout.numeric.iter().filter_map(|&column| fields.get(column)).peekable();
+        let has_numbers = match numeric.peek() {
+            Some(_) => numeric.any(|field| is_number(field.trim())),
+            None => fields.iter().any(|field| is_number(field)),
+        };
+        fields.len() >= self.table.width() && self.table.width() > 1 && has_numbers
+    }
+
     fn other_cell(&mut self, field: &[u8], line: u64) -> Result<f64> {
         let text = decoded(self.path, line, field)?.trim();
         if let Some(number) = number::localised(text, self.layout.mark.unwrap_or(Mark::Point))
@@ -182,9 +209,8 @@ impl Rows<'_> {
         {
             return Ok(number);
         }
-        let is_row = |part: &str| part.matches(char::from(self.layout.delimiter)).count() + 1 >= self.table.width();
         require!(
-            !(field.contains(&b'\n') && text.lines().skip(1).any(is_row)),
+            !(field.contains(&b'\n') && text.lines().skip(1).any(|line| self.is_row(line))),
             "{}, line {}: a quote opens here and takes in the rows below; close it, or double it",
             self.path.display(),
             line.saturating_sub(text.lines().count() as u64 - 1)

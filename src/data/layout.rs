@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use super::ReadFlags;
+use super::header::{find_start, stacked};
 use super::number::{self, Mark};
 use super::records::Records;
 use crate::error::{Result, refuse, require};
@@ -19,6 +20,10 @@ pub(super) struct Layout {
     pub mark: Option<Mark>,
     /// The line of the column names, if there are any.
     pub header_line: Option<u64>,
+    /// The names, if they are put together from several lines, of which the header's is the last.
+    pub stacked_names: Option<Vec<String>>,
+    /// The columns in which the first rows have numbers.
+    pub numeric: Vec<usize>,
     /// The lines up to this one hold no data.
     pub preamble_lines: u64,
     /// Whether rows begin with a name for which the header has no field, as R's `write.table` leaves them.
@@ -27,25 +32,48 @@ pub(super) struct Layout {
     pub warnings: Vec<String>,
 }
 
-struct Record {
-    line: u64,
+pub(super) struct Record {
+    pub line: u64,
     /// Without the blank ones at the end.
-    fields: Vec<String>,
-    is_spaced: bool,
+    pub fields: Vec<String>,
+    pub is_spaced: bool,
 }
 
 impl Record {
-    fn filled(&self) -> usize {
+    pub(super) fn filled(&self) -> usize {
         self.fields.iter().filter(|field| !field.is_empty()).count()
     }
 
-    fn has_number(&self) -> bool {
+    pub(super) fn has_number(&self) -> bool {
         self.fields.iter().any(|field| is_number(field))
+    }
+
+    pub(super) fn numbers(&self) -> usize {
+        self.fields.iter().filter(|field| is_number(field)).count()
+    }
+
+    pub(super) fn is_all_missing(&self) -> bool {
+        self.fields.iter().all(|field| number::is_missing(field))
+    }
+
+    /// Whether most fields are in brackets, as units are.
+    pub(super) fn is_units(&self) -> bool {
+        2 * self.fields.iter().filter(|field| field.starts_with(['(', '['])).count() > self.fields.len()
     }
 }
 
-fn is_number(text: &str) -> bool {
-    number::localised(text, Mark::Point).or_else(|| number::localised(text, Mark::Comma)).is_some()
+pub(super) fn value_of(text: &str) -> Option<f64> {
+    number::localised(text, Mark::Point).or_else(|| number::localised(text, Mark::Comma))
+}
+
+pub(super) fn is_number(text: &str) -> bool {
+    value_of(text).is_some()
+}
+
+/// Whether a line is a rule, such as is drawn under the names of aligned columns or of a Markdown table.
+pub(super) fn is_rule<'f>(fields: impl Iterator<Item = &'f [u8]>) -> bool {
+    let is_drawn = |field: &[u8]| field.len() > 2 && field.iter().all(|byte| b"-=:+".contains(byte));
+    fields.filter(|field| !field.is_empty()).try_fold(false, |_, field| is_drawn(field).then_some(true)) == Some(true)
 }
 
 /// Whether a line is the fence of a Markdown code block.
@@ -67,15 +95,18 @@ impl Layout {
         );
 
         let (first, is_header) = match flags.header_line {
-            None => find_start(&records),
+            None => find_start(&records, delimiter == b' '),
             Some(0) => (0, false),
             Some(line) => match records.iter().position(|record| record.line == line) {
                 Some(at) => (at, true),
                 None => refuse!("{file}: --header-line is {line}, but no row near the top of the file is on that line"),
             },
         };
-        let (start, rows) = (&records[first], &records[first + usize::from(is_header)..]);
-        let has_row_names = is_header && has_row_names(start, rows);
+        let stacked = is_header.then(|| stacked(&records, first)).flatten();
+        let span = stacked.as_ref().map_or(first..first + usize::from(is_header), |stacked| stacked.records.clone());
+        let (first, start, rows) = (span.start, &records[span.start], &records[span.end..]);
+        let header_line = is_header.then(|| records[span.end - 1].line);
+        let has_row_names = is_header && stacked.is_none() && has_row_names(start, rows);
         let (line, is_guess) = (start.line, flags.header_line.is_none());
         let is_mostly_numbers = 2 * start.fields.iter().filter(|field| is_number(field)).count() > start.fields.len();
         let guesses = [
@@ -85,12 +116,15 @@ impl Layout {
             }),
             (is_guess && is_header && is_mostly_numbers)
                 .then(|| format!("line {line} is taken for the columns' names; if it is data, pass --header-line 0")),
+            stacked.as_ref().zip(header_line).map(|(_, last)| format!("lines {line} to {last} together name the columns")),
             has_row_names.then(|| "the header lacks a name, so the first field is taken for the row's label".into()),
         ];
         Ok(Self {
             delimiter,
             mark: flags.decimal.map_or_else(|| decimal_mark(path, rows, delimiter), |mark| Ok(Some(mark)))?,
-            header_line: is_header.then_some(start.line),
+            header_line,
+            stacked_names: stacked.map(|stacked| stacked.names),
+            numeric: numeric_columns(rows),
             preamble_lines: start.line - u64::from(!is_header),
             has_row_names,
             warnings: guesses.into_iter().flatten().collect(),
@@ -104,7 +138,7 @@ fn split(sample: &[u8], delimiter: u8) -> Vec<Record> {
     while records.len() < SAMPLE_RECORDS && matches!(reader.advance(), Ok(true)) {
         let mut fields: Vec<String> = reader.fields().map(|field| String::from_utf8_lossy(field).into()).collect();
         fields.truncate(fields.iter().rposition(|field| !field.is_empty()).map_or(0, |last| last + 1));
-        if fields.first().is_some_and(|first| !is_fence(first.as_bytes())) {
+        if fields.first().is_some_and(|first| !is_fence(first.as_bytes())) && !is_rule(reader.fields()) {
             records.push(Record { line: reader.line(), fields, is_spaced: reader.is_spaced() });
         }
     }
@@ -112,7 +146,7 @@ fn split(sample: &[u8], delimiter: u8) -> Vec<Record> {
 }
 
 /// The commonest number of fields, and the greater one in a tie.
-fn usual_width(records: &[Record]) -> usize {
+pub(super) fn usual_width(records: &[Record]) -> usize {
     let mut widths: Vec<usize> = records.iter().map(|record| record.fields.len()).collect();
     widths.sort_unstable();
     widths.chunk_by(usize::eq).max_by_key(|run| run.len()).map_or(0, |run| run[0])
@@ -139,66 +173,22 @@ fn steadiest_delimiter(sample: &[u8]) -> u8 {
     // Of equal maxima the last is returned.
     let best = DELIMITERS.iter().rev().map(|delimiter| (steadiness(delimiter), *delimiter)).max_by_key(|best| best.0);
     match best {
-        Some(((1.., _), delimiter)) => delimiter,
+        // A delimiter that only a title or two has is punctuation.
+        Some(((steady @ 1.., _), delimiter))
+            if 2 * steady >= split(sample, delimiter).len() || steadiness(&b' ').0 <= 2 * steady =>
+        {
+            delimiter
+        }
         _ if steadiness(&b' ').0 > 0 => b' ',
         _ => b',',
     }
 }
 
-/// The record with which the table starts, and whether it is a header. Titles and comments come before it.
-fn find_start(records: &[Record]) -> (usize, bool) {
-    let width = usual_width(records);
-    let has_index = |record: &Record| record.fields[0].is_empty() && record.filled() + 1 == width;
-    let names = |record: &Record| record.filled() + usize::from(has_index(record));
-    let is_wide = |record: &Record| 2 * names(record) > width;
-    let is_comment = |record: &Record| record.fields[0].starts_with('#');
-    // A title may hold the delimiter, as "Sales, 2024" does, but a space follows it there and not in the next line.
-    let is_title = |at: usize| {
-        let (record, next) = (&records[at], records.get(at + 1));
-        record.is_spaced
-            && !is_number(&record.fields[0])
-            && next.is_some_and(|next| !next.is_spaced && !next.has_number())
-    };
-    let is_row = |&at: &usize| {
-        records[at].fields.len() >= width && records[at].has_number() && !is_comment(&records[at]) && !is_title(at)
-    };
-    let Some(first_row) = (0..records.len()).find(is_row) else {
-        return (records.iter().position(is_wide).unwrap_or(0), true);
-    };
-    // A row of units lies below the header and a row of group names above it. Neither is fuller than the header.
-    // Only `numpy.savetxt` puts the names in a comment.
-    let rank = |&at: &usize| {
-        (!is_comment(&records[at]), !is_title(at), names(&records[at]).min(width), !records[at].has_number())
-    };
-    let may_name = |&at: &usize| {
-        let record = &records[at];
-        let is_last_comment = at + 1 == first_row && !record.has_number() && record.filled() >= width;
-        // R's header lacks the field for the row names.
-        let lacks_one = at == 0 && first_row == 1 && !record.has_number() && record.filled() + 1 == width;
-        if is_comment(record) { is_last_comment } else { is_wide(record) || lacks_one }
-    };
-    match (0..first_row).rev().filter(may_name).max_by_key(rank) {
-        Some(header) => (header, true),
-        None => {
-            // A short first row is still a row, to be refused by its line rather than dropped as a title.
-            let is_short_row = |record: &Record| is_number(&record.fields[0]) && record.filled() > 1;
-            let first = records[..first_row].iter().position(is_short_row).unwrap_or(first_row);
-            (first, !is_data(&records[first], &records[first + 1..]))
-        }
-    }
-}
-
-/// Whether a first record that has numbers is data, rather than names such as years or stock codes.
-fn is_data(first: &Record, rows: &[Record]) -> bool {
-    let counts_from_zero = |fields: &[String]| fields.iter().enumerate().all(|(at, field)| *field == at.to_string());
-    let fields = first.fields.strip_prefix(&[String::new()]).unwrap_or(&first.fields);
-    if fields.len() > 1 && counts_from_zero(fields) {
-        return false;
-    }
-    first.fields.iter().enumerate().all(|(column, field)| {
-        let below = || rows.iter().filter_map(|row| row.fields.get(column));
-        is_number(field) || super::is_date(field) || below().any(|other| other == field)
-    })
+/// Those that have a number in most rows.
+fn numeric_columns(rows: &[Record]) -> Vec<usize> {
+    let numbers =
+        |column: usize| rows.iter().filter(|row| row.fields.get(column).is_some_and(|field| is_number(field))).count();
+    (0..usual_width(rows)).filter(|&column| 2 * numbers(column) > rows.len()).collect()
 }
 
 fn has_row_names(header: &Record, rows: &[Record]) -> bool {

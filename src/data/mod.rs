@@ -2,17 +2,21 @@
 
 mod delimited;
 pub(crate) mod flags;
+mod header;
 pub(crate) mod image;
 mod layout;
 pub(crate) mod npy;
 mod parquet;
 mod records;
+mod signature;
 pub(crate) mod svmlight;
 #[cfg(test)]
 mod tests;
+mod workbook;
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -24,8 +28,9 @@ use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
-use crate::error::{Error, Result, refuse};
+use crate::error::{Error, Result, refuse, require};
 use crate::output::Meter;
+use signature::{SIGNATURE_BYTES, Signature};
 
 /// How much of a text file is examined to learn its layout.
 const SAMPLE_BYTES: u64 = 1 << 20;
@@ -39,6 +44,9 @@ pub(crate) struct ReadFlags {
     /// The file's format [default: from its contents]
     #[arg(long, value_enum, ignore_case = true)]
     pub format: Option<Format>,
+    /// The sheet of a workbook, by its name or its number from 1 [default: the only one that holds anything]
+    #[arg(long, value_name = "NAME")]
+    pub sheet: Option<String>,
     /// The character between fields, or "tab" or "space" [default: the one that gives steady rows]
     #[arg(long, value_name = "CHARACTER", value_parser = parse_delimiter)]
     pub delimiter: Option<u8>,
@@ -86,6 +94,8 @@ pub(crate) enum Format {
     Svmlight,
     Npy,
     Parquet,
+    #[value(aliases = ["xlsx", "xls", "ods"])]
+    Workbook,
 }
 
 /// An opened data file.
@@ -93,7 +103,10 @@ pub(crate) enum Source {
     Delimited(Text),
     Svmlight(Text),
     Npy(File),
-    Parquet(File),
+    /// A file, or a folder of parts.
+    Parquet,
+    /// A sheet, as CSV.
+    Sheet(Text),
 }
 
 /// Decompressed, decoded text, whose beginning has been read ahead.
@@ -145,34 +158,63 @@ fn read_ahead(reader: &mut impl Read, limit: u64) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
+/// What the bytes are, and all of them again.
+fn signed(mut bytes: impl Read + 'static) -> io::Result<(Signature, Box<dyn Read>)> {
+    let start = read_ahead(&mut bytes, SIGNATURE_BYTES)?;
+    Ok((Signature::of(&start), Box::new(Cursor::new(start).chain(bytes))))
+}
+
+/// The libraries panic on some damaged files, which is no fault of this program's to be reported as one.
+fn without_panics<T>(path: &Path, read: impl FnOnce() -> Result<T>) -> Result<T> {
+    let reporter = panic::take_hook();
+    panic::set_hook(Box::new(|_| {}));
+    let outcome = panic::catch_unwind(AssertUnwindSafe(read));
+    panic::set_hook(reporter);
+    outcome.unwrap_or_else(|_| Err(Error::reading(path, "the file is damaged")))
+}
+
 impl Source {
     /// Opens a file, or standard input for `-`, and tells its format by its first bytes.
     pub(crate) fn open(path: &Path, flags: &ReadFlags, meter: Meter) -> Result<Self> {
         let failed = |cause| Error::reading(path, cause);
-        let mut bytes: Box<dyn Read> =
+        let file = path.display();
+        if path.is_dir() {
+            require!(flags.format.is_none_or(|format| format == Format::Parquet), "{file} is a folder; name a file");
+            return Ok(Self::Parquet);
+        }
+        let bytes: Box<dyn Read> =
             if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path).map_err(failed)?) };
-        let magic = read_ahead(&mut bytes, 8).map_err(failed)?;
-        let binary = match magic.as_slice() {
-            [b'\x93', b'N', b'U', b'M', b'P', b'Y', ..] => Some(Format::Npy),
-            [b'P', b'A', b'R', b'1', next, ..] if next.is_ascii_control() && *next != b'\t' => Some(Format::Parquet),
-            [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => {
-                refuse!("{} is a spreadsheet or a zip archive; save the table as CSV, or unpack it", path.display())
-            }
-            _ => None,
+        let size = path.metadata().map_or(0, |found| found.len());
+        let (mut signature, mut bytes) = signed(Metered { bytes, done: 0, size, meter }).map_err(failed)?;
+        let is_gzip = matches!(signature, Signature::Gzip);
+        if is_gzip {
+            (signature, bytes) = signed(MultiGzDecoder::new(bytes)).map_err(failed)?;
+        }
+        let format = match signature {
+            Signature::Gzip => refuse!("{file} is compressed twice; unpack it"),
+            Signature::Unsupported(fault) => refuse!("{file} {fault}"),
+            Signature::Of(format) => flags.format.or(Some(format)),
+            Signature::None => flags.format,
         };
-        match flags.format.or(binary) {
+        require!(
+            flags.sheet.is_none() || format == Some(Format::Workbook),
+            "--sheet is for a workbook, and {file} is not one"
+        );
+        match format {
+            Some(Format::Npy | Format::Parquet) if is_gzip => {
+                refuse!("{file}: NumPy and Parquet files cannot be read gzipped; unpack it")
+            }
             Some(Format::Npy | Format::Parquet) if !path.is_file() => {
-                refuse!("{}: NumPy and Parquet data cannot come through a pipe; name the file", path.display())
+                refuse!("{file}: NumPy and Parquet data cannot come through a pipe; name the file")
             }
             Some(Format::Npy) => return Ok(Self::Npy(File::open(path).map_err(failed)?)),
-            Some(Format::Parquet) => return Ok(Self::Parquet(File::open(path).map_err(failed)?)),
+            Some(Format::Parquet) => return Ok(Self::Parquet),
+            Some(Format::Workbook) => {
+                let book = read_ahead(&mut bytes, u64::MAX).map_err(failed)?;
+                let sheet = without_panics(path, || workbook::as_csv(path, &book, flags.sheet.as_deref()))?;
+                return Ok(Self::Sheet(Text::new(Cursor::new(sheet), None).map_err(failed)?));
+            }
             _ => {}
-        }
-        let is_gzip = magic.starts_with(&[0x1f, 0x8b]);
-        let size = path.metadata().map_or(0, |found| found.len());
-        bytes = Box::new(Metered { bytes: Cursor::new(magic).chain(bytes), done: 0, size, meter });
-        if is_gzip {
-            bytes = Box::new(MultiGzDecoder::new(bytes));
         }
         let text = Text::new(bytes, flags.encoding).map_err(failed)?;
         let is_svmlight = flags.format.map_or_else(|| svmlight::resembles(text.sample()), |f| f == Format::Svmlight);
@@ -182,7 +224,12 @@ impl Source {
     pub(crate) fn into_table(self, path: &Path, flags: &ReadFlags) -> Result<Table> {
         let table = match self {
             Self::Delimited(text) => delimited::read(path, text, flags)?,
-            Self::Parquet(file) => parquet::read(path, file, flags)?,
+            Self::Sheet(text) => delimited::read(
+                path,
+                text,
+                &ReadFlags { delimiter: Some(b','), decimal: Some(Mark::Point), ..flags.clone() },
+            )?,
+            Self::Parquet => without_panics(path, || parquet::read(path, flags))?,
             Self::Npy(file) => npy::Array::map(path, &file)?.to_table()?,
             Self::Svmlight(_) => refuse!("{} is in svmlight format, but a table is needed here", path.display()),
         };
@@ -190,7 +237,7 @@ impl Source {
     }
 }
 
-/// Reads delimited text (gzipped or not), Parquet or a NumPy matrix. The table has at least one row.
+/// Reads delimited text (gzipped or not), a workbook, Parquet or a NumPy matrix. The table has at least one row.
 pub(crate) fn read(path: &Path, flags: &ReadFlags) -> Result<Table> {
     Source::open(path, flags, Meter::new("", true))?.into_table(path, flags)
 }

@@ -99,6 +99,7 @@ impl Array {
         match kind {
             (TypeChar::Float, 8) => convert::<f64>(file, &mut values, f64::from),
             (TypeChar::Float, 4) => convert::<f32>(file, &mut values, f64::from),
+            (TypeChar::Float, 2) => convert::<half::f16>(file, &mut values, f64::from),
             (TypeChar::Int, 8) => convert(file, &mut values, |value: i64| value as f64),
             (TypeChar::Int, 4) => convert::<i32>(file, &mut values, f64::from),
             (TypeChar::Int, 2) => convert::<i16>(file, &mut values, f64::from),

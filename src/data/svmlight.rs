@@ -31,15 +31,21 @@ fn entry(token: &[u8]) -> Option<(u64, &[u8])> {
     Some((digits.iter().fold(0, append), value.strip_prefix(b":")?))
 }
 
-/// Whether the first line that has more than a label goes on with `index:value`.
+/// Whether most of the first lines that have more than a label go on with `index:value`. A title or a time of day may
+/// look so too, but not line after line.
 pub(super) fn resembles(sample: &[u8]) -> bool {
-    let is_entry = |token| entry(token).is_some();
-    let verdict = |line| match tokens(line).take(2).collect::<Vec<_>>()[..] {
+    const LINES: usize = 21;
+    let is_entry = |token| entry(token).is_some_and(|(_, value)| !value.iter().any(|byte| b",;|:".contains(byte)));
+    let verdict = |line| match tokens(line).take(3).collect::<Vec<_>>()[..] {
         [] => None,
         [only] if number::plain(only).is_some() => None,
-        [.., last] => Some(is_entry(last)),
+        [only] => Some(is_entry(only)),
+        [_, ref entries @ ..] => Some(entries.iter().all(|token| is_entry(token))),
     };
-    sample.split(|byte| matches!(byte, b'\n' | b'\r')).find_map(verdict).unwrap_or(false)
+    let verdicts: Vec<bool> =
+        sample.split(|byte| matches!(byte, b'\n' | b'\r')).filter_map(verdict).take(LINES).collect();
+    let agreeing = verdicts.iter().filter(|&&verdict| verdict).count();
+    2 * agreeing + usize::from(verdicts.first() == Some(&true)) > verdicts.len()
 }
 
 /// The labels, which are blank where a line has none, and the features.

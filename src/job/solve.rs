@@ -59,7 +59,6 @@ impl Job<'_> {
         require!(methods.len() == 1 || flags.checkpoint.is_none(), "--checkpoint holds one run; give --method once");
         if let Some(path) = flags.checkpoint.as_deref().filter(|_| !self.has_checkpoint) {
             let file = OutputFile::check(path)?;
-            require!(file.identity().is_some(), "--checkpoint needs an ordinary file, not {}", file.path().display());
             self.claim(&file)?;
             self.has_checkpoint = true;
         }

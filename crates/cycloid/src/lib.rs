@@ -22,6 +22,8 @@ mod constrained;
 pub mod constraint;
 pub mod curve;
 mod descent;
+#[doc(hidden)]
+pub mod destination;
 mod domain;
 mod driver;
 mod error;

@@ -3,15 +3,15 @@
 //! A file is `MAGIC`, the version as four little-endian bytes, a `Stored` in postcard's encoding, and the CRC-32 of
 //! all that. No bound on f* is stored: a resumed run proves its own.
 
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use atomic_write_file::AtomicWriteFile;
 use rand::rngs::Xoshiro256PlusPlus;
 use serde::{Deserialize, Serialize};
 
 use super::{Run, Stopping};
+use crate::destination::Destination;
 use crate::problem::Knowledge;
 use crate::vector::{norm, squared_distance};
 use crate::{Counts, Error, Halt, Iterate, Outlook, Problem, Trace};
@@ -63,6 +63,8 @@ struct Fingerprint {
 
 pub(super) struct Checkpoint {
     path: PathBuf,
+    /// Whether the path is a device, a pipe or a descriptor. Such a one is never read, and gets only the last state.
+    is_stream: bool,
     start: Fingerprint,
     /// A checksum of the domain, the l1 term and what the objective offers, on which a method's state depends.
     setting: u32,
@@ -77,7 +79,8 @@ impl Checkpoint {
         let start = Fingerprint { x: now.x.clone(), fun: now.fun, grad: now.grad.clone() };
         let offers = (problem.objective().curvature().is_some(), problem.certificate());
         let setting = crc32fast::hash(format!("{:?}", (problem.domain(), problem.l1(), offers)).as_bytes());
-        Self { path: path.into(), start, setting, due: Instant::now(), has_tried: false, failure: None }
+        let is_stream = Destination::of(path).is_ok_and(|destination| destination.file().is_none());
+        Self { path: path.into(), is_stream, start, setting, due: Instant::now(), has_tried: false, failure: None }
     }
 
     fn refuse(&self, cause: &str) -> Error {
@@ -88,6 +91,9 @@ impl Checkpoint {
     }
 
     fn read(&self) -> Result<Option<Stored>, Error> {
+        if self.is_stream {
+            return Ok(None);
+        }
         let bytes = match std::fs::read(&self.path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             outcome => outcome.map_err(|error| self.refuse(&format!("cannot be read ({error})")))?,
@@ -121,9 +127,7 @@ impl Checkpoint {
             let mut bytes =
                 postcard::to_extend(stored, [MAGIC, &VERSION.to_le_bytes()].concat()).map_err(std::io::Error::other)?;
             bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
-            let mut file = AtomicWriteFile::open(&self.path)?;
-            file.write_all(&bytes)?;
-            file.commit()
+            Destination::of(&self.path)?.write(|file| file.write_all(&bytes))
         };
         let error = attempt().err();
         self.failure =
@@ -198,7 +202,10 @@ impl Run<'_, '_, '_> {
     }
 
     pub(super) fn save_when_due(&mut self, is_last: bool) -> Result<(), Error> {
-        let is_due = self.checkpoint.as_ref().is_some_and(|checkpoint| is_last || Instant::now() >= checkpoint.due);
+        let is_due = self
+            .checkpoint
+            .as_ref()
+            .is_some_and(|checkpoint| is_last || (!checkpoint.is_stream && Instant::now() >= checkpoint.due));
         if is_due { self.save(true, !is_last) } else { Ok(()) }
     }
 
