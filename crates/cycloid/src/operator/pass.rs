@@ -288,6 +288,10 @@ impl Matrix<'_> {
 
     /// out = Aᵀ·r.
     pub(crate) fn multiply_transposed(&self, r: &[f64], out: &mut [f64], threads: &Threads) {
+        // Blocks of rows would cut short columns into pieces that are too small to prefetch.
+        if self.order == Order::ColumnMajor && self.rows <= LONG_BLOCK {
+            return self.transposed().multiply(r, out, threads);
+        }
         Pass::new(self, 1, threads).run(self, None, Some(out), &mut [], &supply(r));
     }
 

@@ -10,9 +10,9 @@ const MOST_ITERATIONS: usize = 100;
 /// The iterations go on to this share of the goal, so that the next sweep finds it met.
 const SAFETY: f64 = 0.5;
 /// Once the residual has fallen to this share, a coefficient beyond its corner shows that the face is wrong.
-const SETTLING: f64 = 0.3;
+const SETTLING: f64 = 0.1;
 /// The face is checked by a sweep whenever the residual has fallen to this share.
-const DEEPEST: f64 = 1e-3;
+const DEEPEST: f64 = 1e-6;
 const MOST_HALVINGS: i32 = 4;
 
 /// A coefficient of the face, with how far it may move.

@@ -77,11 +77,17 @@ fn composite<'p>(problem: &'p mut Problem) -> &'p mut dyn Composite {
 /// Removes from a start what changes no prediction, and what the schemes therefore never move.
 fn simplify(problem: &mut Problem, now: &mut Iterate) -> Result<(), Halt> {
     let (profile, penalty) = (composite(problem).profile().clone(), composite(problem).penalty().clone());
+    let constant = || profile.spread.iter().enumerate().filter(|(_, spread)| **spread == 0.0).map(|(j, _)| j);
+    if profile.outputs == 1 && constant().all(|j| now.x[j] == 0.0) {
+        return Ok(());
+    }
     let mut x = now.x.clone();
-    for at in (0..profile.coefficients()).filter(|at| profile.spread[at % profile.columns] == 0.0) {
-        let rest = penalty.term(at % profile.columns).rest();
-        let absorbed = (std::mem::replace(&mut x[at], rest) - rest) * profile.centre[at % profile.columns];
-        x.get_mut(profile.coefficients() + at / profile.columns).into_iter().for_each(|b| *b += absorbed);
+    for (j, k) in constant().flat_map(|j| (0..profile.outputs).map(move |k| (j, k))) {
+        let rest = penalty.term(j).rest();
+        let absorbed = (std::mem::replace(&mut x[k * profile.columns + j], rest) - rest) * profile.centre[j];
+        if let Some(intercept) = x.get_mut(profile.coefficients() + k) {
+            *intercept += absorbed;
+        }
     }
     profile.remove_common_part(&mut x, penalty.is_smooth());
     if x.iter().zip(&now.x).any(|(new, old)| (new - old).abs() > 1e-12 * (new.abs() + old.abs())) {

@@ -31,6 +31,8 @@ const FITS_PER_CURVATURE: f64 = 6.0;
 const NEWTON_STEPS: f64 = 3.0;
 /// The factor by which a kept Gram matrix is scaled to the present curvature stays within these limits.
 const GAMMA: (f64, f64) = (0.2, 5.0);
+/// A factor that grows column by column does so at the speed of memory, and costs this many blocked ones.
+const GROWTH: f64 = 4.0;
 
 /// What is asked of one model.
 #[derive(Clone, Copy)]
@@ -62,9 +64,10 @@ impl Prices {
         Self {
             pass: per_entry * entries + 30.0 * count + 2.0 * model.curvature.len() as f64,
             gram,
-            border: new_share * (gram + factor),
+            border: new_share * (gram + GROWTH * factor),
             factor,
-            solve: 0.6 * count * count,
+            // Each column that enters or leaves costs a solve of its own, and more do so in a larger set.
+            solve: (0.4 + count / 700.0) * count * count,
         }
     }
 }
