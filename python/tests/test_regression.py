@@ -201,3 +201,14 @@ def test_threads_change_no_digit(terms):
     one, many = (cycloid.solve(model, options={"threads": threads}) for threads in (1, 3))
     assert one.success
     assert one.x.tolist() == many.x.tolist()
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_softmax_with_many_classes_has_the_gradient_of_its_formula(order):
+    rng = np.random.default_rng(0)
+    X, y = np.asarray(rng.normal(size=(300, 7)), order=order), np.arange(300) % 20
+    coef, intercept = rng.normal(size=(20, 7)), rng.normal(size=20)
+    odds = np.exp(X @ coef.T + intercept)
+    slopes = (odds / odds.sum(axis=1, keepdims=True) - np.eye(20)[y]) / 300
+    gradient = models.Softmax(X, y).value_and_grad(np.r_[coef.ravel(), intercept])[1]
+    np.testing.assert_allclose(gradient, np.r_[(slopes.T @ X).ravel(), slopes.sum(axis=0)], atol=1e-14)

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use super::precise::{self, Sum};
 use super::tally::Fitted;
 use super::{Data, Direction, Reach, Reading, Reduce, Request, Sampling, Shape, Weighting};
-use crate::operator::{Columns, Matrix, Pass, Weights};
+use crate::operator::{Columns, Matrix, Order, Pass, Weights};
 use crate::vector::{add_scaled, dot, sum};
 use crate::{Threads, UserError};
 
@@ -197,12 +197,13 @@ impl<'a> Rows<'a> {
             let squares = curvature.iter().enumerate().filter(|(_, h)| **h > 0.0);
             return [squares.map(|(i, h)| h * (h / weights.of(i))).sum(), 0.0];
         }
-        out.fill(0.0);
-        for (i, p) in curvature.chunks_exact(classes).enumerate() {
-            out.chunks_exact_mut(classes).zip(p).for_each(|(row, own)| add_scaled(row, -weights.of(i) * own, p));
-        }
+        let probabilities = Matrix::dense(curvature, self.data.matrix.rows(), classes, Order::RowMajor);
+        let probabilities = probabilities.expect("each row has a probability for each class");
+        let mut products = vec![0.0; (classes + 1) * (classes + 1)];
+        probabilities.gram(&Vec::from_iter(self.data.present()), &vec![0.0; classes], &mut products, &self.threads);
         // Each row sums to zero, which gives the diagonal without cancellation.
-        for (k, row) in out.chunks_exact_mut(classes).enumerate() {
+        for (k, (row, products)) in out.chunks_exact_mut(classes).zip(products.chunks_exact(classes + 1)).enumerate() {
+            row.iter_mut().zip(products).for_each(|(entry, product)| *entry = -product);
             row[k] = 0.0;
             row[k] = -sum(row);
         }

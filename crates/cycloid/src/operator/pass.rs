@@ -5,7 +5,10 @@
 
 use std::ops::Range;
 
-use super::{Matrix, Order, with_lines, with_values};
+use faer::linalg::matmul::matmul;
+use faer::{Accum, MatMut, MatRef, Par};
+
+use super::{Matrix, Order, Values, with_lines, with_values};
 use crate::Threads;
 use crate::kernel::dense::{self, Lines};
 use crate::kernel::sparse::Bundle;
@@ -23,6 +26,9 @@ pub const MOST_BLOCK_ROWS: usize = 1024;
 const ROW_BLOCK: usize = 1024;
 /// Entries in a sparse block or one cut from columns, which need long runs and so live in the second cache.
 const LONG_BLOCK: usize = 1 << 15;
+/// With this many outputs, a block of dense rows meets them all in one matrix product, and has this many rows.
+const MANY_OUTPUTS: usize = 16;
+const PRODUCT_ROWS: usize = 128;
 
 /// Turns the margins of some rows (rows × outputs) into their multipliers, may write to these rows' part of a cache,
 /// and returns two numbers to be summed over all rows.
@@ -82,7 +88,8 @@ impl Pass {
         }
         let is_bundled = matrix.is_sparse() && outputs > 1;
         let bundles = |count| vec![Bundle::default(); if is_bundled { count } else { 0 }];
-        let (block, bundled_len) = (matrix.block_rows(), outputs.div_ceil(LANES) * matrix.columns);
+        let block = if matrix.for_products(outputs).is_some() { PRODUCT_ROWS } else { matrix.block_rows() };
+        let bundled_len = outputs.div_ceil(LANES) * matrix.columns;
         let task = |rows| Task {
             rows,
             z: vec![0.0; block * outputs],
@@ -246,6 +253,11 @@ impl Sweep<'_> {
                     z[first..].iter_mut().zip(bundle.0).for_each(|(z, product)| *z = product);
                 }
             }
+        } else if let Some(whole) = matrix.for_products(outputs) {
+            let (block, coef) =
+                (whole.subrows(rows.start, rows.len()), MatRef::from_row_major_slice(coef, outputs, columns));
+            let z = MatMut::from_column_major_slice_mut(z, outputs, rows.len());
+            matmul(z, Accum::Replace, coef, block.transpose(), 1.0, Par::Seq);
         } else {
             for k in 0..outputs {
                 matrix.block_product(rows, &coef[k * columns..][..columns], &mut task.line[..rows.len()]);
@@ -271,6 +283,11 @@ impl Sweep<'_> {
                 let sums = &mut task.bundled_sums[first / LANES * columns..][..columns];
                 with_lines!(matrix, pattern, lines => lines.bundled_spread(rows.clone(), &task.bundled_line, sums));
             }
+        } else if let Some(whole) = matrix.for_products(outputs) {
+            let (block, r) =
+                (whole.subrows(rows.start, rows.len()), MatRef::from_row_major_slice(r, rows.len(), outputs));
+            let sums = MatMut::from_column_major_slice_mut(&mut task.sums, columns, outputs);
+            matmul(sums, Accum::Add, block.transpose(), r, 1.0, Par::Seq);
         } else {
             for k in 0..outputs {
                 r.chunks_exact(outputs).zip(&mut task.line).for_each(|(r, line)| *line = r[k]);
@@ -293,6 +310,15 @@ impl Matrix<'_> {
             return self.transposed().multiply(r, out, threads);
         }
         Pass::new(self, 1, threads).run(self, None, Some(out), &mut [], &supply(r));
+    }
+
+    /// The matrix as faer reads it, if it is dense in double precision and a pass has many outputs.
+    fn for_products(&self, outputs: usize) -> Option<MatRef<'_, f64>> {
+        let (Values::F64(values), None, MANY_OUTPUTS..) = (&self.values, &self.pattern, outputs) else { return None };
+        Some(match self.order {
+            Order::RowMajor => MatRef::from_row_major_slice(values, self.rows, self.columns),
+            Order::ColumnMajor => MatRef::from_column_major_slice(values, self.rows, self.columns),
+        })
     }
 
     pub(super) fn is_csc(&self) -> bool {
