@@ -103,6 +103,25 @@ fn a_formula_is_minimised_over_its_domain() {
 }
 
 #[test]
+fn a_formula_is_minimised_under_constraints() {
+    let (folder, line) = (Folder::with(&[]), "minimize -3*x-4*y --start x=0,y=0 --constraint");
+    for (disc, multiplier) in [("x^2+y^2<=25", -0.5), ("25≥x²+y²", -0.5), ("1<x^2+y^2<25", -0.5), ("25-x^2==y^2", 0.5)]
+    {
+        let found = folder.json(&format!("{line} {disc} --constraint -x<=9"), 0);
+        assert_near(&found["x"], &[3.0, 4.0], 1e-6);
+        assert_near(&found["multipliers"], &[multiplier, 0.0], 1e-6);
+        assert_near(&found["violation"], &[0.0], 1e-8);
+    }
+    assert_near(&folder.json(&format!("{line} x^2+y^2<=25 --constraint x+1=2-y"), 0)["x"], &[-3.0, 4.0], 1e-6);
+    assert_eq!(folder.json(&format!("{line} x^2+y^2<=1 --constraint x>=2"), 1)["reason"], "infeasible");
+    for (constraint, cause) in
+        [("x+y", "needs <="), ("x<=", "missing"), ("x<=z", "z"), ("x!=1", "exclude"), ("1<x>2", "chain")]
+    {
+        folder.refuses(&format!("{line} {constraint}"), &["--constraint", cause]);
+    }
+}
+
+#[test]
 fn bad_usage_names_the_argument() {
     let folder = Folder::with(&[("d.csv", PLANE)]);
     for (line, parts) in [

@@ -1,5 +1,6 @@
 """SciPy's constraint objects as functions with bounds, lower ≤ c(x) ≤ upper, and their multipliers in the result."""
 
+import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -11,8 +12,8 @@ from scipy.sparse.linalg import LinearOperator
 
 from . import _native
 from ._arrays import Array, floats
+from ._autodiff import LIBRARIES, jax_doubles
 from ._function import Box, Call, Function
-from ._jacobians import LIBRARIES
 from ._settings import Settings
 
 # A Hessian that is only an operator is multiplied out up to this many variables. Beyond, it is learned from the steps.
@@ -75,6 +76,30 @@ def _read(given: Any, name: str, x0: Array) -> Constraint:
     return Constraint(name, lambda x: fun(x, *args), 0.0, 0.0 if kind == "eq" else np.inf, with_args)
 
 
+def _in_doubles(function: Call) -> Call:
+    def call(*given: Array) -> Any:
+        with jax_doubles():
+            return function(*given)
+
+    return call
+
+
+def _differentiate(one: Constraint, library: str, x0: Array) -> None:
+    """Have the library supply the Jacobian, unless there is one or the function is written with NumPy."""
+    if one.jac is None:
+        # Any other fault of the function shows again when it is called with an array.
+        with contextlib.suppress(AttributeError, IndexError, RuntimeError, TypeError, ValueError):
+            values, jacobian, _ = LIBRARIES[library].residuals(one.fun, x0)
+            jacobian(x0.copy())
+            one.fun, one.jac = values, jacobian
+    if library == "jax":
+        one.fun, one.jac, one.hess = (
+            _in_doubles(one.fun),
+            one.jac and _in_doubles(one.jac),
+            one.hess and _in_doubles(one.hess),
+        )
+
+
 def constraints_of(given: Any, x0: Array, limits: Box | None, jac: Any = None) -> list[Constraint]:
     """Each constraint, with its size found by a call at the start. A library that `jac` names differentiates them."""
     several = isinstance(given, (tuple, list)) or (not isinstance(given, Mapping) and np.iterable(given))
@@ -86,7 +111,7 @@ def constraints_of(given: Any, x0: Array, limits: Box | None, jac: Any = None) -
         library = next((named for named in (one.jac, jac) if isinstance(named, str) and named in LIBRARIES), None)
         one.jac = one.jac if callable(one.jac) else None
         if library and one.matrix is None:
-            one.fun, one.jac, one.hess = LIBRARIES[library](one.fun, one.jac, one.hess, start)
+            _differentiate(one, library, start)
         one.broadcast(floats(one.fun(start), f"the value of {one.name}").size)
     return constraints if any(constraint.lower.size for constraint in constraints) else []
 

@@ -236,3 +236,49 @@ def test_ctrl_c_inside_a_constraint_keeps_a_point():
 def test_bad_constraints_are_named(constraint, error, words):
     with pytest.raises(error, match=words):
         cycloid.minimize(squared, [1, 0], jac=True, constraints=constraint)
+
+
+def test_multipliers_follow_slsqp_when_it_is_named():
+    rules = [
+        NonlinearConstraint(lambda x: x[:2], [1, -INF], [1, -2]),
+        LinearConstraint(np.eye(5)[2:4], [3, -9], [9, -4]),
+        {"type": "eq", "fun": lambda x: x[4] - 5},
+    ]
+    with pytest.warns(scipy.optimize.OptimizeWarning, match="Equality and inequality"):
+        theirs = scipy.optimize.minimize(squared, np.zeros(5), jac=True, constraints=rules, method="SLSQP")
+    ours = cycloid.minimize(squared, np.zeros(5), jac=True, constraints=rules, method="SLSQP")
+    assert_allclose(ours.multipliers, theirs.multipliers, atol=1e-5)
+
+
+@pytest.mark.parametrize("library", ["jax", "torch"])
+def test_a_library_differentiates_constraints_in_double_precision(library):
+    pytest.importorskip(library)
+    plain = []
+
+    def in_numpy(x):
+        plain.append(np.asarray(x))
+        return 10 - plain[-1][0]
+
+    rules = [{"type": "ineq", "fun": lambda x: 2 - (x * x).sum()}, {"type": "ineq", "fun": in_numpy}]
+    result = cycloid.minimize(lambda x: -x[0] - 7 * x[1], [0.0, 0.0], jac=library, constraints=rules)
+    assert_allclose(result.x, [0.2, 1.4], atol=1e-6)
+    assert result.violation < 1e-9
+    assert {x.dtype for x in plain} == {np.dtype(float)}
+
+
+def test_a_function_is_called_only_where_the_run_goes():
+    """It would pass for a plain sum at any point of the unit box."""
+    rule = {"type": "eq", "fun": lambda x: x[0] + x[1] - 1 - 0.9 * max(x[0] - 1, 0) ** 2}
+    result = cycloid.minimize(lambda x: (x[0] - 3) ** 2, [3.0, 0.0], bounds=(0, None), constraints=rule)
+    assert_allclose(result.x, [3, 1.6], atol=1e-5)
+
+
+def test_products_with_the_hessian_save_calls():
+    curvatures = np.geomspace(1, 1e3, 20)
+    keywords = {"jac": lambda x: curvatures * x, "constraints": LinearConstraint(np.ones(20), 1, 1), "convex": True}
+    plain, helped = (
+        cycloid.minimize(lambda x: curvatures @ x**2 / 2, np.ones(20), hessp=hessp, **keywords)
+        for hessp in (None, lambda x, v: curvatures * v)
+    )
+    assert_allclose(helped.x, 1 / curvatures / np.sum(1 / curvatures), atol=1e-5)
+    assert helped.nfev < 0.75 * plain.nfev

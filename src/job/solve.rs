@@ -159,6 +159,7 @@ fn verdict(solution: &Solution) -> String {
         Some(("status", format!("{}: {}", solution.reason.name(), solution.message))),
         Some(("objective", text::significant(solution.fun, 12))),
         solution.gap.map(|gap| ("gap", format!("{} (proven bound on the error)", text::significant(gap, 2)))),
+        solution.violation.map(|most| ("violation", format!("{} (the largest)", text::significant(most, 2)))),
         solution.curvature.map(|least| ("curvature", format!("{} (the least found)", text::number(least)))),
         Some(("method", solution.method.clone())),
         Some(("work", format!("{}; {} s", work.join(", "), text::significant(seconds, 2)))),

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::programme::Hessian;
 use super::site::Site;
 use crate::sparse::SparseMatrix;
-use crate::vector::{add_scaled, all_finite, blend, dot, scale, sum_pairs};
+use crate::vector::{all_finite, blend, dot, scale, sum_pairs};
 use crate::{Halt, Problem};
 
 /// A factorisation costs pairs² × entries of the problem, which is held near this, within a range of pairs.
@@ -17,6 +17,20 @@ const FEWEST_PAIRS: usize = 6;
 const MOST_PAIRS: usize = 60;
 /// With no curvature in sight, the first metric falls by this factor with every step.
 const FLATTENING: f64 = 0.1;
+/// So many entries of a Jacobian cost as much as a variable or a row.
+const ENTRIES_PER_VARIABLE: usize = 8;
+/// The first step, in sizes of the variables. A short one seldom leaves the basin that it starts in.
+const FIRST_STEP: f64 = 0.2;
+/// An update keeps at least this share of the curvature along its step.
+const DAMPING: f64 = 0.2;
+/// The weight of a pair beside the next one, in the level and in the shape of the first metric.
+const LEVEL_DISCOUNT: f64 = 0.5;
+const SHAPE_DISCOUNT: f64 = 0.85;
+/// The weight of the shape before each of its refinements, as a number of pairs.
+const PRIOR: f64 = 0.3;
+const REFINEMENTS: usize = 2;
+/// The least cosine between s and y that is allowed to lower the level.
+const LEAST_COSINE: f64 = 0.1;
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Pair {
@@ -38,11 +52,11 @@ pub struct Memory {
 /// The second derivatives that the problem gives at a point.
 #[derive(Default)]
 pub struct Given {
-    pub of_f: Option<SparseMatrix>,
+    of_f: Option<SparseMatrix>,
     /// Those of f and of the rows that have them, summed.
     pub sum: Option<SparseMatrix>,
     /// The nonlinear rows that have none.
-    pub missing_rows: Vec<usize>,
+    missing_rows: Vec<usize>,
 }
 
 impl Given {
@@ -50,6 +64,11 @@ impl Given {
         let of_f = problem.given_hessian(x)?.filter(|matrix| all_finite(matrix.values()));
         let mut given = Self { of_f, ..Self::default() };
         given.reweigh(problem, x, multipliers).map(|()| given)
+    }
+
+    /// The whole Hessian of the Lagrangian, from elsewhere.
+    pub fn estimated(hessian: &SparseMatrix) -> Self {
+        Self { of_f: Some(SparseMatrix::default()), sum: Some(hessian.clone()), missing_rows: Vec::new() }
     }
 
     /// Takes those of the rows again, for other multipliers.
@@ -69,13 +88,9 @@ impl Given {
 }
 
 impl Memory {
-    /// Without pairs, and with a first metric whose step is about as large as x.
     pub fn new(site: &Site, sizes: &[f64]) -> Self {
-        let p = 1.0_f64;
-        let slope = site.grad.iter().zip(sizes).map(|(grad, size)| (grad * size.powf(p)).abs()).fold(0.0, f64::max);
-        let longest = sizes.iter().map(|size| size.powf(1.0 - p)).fold(0.0, f64::max);
-        let fallback =
-            [1.0_f64 * slope / longest, site.fun.abs()].into_iter().find(|unit| unit.is_normal()).unwrap_or(1.0);
+        let slope = site.grad.iter().zip(sizes).map(|(grad, size)| (grad * size).abs()).fold(0.0, f64::max);
+        let fallback = [slope / FIRST_STEP, site.fun.abs()].into_iter().find(|unit| unit.is_normal()).unwrap_or(1.0);
         Self { pairs: Vec::new(), fallback, latest: fallback }
     }
 
@@ -88,11 +103,10 @@ impl Memory {
         self.pairs.iter().rev().map(|pair| pair.s.as_slice())
     }
 
-    pub fn learn_step(&mut self, problem: &Problem, from: &Site, to: &Site) {
+    pub fn learn_step(&mut self, from: &Site, to: &Site) {
         let difference = |to: &[f64], from: &[f64]| to.iter().zip(from).map(|(to, from)| to - from).collect();
         let (all, mut of_jacobian) = (to.jacobian.plus(-1.0, &from.jacobian), SparseMatrix::zeros(0, to.x.len()));
-        (0..problem.constraints.rows.len())
-            .for_each(|i| of_jacobian.push_row(all.row(i).filter(|entry| entry.1 != 0.0)));
+        (0..all.rows()).for_each(|i| of_jacobian.push_row(all.row(i).filter(|entry| entry.1 != 0.0)));
         self.fallback = FLATTENING * self.latest;
         self.push(Pair { s: difference(&to.x, &from.x), of_grad: difference(&to.grad, &from.grad), of_jacobian });
     }
@@ -104,17 +118,15 @@ impl Memory {
     }
 
     fn push(&mut self, pair: Pair) {
-        let entries = pair.s.len() + pair.of_jacobian.rows() + pair.of_jacobian.values().len() / 8;
+        let entries = pair.s.len() + pair.of_jacobian.rows() + pair.of_jacobian.values().len() / ENTRIES_PER_VARIABLE;
         let capacity = ((WORK / entries as f64).sqrt() as usize).clamp(FEWEST_PAIRS, MOST_PAIRS);
-        let capacity = capacity.min((100.0_f64 * pair.s.len() as f64 + 5.0_f64) as usize);
         self.pairs.push(pair);
         self.pairs.drain(..self.pairs.len().saturating_sub(capacity));
     }
 
     /// The model of the Hessian at these multipliers.
     pub fn hessian(&mut self, given: &Given, multipliers: &[f64], sizes: &[f64]) -> Hessian {
-        let p = 1.0_f64;
-        let shape: Vec<f64> = sizes.iter().map(|size| size.powf(-2.0 * p)).collect();
+        let shape = Hessian::of_sizes(sizes).typical;
         if let Some(sum) = given.sum.as_ref().filter(|_| given.is_whole()) {
             let diagonal = (0..sizes.len()).flat_map(|j| sum.row(j).filter(move |entry| entry.0 == j));
             let mean = diagonal.map(|(j, entry)| entry.abs() / shape[j]).sum::<f64>() / sizes.len() as f64;
@@ -145,50 +157,57 @@ impl Memory {
 
     /// The diagonal that the pairs suggest, drawn towards the given shape where they say little.
     fn first_metric(&mut self, changes: &[Vec<f64>], mut shape: Vec<f64>) -> Vec<f64> {
-        let newest_first = || self.pairs.iter().zip(changes).rev().map(|(pair, y)| (&pair.s, y));
-        let lengths = |s: &[f64], y: &[f64], shape: &[f64]| {
-            (sum_pairs(s, shape, |s, e| s * s * e), sum_pairs(y, shape, |y, e| y * y / e))
-        };
-        let (discount, lean) = (0.5_f64, 0.0_f64);
-        let level = |shape: &[f64]| {
-            let (mut total, mut weight, mut age) = (0.0, 0.0, 1.0);
-            for (s, y) in newest_first() {
-                let (ss, yy) = lengths(s, y, shape);
-                let cosine = (dot(s, y).abs() / (ss * yy).sqrt()).max(0.1);
-                if (yy / ss).is_normal() {
-                    total += age * ((yy / ss).sqrt() * cosine.powf(lean)).ln();
-                    weight += age;
-                }
-                age *= discount;
-            }
-            (weight > 0.0).then(|| 1.0_f64 * (total / weight).exp())
-        };
-        let Some(first) = level(&shape) else {
-            self.latest = self.fallback;
-            scale(&mut shape, self.fallback);
-            return shape;
-        };
-        self.latest = first;
-        scale(&mut shape, first);
-        let prior = 0.3_f64 / shape.len() as f64;
-        for _ in 0..1 {
-            let (mut of_s, mut of_y, mut age) = (vec![prior; shape.len()], vec![prior; shape.len()], 1.0);
-            for (s, y) in newest_first() {
-                let (ss, yy) = lengths(s, y, &shape);
-                if (yy / ss).is_normal() {
-                    for j in 0..s.len() {
-                        of_s[j] += age * s[j] * s[j] * shape[j] / ss;
-                        of_y[j] += age * y[j] * y[j] / shape[j] / yy;
-                    }
-                }
-                age *= 0.85_f64;
-            }
-            shape.iter_mut().zip(of_s.iter().zip(&of_y)).for_each(|(shape, (s, y))| *shape *= (y / s).sqrt());
-            let again = level(&shape).unwrap_or(1.0);
-            scale(&mut shape, again);
+        let pairs: Vec<Secant> =
+            self.pairs.iter().zip(changes).rev().map(|(pair, y)| Secant { s: &pair.s, y }).collect();
+        let fitted = level(&pairs, &shape);
+        self.latest = fitted.unwrap_or(self.fallback);
+        scale(&mut shape, self.latest);
+        for _ in 0..if fitted.is_some() { REFINEMENTS } else { 0 } {
+            refine(&pairs, &mut shape);
         }
         shape
     }
+}
+
+/// A step, and the change of the gradient over it.
+struct Secant<'a> {
+    s: &'a [f64],
+    y: &'a [f64],
+}
+
+impl Secant<'_> {
+    /// sᵀDs and yᵀD⁻¹y, unless one of them is zero.
+    fn squares(&self, diagonal: &[f64]) -> Option<(f64, f64)> {
+        let squares = (sum_pairs(self.s, diagonal, |s, d| s * s * d), sum_pairs(self.y, diagonal, |y, d| y * y / d));
+        (squares.1 / squares.0).is_normal().then_some(squares)
+    }
+}
+
+/// The multiple of a diagonal that best fits the pairs, newest first: a geometric mean of ‖y‖/‖s‖ and sᵀy/‖s‖².
+fn level(pairs: &[Secant], diagonal: &[f64]) -> Option<f64> {
+    let (mut total, mut weights) = (0.0, 0.0);
+    for (age, pair) in (0..).zip(pairs) {
+        let Some((ss, yy)) = pair.squares(diagonal) else { continue };
+        let cosine = (dot(pair.s, pair.y).abs() / (ss.sqrt() * yy.sqrt())).max(LEAST_COSINE);
+        total += LEVEL_DISCOUNT.powi(age) * 0.5 * (cosine * yy / ss).ln();
+        weights += LEVEL_DISCOUNT.powi(age);
+    }
+    (weights > 0.0).then(|| (total / weights).exp())
+}
+
+/// Stiffens each variable whose share of the changes y is greater than its share of the steps s.
+fn refine(pairs: &[Secant], diagonal: &mut [f64]) {
+    let n = diagonal.len();
+    let (mut of_s, mut of_y) = (vec![PRIOR / n as f64; n], vec![PRIOR / n as f64; n]);
+    for (age, pair) in (0..).zip(pairs) {
+        let (Some((ss, yy)), weight) = (pair.squares(diagonal), SHAPE_DISCOUNT.powi(age)) else { continue };
+        for j in 0..n {
+            of_s[j] += weight * pair.s[j].powi(2) * diagonal[j] / ss;
+            of_y[j] += weight * pair.y[j].powi(2) / diagonal[j] / yy;
+        }
+    }
+    diagonal.iter_mut().zip(of_s.iter().zip(&of_y)).for_each(|(entry, (s, y))| *entry *= (y / s).sqrt());
+    scale(diagonal, level(pairs, diagonal).unwrap_or(1.0));
 }
 
 /// The BFGS update, which keeps a share of the old curvature along s where the pair shows less.
@@ -198,13 +217,16 @@ fn update(hessian: &mut Hessian, s: &[f64], mut y: Vec<f64>) {
     if !(expected.is_normal() && expected > 0.0 && found.is_finite()) {
         return;
     }
-    let damping = 0.2;
-    if found < damping * expected {
-        blend(&mut y, &image, (damping * expected - found) / (expected - found));
-        found = damping * expected;
+    // Blending in a pair of negative curvature would raise the curvature across the step without bound.
+    if found <= 0.0 {
+        y.fill(0.0);
+        found = 0.0;
     }
-    let mut added = vec![0.0; y.len()];
-    add_scaled(&mut added, found.sqrt().recip(), &y);
+    if found < DAMPING * expected {
+        blend(&mut y, &image, (DAMPING * expected - found) / (expected - found));
+        found = DAMPING * expected;
+    }
+    scale(&mut y, found.sqrt().recip());
     scale(&mut image, expected.sqrt().recip());
-    hessian.terms.extend([(1.0, added), (-1.0, image)]);
+    hessian.terms.extend([(1.0, y), (-1.0, image)]);
 }

@@ -5,21 +5,26 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::sides::inside_kept_rows;
 use super::site::Site;
 use crate::sparse::SparseMatrix;
-use crate::vector::{add_scaled, all_finite};
+use crate::vector::{add_scaled, all_finite, max_abs};
 use crate::{Halt, Problem};
 
 /// A change is resolved if it is this many times the noise.
 const RESOLVED: f64 = 1e3;
 /// A second difference above this share of a function's size means that the step is too wide for its formula.
 const SHARP_BEND: f64 = 1e-6;
+/// A function is straight enough if its second difference is this share of its first, or of one that is too sharp.
+const STRAIGHT: f64 = 1e-3;
+const MOST_NARROWING: f64 = 1e-3;
+/// A corner is left by this many steps, so that one more stays inside.
+const CORNER_STEPS: f64 = 4.0;
 /// The factor by which a step widens or narrows when nothing says how far, and the most times that it is changed.
 const RESCALING: f64 = 100.0;
 const MOST_ATTEMPTS: usize = 6;
-/// The relative noise of the functions is raised by this factor after a stall, up to that of single precision.
-const COARSENING: f64 = 3e4;
-const COARSEST: f64 = 1e-7;
+/// Slopes within this factor of each other belong to the same scale.
+const SAME_SCALE: f64 = 4.0;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Differences {
@@ -27,6 +32,7 @@ pub struct Differences {
     is_central: bool,
     is_fitted: bool,
     is_needed: bool,
+    /// The relative noise of the functions.
     noise: f64,
     /// Each variable's step, as a multiple of the one that its size suggests.
     factors: Vec<f64>,
@@ -49,6 +55,17 @@ struct Probe<'a> {
 struct Stencil {
     slopes: Vec<f64>,
     bends: Vec<f64>,
+}
+
+impl Stencil {
+    /// Whether it was worth narrowing the step by this factor. It was not if the functions bend as much for their
+    /// slope as before, as x·log x does at 0, or if they no longer change at all.
+    fn improves_on(&self, wider: &Self, narrowing: f64) -> bool {
+        let [slope, wider_slope, bend, wider_bend] =
+            [&self.slopes, &wider.slopes, &self.bends, &wider.bends].map(|part| max_abs(part));
+        let is_same_scale = slope < SAME_SCALE * wider_slope && wider_slope < SAME_SCALE * slope;
+        slope.max(bend) > 0.0 && !(is_same_scale && bend > narrowing.powf(1.5) * wider_bend)
+    }
 }
 
 impl Probe<'_> {
@@ -104,9 +121,9 @@ impl Differences {
         Self { is_central, is_fitted: false, is_needed: false, noise: f64::EPSILON, factors, magnitudes }
     }
 
-    /// Whether any derivative comes from one-sided differences.
-    pub fn are_rough(&self) -> bool {
-        self.is_needed && !self.is_central
+    /// Whether any derivative comes from differences.
+    pub fn are_needed(&self) -> bool {
+        self.is_needed
     }
 
     /// The relative error of a derivative.
@@ -119,15 +136,19 @@ impl Differences {
         Self { is_central: false, ..self.clone() }
     }
 
-    /// Makes the differences central or, if they are, fit for noisier functions. False if nothing is left to try.
+    /// Makes the differences central, with steps that are fitted anew. False if there are none, or they are central.
     pub fn sharpen(&mut self) -> bool {
-        if !self.is_needed || self.noise >= COARSEST {
+        if self.is_central || !self.is_needed {
             return false;
         }
-        if std::mem::replace(&mut self.is_central, true) {
-            self.noise *= COARSENING;
-        }
+        self.is_central = true;
+        self.factors.iter_mut().for_each(|factor| *factor = factor.max(1.0));
         true
+    }
+
+    /// Widens the steps to suit functions with this relative noise.
+    pub fn allow_for(&mut self, noise: f64) {
+        self.noise = self.noise.max(noise);
     }
 
     /// Completes the Jacobian of a site, and its gradient if `wants_f`. False if a derivative is not finite.
@@ -184,18 +205,21 @@ impl Differences {
         let is_central = self.is_central || !self.is_fitted;
         let usual = size * if is_central { self.noise.cbrt() } else { self.noise.sqrt() };
         let (narrowest, widest) = (RESOLVED * f64::EPSILON * x.abs(), 0.25 * (upper - lower));
-        let (mut factor, mut last_change, mut slopes) = (self.factors[j], 1.0, None);
+        let (mut factor, mut last_change, mut slopes) = (self.factors[j], 1.0, None::<Stencil>);
         for _ in 0..MOST_ATTEMPTS {
             // The step is rounded so that x + h is exact.
             let h = (x + (factor * usual).max(narrowest).min(widest)) - x;
             let stencil = probe.stencil(problem, j, h, is_central)?;
             let change = stencil.as_ref().map_or(RESCALING.recip(), |stencil| self.rescaling(stencil, &probe.base, h));
             if let Some(stencil) = stencil {
+                if last_change < 1.0 && slopes.as_ref().is_some_and(|wider| !stencil.improves_on(wider, last_change)) {
+                    break;
+                }
                 // A variable that changes nothing at any step keeps the usual one.
                 if change <= 1.0 || stencil.slopes.iter().any(|&slope| slope != 0.0) {
                     self.factors[j] = factor;
                 }
-                slopes = Some(stencil.slopes);
+                slopes = Some(stencil);
             } else if probe.wants_f && slopes.is_none() && problem.constraints.rows.iter().any(|row| row.is_kept) {
                 break;
             }
@@ -205,7 +229,7 @@ impl Differences {
             }
             (factor, last_change) = (factor * change, change);
         }
-        Ok(slopes)
+        Ok(slopes.map(|stencil| stencil.slopes))
     }
 
     /// The factor by which the step h should change.
@@ -219,13 +243,13 @@ impl Differences {
         {
             is_resolved |= (slope * h).abs().max(bend.abs()) > RESOLVED * self.noise * value.abs();
             let allowed = SHARP_BEND.max(RESOLVED * self.noise) * magnitude;
-            if *magnitude > 0.0 && bend.abs() > 1e-3 * (slope * h).abs() {
+            if *magnitude > 0.0 && bend.abs() > STRAIGHT * (slope * h).abs() {
                 sharpness = sharpness.max(bend.abs() / allowed);
             }
         }
         match sharpness {
             _ if !is_resolved => RESCALING,
-            sharpness if sharpness > 1.0 && self.noise == f64::EPSILON => (1e-3 / sharpness).sqrt().max(1e-3),
+            sharpness if sharpness > 1.0 => (STRAIGHT / sharpness).sqrt().max(MOST_NARROWING),
             _ => 1.0,
         }
     }
@@ -247,7 +271,7 @@ impl Differences {
             if !Self::new(sizes.len(), false).complete(problem, &mut corner, sizes, false)? {
                 return Ok(None);
             }
-            let Some(inside) = super::direction::inside_kept_rows(problem, &corner, sizes, 4.0 * h)? else {
+            let Some(inside) = inside_kept_rows(problem, &corner, sizes, CORNER_STEPS * h)? else {
                 return Ok(None);
             };
             probe.x = inside;

@@ -11,8 +11,12 @@ mod programme;
 mod recovery;
 mod saddle;
 mod search;
+mod sides;
 mod site;
+mod sparsity;
 mod sqp;
+mod stall;
+mod state;
 mod units;
 
 pub(crate) use multipliers::Multipliers;

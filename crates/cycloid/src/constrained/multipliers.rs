@@ -21,6 +21,8 @@ const GROWTH: f64 = 10.0;
 /// The tolerance of the first round, and the least factor by which each next one is finer.
 const FIRST_TOL: f64 = 1e-3;
 const TIGHTENING: f64 = 0.01;
+/// No round is finer than this share of the run's own tolerance.
+const FINEST: f64 = 1e-6;
 /// A round must cut the residual to this share, or else the penalty grows.
 const ENOUGH_PROGRESS: f64 = 0.1;
 /// If the penalty has grown this often without halving the residual, the constraints cannot be met from here.
@@ -104,7 +106,7 @@ impl State {
             self.tol = problem.tol;
         } else {
             self.penalty *= if residual > ENOUGH_PROGRESS * self.residual { GROWTH } else { 1.0 };
-            self.tol = (TIGHTENING * self.tol).min(residual * residual).max(problem.tol * problem.tol);
+            self.tol = (TIGHTENING * self.tol).min(residual * residual).max(FINEST * problem.tol);
         }
         self.residual = residual;
         is_settled

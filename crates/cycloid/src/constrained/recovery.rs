@@ -6,8 +6,10 @@
 use rand::RngExt;
 
 use super::direction::FULL_PRICE;
+use super::sides::Sides;
 use super::site::{Site, penalty};
-use super::sqp::State;
+use super::state::State;
+use super::units::Units;
 use crate::vector::{add_scaled, all_finite, dot};
 use crate::{Halt, Problem, Reason};
 
@@ -25,6 +27,11 @@ const TRIES: usize = 6;
 /// A derivative is wrong if it differs from differences, at each of these steps, by this share of its terms.
 const CHECKS: [f64; 2] = [1e-5, 1e-7];
 const DISAGREEMENT: f64 = 1e-2;
+/// It is allowed these multiples of the second difference and of the rounding besides.
+const BENDS: f64 = 10.0;
+const ROUNDINGS: f64 = 100.0;
+/// Steps up to this length, in sizes of the variables, are short enough for the trapezoid rule.
+const SHORT: f64 = 0.1;
 
 impl State {
     /// Moves to a point from which the run can go on, or ends it.
@@ -36,7 +43,7 @@ impl State {
         let is_outside = violation > NEARLY_FEASIBLE;
         let has_seen_feasible = problem.has_seen_feasible();
         let is_stationary = is_outside && self.direction.is_elastic && self.price == FULL_PRICE;
-        let is_linear = problem.constraints.rows.iter().all(|row| row.is_linear);
+        let is_linear = problem.constraints.is_linear();
         if is_stationary && !has_seen_feasible && !is_linear && self.escapes < MOST_ESCAPES {
             self.escapes += 1;
             if let Some(mut site) = self.less_violated(problem)?
@@ -110,7 +117,7 @@ impl State {
 
     /// The point nearest to x + `target` that meets the linear rows.
     fn on_linear_rows(&self, problem: &mut Problem, target: &[f64]) -> Result<Vec<f64>, Halt> {
-        let (n, mut sides) = (target.len(), super::direction::Sides::for_projection(problem, &self.here, &self.units));
+        let (n, mut sides) = (target.len(), Sides::for_projection(problem, &self.here, &self.units));
         sides.list.retain(|side| side.subject < n || problem.constraints.rows[side.subject - n].is_linear);
         Ok(sides.nearest(problem, &self.here, &self.units.sizes, target)?.unwrap_or_else(|| self.here.x.clone()))
     }
@@ -124,6 +131,23 @@ pub fn infeasible(problem: &mut Problem, site: &Site, multipliers: &[f64], row: 
     let cause = format!("no point near x meets them all, and constraint {row} is off by {distance:.3e}");
     let remedy = "check them, or try another start if they are not convex";
     Halt::Ended(Reason::Infeasible, format!("the constraints are infeasible: {cause}; {remedy}"))
+}
+
+/// Whether f or c changed between two sites in a way that the derivatives at both ends do not explain.
+pub fn contradicts_derivatives(problem: &Problem, from: &Site, to: &Site, units: &Units) -> bool {
+    let step: Vec<f64> = to.x.iter().zip(&from.x).map(|(to, from)| to - from).collect();
+    let is_off = |change: f64, first: f64, last: f64, noise: f64| {
+        let allowed = BENDS * DISAGREEMENT * change.abs() + 0.5 * (last - first).abs() + ROUNDINGS * noise;
+        (change - f64::midpoint(first, last)).abs() > allowed
+    };
+    let slope = |site: &Site, i: usize| site.jacobian.row(i).map(|(j, a)| a * step[j]).sum::<f64>();
+    let row_is_off =
+        |i: usize| is_off(to.values[i] - from.values[i], slope(from, i), slope(to, i), units.tolerances[i]);
+    let change = (to.fun - problem.penalty(&to.x)) - (from.fun - problem.penalty(&from.x));
+    let noise = units.noise_of_f.max(DISAGREEMENT * units.accuracy);
+    units.length(&step) <= SHORT
+        && ((problem.has_exact_gradient() && is_off(change, dot(&from.grad, &step), dot(&to.grad, &step), noise))
+            || (0..to.values.len()).any(row_is_off))
 }
 
 /// Names a given derivative that the values along a random line through the site contradict.
@@ -160,8 +184,8 @@ pub fn wrong_derivative(problem: &mut Problem, site: &Site, sizes: &[f64]) -> Re
             };
             let (change, bend) = (2.0 * (near[i] - value) - 0.5 * (far[i] - value), far[i] - 2.0 * near[i] + value);
             let allowed = DISAGREEMENT * dot(&terms, &terms).sqrt().max(change.abs())
-                + 10.0 * bend.abs()
-                + 100.0 * f64::EPSILON * value.abs();
+                + BENDS * bend.abs()
+                + ROUNDINGS * f64::EPSILON * value.abs();
             is_wrong[i] &= all_finite(&[change]) && (change - terms.iter().sum::<f64>()).abs() > allowed;
         }
     }

@@ -1,46 +1,37 @@
 //! The search for a way down along the constraints, which tells a minimum from a saddle.
 //!
-//! It looks at the curvature of the Lagrangian in the directions that no multiplier holds. A descent ends at a saddle
-//! only if symmetry has kept it from some of them, so those that the last steps have explored are passed over.
+//! It looks at the curvature of the Lagrangian in the directions that no multiplier holds. Vectors here are measured in
+//! sizes of the variables.
 
 use rand::RngExt;
 
-use super::curvature::Given;
-use super::direction::Sides;
 use super::programme::{Analysis, Hessian, Side, Status, System};
+use super::recovery::contradicts_derivatives;
+use super::sides::{Sides, inside_kept_rows};
 use super::site::Site;
-use super::sqp::State;
+use super::state::State;
 use crate::linalg::{Eigen, symmetrise};
-use crate::vector::{add_scaled, dot, max_abs, norm, scale};
+use crate::vector::{add_scaled, combine, dot, max_abs, norm, scale};
 use crate::{Field, Halt, Problem};
 
 /// The products of the Hessian that are spent if each costs a gradient, and if it is at hand.
 const FEW_PRODUCTS: usize = 12;
-const MANY_PRODUCTS: usize = 100;
+const MANY_PRODUCTS: usize = 60;
+/// A difference of gradients is this many times as long as the root of their precision, and no shorter than this.
+const PROBE_FACTOR: f64 = 10.0;
+const SHORTEST_PROBE: f64 = 1e-5;
 /// A side holds the point if its multiplier does this share of the work of the gradient of f.
 const FIRM: f64 = 1e-7;
-/// Steps up to this length, in sizes of the variables, have explored the neighbourhood of the point.
-const NEAR: f64 = 0.3;
-/// A step explores a direction that makes up this share of it.
-const EXPLORED: f64 = 1e-2;
 /// Curvature below this share of the greatest may be zero, so that higher derivatives decide.
 const FLAT: f64 = 1e-4;
-/// The search ends early once the least curvature is known to this relative error.
+/// The search ends once a product adds no more than this share of the least curvature, or of its own length.
 const SETTLED: f64 = 0.1;
-/// The move that tries a way down, in sizes of the variables.
-const NUDGE: f64 = 0.05;
-
-/// Adds to an orthonormal basis the part of v that it lacks, if that is longer than `least`.
-fn extend(basis: &mut Vec<Vec<f64>>, mut v: Vec<f64>, least: f64) -> bool {
-    for row in basis.iter().chain(&*basis) {
-        let overlap = dot(&v, row);
-        add_scaled(&mut v, -overlap, row);
-    }
-    let rest = norm(&v);
-    scale(&mut v, rest.recip());
-    basis.extend((rest > least).then_some(v));
-    rest > least
-}
+const SPANNED: f64 = 1e-6;
+const PROJECTION_ACCURACY: f64 = 1e-13;
+/// Two steps that shrink the next by less than this factor are creeping.
+const CREEPING: f64 = 0.1;
+/// The moves that try a way down. The shorter ones are kept for curvature that is clearly negative.
+const NUDGES: [f64; 4] = [0.05, -0.05, 0.005, -0.005];
 
 /// The sides that the point lies on.
 struct Contact {
@@ -48,29 +39,97 @@ struct Contact {
     stiffness: Vec<f64>,
     /// The sides that are touched, but with no multiplier.
     loose: Vec<usize>,
+    /// The length of a difference of gradients.
+    probe: f64,
 }
 
-/// A direction in sizes of the variables, and whether the curvature along it is clearly negative.
-struct Weakest {
+struct Suspect {
     direction: Vec<f64>,
     is_negative: bool,
 }
 
+/// An orthonormal basis of a Krylov space, with the spectrum of the Hessian on it (Lanczos, 1950).
+struct Krylov {
+    basis: Vec<Vec<f64>>,
+    products: Vec<Vec<f64>>,
+    spectrum: Eigen,
+}
+
+impl Krylov {
+    /// The part of v that the basis lacks, normalised, unless it is negligible beside a vector of this `length`.
+    fn complement(&self, mut v: Vec<f64>, length: f64) -> Option<Vec<f64>> {
+        for row in self.basis.iter().chain(&self.basis) {
+            let overlap = dot(&v, row);
+            add_scaled(&mut v, -overlap, row);
+        }
+        let (rest, least) = (norm(&v), if self.basis.is_empty() { 0.0 } else { self.spectrum.values()[0].abs() });
+        scale(&mut v, rest.recip());
+        (rest > (SETTLED * least).max(SPANNED * length)).then_some(v)
+    }
+
+    /// False if the product is not finite.
+    fn extend(&mut self, v: Vec<f64>, product: Vec<f64>) -> bool {
+        self.basis.push(v);
+        self.products.push(product);
+        let row = |v| self.products.iter().map(move |product: &Vec<f64>| dot(v, product));
+        let mut reduced: Vec<f64> = self.basis.iter().map(Vec::as_slice).flat_map(row).collect();
+        symmetrise(&mut reduced, self.basis.len());
+        self.spectrum.decompose(&reduced)
+    }
+
+    /// The direction of least curvature, unless that is clearly positive beside the greatest and beside `unit`.
+    fn suspect(&self, unit: f64) -> Option<Suspect> {
+        let mut direction = vec![0.0; self.basis.first()?.len()];
+        let (least, flat) = (self.spectrum.values()[0], FLAT * max_abs(self.spectrum.values()).max(unit));
+        self.basis.iter().zip(self.spectrum.vector(0)).for_each(|(v, &share)| add_scaled(&mut direction, share, v));
+        (least <= flat).then_some(Suspect { direction, is_negative: least < -flat })
+    }
+}
+
 impl State {
+    /// A site nearby at which the Lagrangian is lower by more than `worthwhile`, if the search finds one.
+    pub fn way_down(&mut self, problem: &mut Problem, worthwhile: f64) -> Result<Option<Site>, Halt> {
+        let contact = self.contact(&self.sides(problem, &self.here.values));
+        for suspect in [self.least_curvature(problem, &contact)?, self.creep()].into_iter().flatten() {
+            let longest = max_abs(&suspect.direction);
+            for nudge in &NUDGES[..if suspect.is_negative { NUDGES.len() } else { 2 }] {
+                let target = self.times_sizes(&suspect.direction, nudge / longest);
+                let Some(x) = self.along(problem, &contact, &target, 0.0)?.filter(|x| *x != self.here.x) else {
+                    continue;
+                };
+                let site = self.visit_inside(problem, x)?;
+                let changes = site.values.iter().zip(&self.here.values).map(|(there, here)| there - here);
+                let work: f64 = changes.zip(&self.direction.multipliers).map(|(change, y)| change * y).sum();
+                if self.here.fun - site.fun - work > worthwhile + self.noise() {
+                    return Ok(Some(site));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn times_sizes(&self, v: &[f64], factor: f64) -> Vec<f64> {
+        v.iter().zip(&self.units.sizes).map(|(v, size)| factor * v * size).collect()
+    }
+
+    fn in_sizes(&self, v: &[f64]) -> Vec<f64> {
+        v.iter().zip(&self.units.sizes).map(|(v, size)| v / size).collect()
+    }
+
     fn unit_of(&self, side: &Side) -> f64 {
         let row = side.subject.checked_sub(self.here.x.len());
         row.map_or_else(|| self.units.sizes[side.subject], |i| self.units.of_rows[i])
     }
 
-    fn contact(&self, sides: &Sides, probe: f64) -> Contact {
+    fn contact(&self, sides: &Sides) -> Contact {
+        let probe = (PROBE_FACTOR * self.differences.rough().precision().sqrt()).max(SHORTEST_PROBE);
         let (step, subjects) = (&self.direction.step, self.here.x.len() + self.here.values.len());
-        let mut contact = Contact { stiffness: vec![0.0; subjects], loose: Vec::new() };
+        let mut contact = Contact { stiffness: vec![0.0; subjects], loose: Vec::new(), probe };
         sides.fixed.iter().for_each(|&j| contact.stiffness[j] = f64::INFINITY);
-        let work =
-            self.units.of_f.max(self.units.accuracy / FIRM) * if self.direction.is_elastic { self.price } else { 1.0 };
+        let price = if self.direction.is_elastic { self.price } else { 1.0 };
+        let least_work = price * (FIRM * self.units.of_f).max(self.units.accuracy);
         for (s, side) in sides.list.iter().enumerate() {
-            let is_firm = side.is_equation() || step.y[s] * self.unit_of(side) > FIRM * work;
-            if step.status[s] == Status::Held && is_firm {
+            if step.status[s] == Status::Held && (side.is_equation() || step.y[s] * self.unit_of(side) > least_work) {
                 contact.stiffness[side.subject] = f64::INFINITY;
             } else if !side.is_equation() && side.gap.abs() < probe * self.unit_of(side) {
                 contact.loose.push(s);
@@ -89,170 +148,113 @@ impl State {
         margin: f64,
     ) -> Result<Option<Vec<f64>>, Halt> {
         let (n, mut sides) = (target.len(), Sides::for_projection(problem, &self.here, &self.units));
-        for &s in &contact.loose {
-            sides.list[s].gap -= sides.list[s].sign * margin * self.unit_of(&sides.list[s]);
+        let is_held = |subject: usize| contact.stiffness[subject] > 0.0;
+        let is_met = |side: &Side| !side.is_equation() && side.sign * side.gap > -contact.probe * self.unit_of(side);
+        let mut kept = Vec::<Side>::new();
+        for (s, side) in sides.list.iter().enumerate() {
+            if !is_held(side.subject) && is_met(side) {
+                let margin = if contact.loose.binary_search(&s).is_ok() { margin } else { 0.0 };
+                kept.push(Side { gap: side.gap - side.sign * margin * self.unit_of(side), ..*side });
+            } else if is_held(side.subject)
+                && side.subject >= n
+                && kept.last().is_none_or(|last| last.subject != side.subject)
+            {
+                kept.push(Side::equation(side.subject, 0.0, side.high, side.noise));
+            }
         }
-        sides.list.retain(|side| {
-            contact.stiffness[side.subject] == 0.0
-                && (side.subject < n || side.sign * side.gap > -FLAT * self.unit_of(side) - margin * self.unit_of(side))
-                && !side.is_equation()
-        });
-        sides.fixed = (0..contact.stiffness.len()).filter(|&subject| contact.stiffness[subject] > 0.0).collect();
-        let held_rows = sides.fixed.split_off(sides.fixed.partition_point(|&subject| subject < n));
-        for subject in held_rows {
-            let price = 1e5 / self.units.of_rows[subject - n];
-            let noise = self.units.noise_of_rows[subject - n];
-            sides.list.push(Side { subject, sign: 1.0, gap: 0.0, low: -price, high: price, noise });
-        }
+        (sides.list, sides.fixed) = (kept, (0..n).filter(|&j| is_held(j)).collect());
         sides.nearest(problem, &self.here, &self.units.sizes, target)
     }
 
-    /// A site nearby at which the Lagrangian is lower by more than `worthwhile`, if the search finds one.
-    pub fn way_down(&mut self, problem: &mut Problem, worthwhile: f64) -> Result<Option<Site>, Halt> {
-        let probe = self.differences.rough().precision().sqrt().max(1e-6) * 10.0;
-        let contact = self.contact(&self.sides(problem, &self.here.values), probe);
-        let Some(Weakest { direction, is_negative }) = self.weakest(problem, &contact, probe)? else { return Ok(None) };
-        let multipliers = &self.direction.multipliers;
-        for length in [NUDGE, -NUDGE, 0.1 * NUDGE, -0.1 * NUDGE] {
-            let length = length / max_abs(&direction);
-            let target: Vec<f64> = direction.iter().zip(&self.units.sizes).map(|(v, size)| length * v * size).collect();
-            let Some(x) = self.along(problem, &contact, &target, 0.0)?.filter(|x| *x != self.here.x) else { continue };
-            let site = self.visit_inside(problem, x)?;
-            let changes = site.values.iter().zip(&self.here.values).map(|(there, here)| there - here);
-            let gain = self.here.fun - site.fun - changes.zip(multipliers).map(|(change, y)| change * y).sum::<f64>();
-            if gain > worthwhile.max(10.0 * self.noise()) {
-                return Ok(Some(site));
-            }
-            if length < 0.0 && !is_negative {
-                break;
-            }
-        }
-        Ok(None)
+    /// The direction of the last steps, if they shrank slowly: the curvature vanishes that way, as that of x³ does.
+    fn creep(&self) -> Option<Suspect> {
+        let (last, before) = (self.memory.steps().next()?, self.memory.steps().nth(2)?);
+        let is_slow = self.units.length(last) > CREEPING * self.units.length(before);
+        is_slow.then(|| Suspect { direction: self.in_sizes(last), is_negative: false })
     }
 
-    /// Visits x or, if a kept row curves away beneath it, the nearest point on the linearisation there.
+    /// Visits x or, if a kept row curves away beneath it, the nearest point inside.
     fn visit_inside(&self, problem: &mut Problem, x: Vec<f64>) -> Result<Site, Halt> {
-        let mut site = self.visit(problem, x)?;
+        let site = self.visit(problem, x)?;
         if problem.constraints.admits(&site.values) {
             return Ok(site);
         }
         let depth = self.units.worst(problem, &site.values).1;
-        (site.fun, site.jacobian) = (self.here.fun, self.here.jacobian.clone());
-        match super::direction::inside_kept_rows(problem, &site, &self.units.sizes, depth)? {
-            Some(inside) => self.visit(problem, inside),
-            None => Ok(Site { fun: f64::INFINITY, ..site }),
-        }
+        let outside = Site { fun: self.here.fun, jacobian: self.here.jacobian.clone(), ..site.clone() };
+        inside_kept_rows(problem, &outside, &self.units.sizes, depth)?.map_or(Ok(site), |x| self.visit(problem, x))
     }
 
-    /// A site at which only derivatives are wanted, with those of the Lagrangian. `None` if they are not finite.
-    fn gradient_at(&self, problem: &mut Problem, x: Vec<f64>) -> Result<Option<(Site, Vec<f64>)>, Halt> {
+    /// The differentiated site at or near x, if all is finite there.
+    fn probe(&mut self, problem: &mut Problem, x: Vec<f64>) -> Result<Option<Site>, Halt> {
         let (mut site, wants_f) = (self.visit_inside(problem, x)?, !problem.has_exact_gradient());
-        let is_finite = site.fun.is_finite()
-            && self.differences.rough().complete(problem, &mut site, &self.units.sizes, wants_f)?;
-        let grad = is_finite.then(|| site.lagrangian_gradient(&self.direction.multipliers));
-        Ok(grad.map(|grad| (site, grad)))
-    }
-
-    /// The direction of least curvature by Lanczos's method, unless that curvature is clearly positive.
-    fn weakest(&mut self, problem: &mut Problem, contact: &Contact, probe: f64) -> Result<Option<Weakest>, Halt> {
-        let (n, sizes) = (self.here.x.len(), &self.units.sizes);
-        let exact = match self.has_whole_hessian {
-            true => Given::at(problem, &self.here.x, &self.direction.multipliers)?.sum,
-            false => None,
-        };
-        let (metric, mut analysis) =
-            (Hessian::diagonal(sizes.iter().map(|size| size.powi(-2)).collect()), Analysis::default());
-        if let Some(exact) = &exact {
-            let typical = self.hessian.as_ref().unwrap_or(&metric).typical.clone();
-            let hessian = Hessian { sparse: exact.plus(0.0, &metric.sparse), terms: Vec::new(), typical };
-            let is_singular = hessian.sparse.values().iter().all(|&entry| entry == 0.0);
-            if !is_singular
-                && System::new(&hessian, &self.here.jacobian, &mut self.analysis)?.factor(&contact.stiffness)
-            {
-                return Ok(None);
-            }
-        }
-        let mut system = System::new(&metric, &self.here.jacobian, &mut analysis)?;
-        if !system.factor(&contact.stiffness) {
+        if !(site.fun.is_finite()
+            && self.differences.rough().complete(problem, &mut site, &self.units.sizes, wants_f)?)
+        {
             return Ok(None);
         }
-        // From here on, vectors are in sizes of the variables.
-        let mut project = |v: &[f64]| -> Vec<f64> {
-            let mut b: Vec<f64> = v.iter().zip(sizes).map(|(v, size)| v / size).collect();
-            b.resize(contact.stiffness.len(), 0.0);
-            system.solve(&b, 1e-13).0.iter().zip(sizes).map(|(v, size)| v / size).collect()
-        };
-        let mut basis = Vec::new();
-        let is_near = |step: &&[f64]| contact.loose.is_empty() && exact.is_none() && self.units.length(step) <= NEAR;
-        for step in self.memory.steps().take_while(is_near) {
-            let step: Vec<f64> = step.iter().zip(sizes).map(|(s, size)| s / size).collect();
-            if max_abs(&step) > probe * probe {
-                extend(&mut basis, project(&step), EXPLORED * norm(&step));
-            }
-        }
-        let (explored, mut products, mut base) = (basis.len(), Vec::<Vec<f64>>::new(), None);
-        let mut next: Vec<f64> = (0..n).map(|_| problem.rng.random_range(-1.0..1.0)).collect();
-        let mut eigen = Eigen::new(if exact.is_some() { MANY_PRODUCTS } else { FEW_PRODUCTS }, Field::Real);
-        while products.len() < if exact.is_some() { MANY_PRODUCTS } else { FEW_PRODUCTS } {
-            let settled = if products.is_empty() {
-                1e-6 * norm(&next)
-            } else {
-                (SETTLED * eigen.values()[0].abs()).max(1e-6 * norm(&next))
-            };
-            if !extend(&mut basis, project(&next), settled) {
-                break;
-            }
-            let v: Vec<f64> = basis[basis.len() - 1].iter().zip(sizes).map(|(v, size)| v * size).collect();
-            let mut product = vec![0.0; n];
-            if let Some(exact) = &exact {
-                exact.multiply(&v, &mut product);
-            } else {
-                if base.is_none() {
-                    base = self.base_of_probes(problem, contact, probe)?;
-                }
-                let Some((site, grad)) = &base else { return Ok(None) };
-                let step: Vec<f64> = v.iter().map(|v| probe * v).collect();
-                let Some((_, there)) = self.gradient_at(problem, site.displaced(problem, &step))? else {
-                    return Ok(None);
-                };
-                crate::vector::combine(&mut product, &there, grad, |there, here| (there - here) / probe);
-            }
-            next = product.iter().zip(sizes).map(|(product, size)| product * size).collect();
-            products.push(next.clone());
-            let mut reduced: Vec<f64> =
-                basis[explored..].iter().flat_map(|v| products.iter().map(|product| dot(v, product))).collect();
-            symmetrise(&mut reduced, products.len());
-            if !eigen.decompose(&reduced) {
-                return Ok(None);
-            }
-            if eigen.values()[0] < -FLAT * max_abs(eigen.values()).max(self.units.of_f) {
-                break;
-            }
-        }
-        let greatest =
-            if products.is_empty() { return Ok(None) } else { max_abs(eigen.values()).max(self.units.of_f / n as f64) };
-        if eigen.values()[0] > FLAT * greatest {
-            return Ok(None);
-        }
-        let is_negative = eigen.values()[0] < -FLAT * greatest;
-        let mut direction = vec![0.0; n];
-        basis[explored..].iter().zip(eigen.vector(0)).for_each(|(v, &share)| add_scaled(&mut direction, share, v));
-        Ok(Some(Weakest { direction, is_negative }))
+        self.doubts_derivatives |= contradicts_derivatives(problem, &self.here, &site, &self.units);
+        Ok(Some(site))
     }
 
-    /// The present point, moved off the loose sides so that a probe may go either way, with the Lagrangian's gradient.
-    fn base_of_probes(
-        &self,
+    /// The product of the Lagrangian's Hessian with v, from a `base` that is moved off the loose sides on first use, so
+    /// that a difference may go either way.
+    fn product_by_difference(
+        &mut self,
         problem: &mut Problem,
         contact: &Contact,
-        probe: f64,
-    ) -> Result<Option<(Site, Vec<f64>)>, Halt> {
-        if contact.loose.is_empty() {
-            return Ok(Some((self.here.clone(), self.here.lagrangian_gradient(&self.direction.multipliers))));
+        base: &mut Option<Site>,
+        v: &[f64],
+    ) -> Result<Option<Vec<f64>>, Halt> {
+        if base.is_none() && contact.loose.is_empty() {
+            *base = Some(self.here.clone());
+        } else if base.is_none()
+            && let Some(x) = self.along(problem, contact, &vec![0.0; v.len()], contact.probe)?
+        {
+            *base = self.probe(problem, x)?;
         }
-        match self.along(problem, contact, &vec![0.0; self.here.x.len()], probe)? {
-            Some(x) => self.gradient_at(problem, x),
-            None => Ok(None),
+        let Some(base) = base else { return Ok(None) };
+        let x = base.displaced(problem, &self.times_sizes(v, contact.probe));
+        let Some(there) = self.probe(problem, x)? else { return Ok(None) };
+        let [there, here] = [&there, &*base].map(|site| site.lagrangian_gradient(&self.direction.multipliers));
+        let mut product = here.clone();
+        combine(&mut product, &there, &here, |there, here| (there - here) / contact.probe);
+        Ok(Some(product))
+    }
+
+    /// The free direction of least curvature, unless that curvature is clearly positive.
+    fn least_curvature(&mut self, problem: &mut Problem, contact: &Contact) -> Result<Option<Suspect>, Halt> {
+        let exact = self.direction.is_newton.then(|| self.direction.hessian.shifted(-self.direction.shift));
+        if let Some(exact) = exact.as_ref().filter(|exact| max_abs(exact.sparse.values()) > 0.0)
+            && System::new(exact, &self.here.jacobian, &mut self.analysis)?.factor(&contact.stiffness)
+        {
+            return Ok(None);
         }
+        let (metric, jacobian, mut analysis) =
+            (Hessian::of_sizes(&self.units.sizes), self.here.jacobian.clone(), Analysis::default());
+        let mut projection = System::new(&metric, &jacobian, &mut analysis)?;
+        if !projection.factor(&contact.stiffness) {
+            return Ok(None);
+        }
+        let (n, most) = (self.here.x.len(), if exact.is_some() { MANY_PRODUCTS } else { FEW_PRODUCTS });
+        let mut krylov = Krylov { basis: Vec::new(), products: Vec::new(), spectrum: Eigen::new(most, Field::Real) };
+        let (mut next, mut base) = ((0..n).map(|_| problem.rng.random_range(-1.0..1.0)).collect::<Vec<f64>>(), None);
+        let unit = self.units.of_f / n as f64;
+        while krylov.basis.len() < most && !krylov.suspect(unit).is_some_and(|suspect| suspect.is_negative) {
+            problem.poll()?;
+            let mut b = self.in_sizes(&next);
+            b.resize(contact.stiffness.len(), 0.0);
+            let free = self.in_sizes(&projection.solve(&b, PROJECTION_ACCURACY).0);
+            let Some(v) = krylov.complement(free, norm(&next)) else { break };
+            let product = match &exact {
+                Some(exact) => Some(exact.times(&self.times_sizes(&v, 1.0))),
+                None => self.product_by_difference(problem, contact, &mut base, &v)?,
+            };
+            let Some(product) = product else { break };
+            next = self.times_sizes(&product, 1.0);
+            if !krylov.extend(v, next.clone()) {
+                return Ok(None);
+            }
+        }
+        Ok(krylov.suspect(unit))
     }
 }

@@ -10,6 +10,12 @@ use crate::vector::{max_abs, sum_pairs};
 const ULPS: f64 = 4.0;
 /// Where f tends to zero, its scale is this share of the range that it has covered, or 1 if that is less.
 const SHARE_OF_RANGE: f64 = 1e-6;
+/// No accuracy is asked for beyond this multiple of the noise.
+const ABOVE_NOISE: f64 = 2.5;
+/// The slack of a degenerate row, in tolerances, so that it is wider than the error with which the row is met.
+const SLACK: f64 = 3.0;
+/// A programme is solved to this share of the noise of f.
+const NEGLIGIBLE: f64 = 1e-3;
 /// When the best point is chosen, this violation still counts as feasible.
 const FEASIBLE: f64 = 1e-6;
 
@@ -21,15 +27,24 @@ pub struct Units {
     /// How much f and each cᵢ change over a move of those sizes.
     pub of_f: f64,
     pub of_rows: Vec<f64>,
-    /// The rounding errors of f and each cᵢ.
+    /// The rounding errors of f and each cᵢ, and the noise that was measured in the cᵢ and then f.
     pub noise_of_f: f64,
     pub noise_of_rows: Vec<f64>,
+    pub measured_noise: Vec<f64>,
     /// The violation of each row, and the error of f, that count as none.
     pub tolerances: Vec<f64>,
     pub accuracy: f64,
+    /// The slack of each row; 0 unless the rows have proved to be degenerate.
+    pub slacks: Vec<f64>,
     /// The largest unit that each row has had, since it vanishes at a degenerate solution.
     peaks: Vec<f64>,
+    /// f at the start, and its least and greatest value at any iterate.
     first_fun: f64,
+    range: (f64, f64),
+    /// How much f would change over a move as large as x, to judge by the first short trial.
+    curvature: f64,
+    /// The bounds of the rows, by which a checkpoint knows them.
+    bounds: Vec<(f64, f64)>,
 }
 
 impl Units {
@@ -39,13 +54,17 @@ impl Units {
             let (lower, upper) = problem.domain().bounds(j);
             typical.min(or_one(upper - lower))
         };
-        let (m, least_sizes) = (start.values.len(), (0..start.x.len()).map(least_size).collect());
+        let m = start.values.len();
         let mut units = Self {
-            least_sizes,
+            least_sizes: (0..start.x.len()).map(least_size).collect(),
             of_f: 1.0,
             of_rows: vec![1.0; m],
+            measured_noise: vec![0.0; m + 1],
+            slacks: vec![0.0; m],
             peaks: vec![0.0; m],
             first_fun: start.fun,
+            bounds: problem.constraints.rows.iter().map(|row| (row.lower, row.upper)).collect(),
+            range: (start.fun, start.fun),
             ..Self::default()
         };
         units.resize(problem, &start.x);
@@ -75,23 +94,26 @@ impl Units {
     /// which is being minimised keeps its meaning.
     pub fn measure(&mut self, problem: &Problem, site: &Site, hold: bool) {
         self.resize(problem, &site.x);
-        let range = (site.fun - self.first_fun).abs();
+        self.range = (self.range.0.min(site.fun), self.range.1.max(site.fun));
+        let range = self.range.1 - self.range.0;
         let slope = self.gain(&site.grad) + problem.penalty(&self.sizes);
         if !hold && slope.max(SHARE_OF_RANGE * range).is_normal() {
-            self.of_f = slope.max(SHARE_OF_RANGE * range).max(0.0_f64 * self.of_f);
+            self.of_f = slope.max(SHARE_OF_RANGE * range);
         }
         let terms = site.fun.abs() + sum_pairs(&site.grad, &site.x, |g, x| (g * x).abs());
-        self.noise_of_f = (ULPS * f64::EPSILON * terms).max(problem.noise());
-        // An offset in f must not loosen the test, and a start at the optimum must not tighten it.
-        let scale = site.fun.abs().max((SHARE_OF_RANGE * range.max(slope)).min(1.0)).min(range.max(slope));
-        self.accuracy = (problem.tol * scale).max(2.5 * self.noise_of_f);
+        self.noise_of_f = (ULPS * f64::EPSILON * terms).max(self.measured_noise[site.values.len()]);
+        // An offset in f or x must not loosen the test, and a start at the optimum must not tighten it.
+        let variation = range.max(sum_pairs(&site.grad, &self.least_sizes, |g, size| g.abs() * size));
+        let least_scale = (SHARE_OF_RANGE * or_one(variation.max(self.curvature))).min(1.0);
+        let scale = site.fun.abs().min(variation).max(least_scale);
+        self.accuracy = (problem.tol * scale).max(ABOVE_NOISE * self.noise_of_f);
         self.noise_of_rows.clear();
         self.tolerances.clear();
         for (i, (row, &value)) in problem.constraints.rows.iter().zip(&site.values).enumerate() {
             let sum_with = |x: &[f64]| site.jacobian.row(i).map(|(j, a)| (a * x[j]).abs()).sum::<f64>();
             let (unit, noise) = (
                 sum_with(&self.sizes).max(row.violation(value)),
-                ULPS * f64::EPSILON * (value.abs() + sum_with(&site.x)),
+                (ULPS * f64::EPSILON * (value.abs() + sum_with(&site.x))).max(self.measured_noise[i]),
             );
             if !hold && unit.is_normal() {
                 self.of_rows[i] = unit;
@@ -102,11 +124,35 @@ impl Units {
         }
     }
 
-    /// Tells the problem which points count as feasible when it chooses the best one.
-    pub fn publish_tolerances(&self, problem: &mut Problem) {
-        for ((row, peak), noise) in problem.constraints.rows.iter_mut().zip(&self.peaks).zip(&self.noise_of_rows) {
-            row.tolerance = (FEASIBLE * peak.min(1.0)).max(ULPS * ULPS * noise);
+    /// Gives each nonlinear row, unless it must be kept, some slack.
+    pub fn relax(&mut self, problem: &mut Problem) {
+        for ((slack, row), tolerance) in self.slacks.iter_mut().zip(&problem.constraints.rows).zip(&self.tolerances) {
+            *slack = if row.is_linear || row.is_kept { 0.0 } else { SLACK * *tolerance };
         }
+        self.publish_tolerances(problem);
+    }
+
+    /// Tells the problem the slacks, and which points count as feasible when it chooses the best one.
+    pub fn publish_tolerances(&self, problem: &mut Problem) {
+        for (i, row) in problem.constraints.rows.iter_mut().enumerate() {
+            row.tolerance = (FEASIBLE * self.peaks[i].min(1.0)).max(ULPS * ULPS * self.noise_of_rows[i]);
+            row.slack = self.slacks[i];
+        }
+    }
+
+    pub fn has_bounds_of(&self, problem: &Problem) -> bool {
+        problem.constraints.rows.iter().map(|row| (row.lower, row.upper)).eq(self.bounds.iter().copied())
+    }
+
+    pub fn note_curvature(&mut self, curvature: f64) {
+        if self.curvature == 0.0 && curvature.is_finite() {
+            self.curvature = curvature;
+        }
+    }
+
+    /// A change of f that a programme need not resolve.
+    pub fn negligible(&self) -> f64 {
+        NEGLIGIBLE * self.noise_of_f
     }
 
     /// Whether f has fallen by this multiple of its first value.

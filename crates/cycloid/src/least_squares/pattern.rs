@@ -17,25 +17,8 @@ pub(super) enum Pattern {
 }
 
 impl Pattern {
-    /// Each column joins the first group with which it shares no row.
     pub fn sparse(rows: &SparseMatrix) -> Self {
-        let columns = rows.transposed();
-        let mut groups: Vec<Vec<usize>> = Vec::new();
-        let mut group_of = vec![0; columns.rows()];
-        // For each group, the last column that was found to share a row with it.
-        let mut clashes: Vec<usize> = Vec::new();
-        for j in 0..columns.rows() {
-            for (i, _) in columns.row(j) {
-                rows.row(i).take_while(|&(k, _)| k < j).for_each(|(k, _)| clashes[group_of[k]] = j);
-            }
-            group_of[j] = clashes.iter().position(|&last| last != j).unwrap_or(groups.len());
-            if group_of[j] == groups.len() {
-                groups.push(Vec::new());
-                clashes.push(j);
-            }
-            groups[group_of[j]].push(j);
-        }
-        Self::Sparse { columns, groups }
+        Self::Sparse { columns: rows.transposed(), groups: rows.column_groups() }
     }
 
     pub fn groups(&self, n: usize) -> Vec<Vec<usize>> {

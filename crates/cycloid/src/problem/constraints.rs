@@ -30,12 +30,19 @@ pub(crate) struct Row {
     pub is_kept: bool,
     /// A point that violates it by no more than this is feasible, when the best point is chosen.
     pub tolerance: f64,
+    /// How far a method has moved both bounds outwards, within the accuracy asked for.
+    pub slack: f64,
 }
 
 impl Row {
     /// The distance of a value from the bounds; +∞ for NaN.
-    pub fn violation(&self, value: f64) -> f64 {
+    pub fn distance(&self, value: f64) -> f64 {
         if value.is_finite() { (self.lower - value).max(value - self.upper).max(0.0) } else { f64::INFINITY }
+    }
+
+    /// The part of that distance which the slack does not cover.
+    pub fn violation(&self, value: f64) -> f64 {
+        (self.distance(value) - self.slack).max(0.0)
     }
 }
 
@@ -87,7 +94,7 @@ impl<'a> Stack<'a> {
                     first + at
                 );
                 let (is_linear, is_kept) = (source.matrix().is_some(), lower < upper && source.keeps_feasible(at));
-                stack.rows.push(Row { lower, upper, is_linear, is_kept, tolerance: FIRST_TOLERANCE });
+                stack.rows.push(Row { lower, upper, is_linear, is_kept, tolerance: FIRST_TOLERANCE, slack: 0.0 });
             }
             stack.blocks.push(Block { source, rows: first..first + m });
         }
@@ -96,6 +103,10 @@ impl<'a> Stack<'a> {
 
     pub fn is_empty(&self) -> bool {
         self.rows.is_empty()
+    }
+
+    pub fn is_linear(&self) -> bool {
+        self.blocks.iter().all(|block| block.source.matrix().is_some())
     }
 
     /// c(x).
@@ -156,7 +167,7 @@ impl<'a> Stack<'a> {
     pub fn standing(&self, values: &[f64], multipliers: &[f64]) -> Standing {
         let mut standing = Standing { violation: 0.0, is_feasible: true, multipliers: multipliers.to_vec() };
         for (row, &value) in self.rows.iter().zip(values) {
-            standing.violation = standing.violation.max(row.violation(value));
+            standing.violation = standing.violation.max(row.distance(value));
             standing.is_feasible &= row.violation(value) <= row.tolerance;
         }
         standing
@@ -265,10 +276,7 @@ impl<'a> Problem<'a> {
         if !self.has_hessian() {
             return Ok(None);
         }
-        if let Some(curvature) = self.objective.curvature()
-            && let Some(matrix) = curvature.sparse_hessian(x)?
-        {
-            self.counts.nhev += 1;
+        if let Some(matrix) = self.sparse_hessian(x)? {
             return Ok(Some(matrix));
         }
         if x.len() > MOST_DENSE_ORDER {

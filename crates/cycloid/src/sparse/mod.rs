@@ -157,6 +157,28 @@ impl SparseMatrix {
         Self { columns: self.rows(), offsets, indices, values }
     }
 
+    /// Groups of columns that share no row, so that one difference reveals a whole group (Curtis, Powell and Reid,
+    /// 1974). Each column joins the first group that it can.
+    pub(crate) fn column_groups(&self) -> Vec<Vec<usize>> {
+        let columns = self.transposed();
+        let mut groups: Vec<Vec<usize>> = Vec::new();
+        let mut group_of = vec![0; self.columns];
+        // For each group, the last column that was found to share a row with it.
+        let mut clashes: Vec<usize> = Vec::new();
+        for j in 0..self.columns {
+            for (i, _) in columns.row(j) {
+                self.row(i).take_while(|&(k, _)| k < j).for_each(|(k, _)| clashes[group_of[k]] = j);
+            }
+            group_of[j] = clashes.iter().position(|&last| last != j).unwrap_or(groups.len());
+            if group_of[j] == groups.len() {
+                groups.push(Vec::new());
+                clashes.push(j);
+            }
+            groups[group_of[j]].push(j);
+        }
+        groups
+    }
+
     /// A + cB, with an entry wherever either has one.
     ///
     /// # Panics

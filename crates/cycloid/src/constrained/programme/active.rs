@@ -11,6 +11,9 @@ const ROUNDING: f64 = 1e-12;
 /// The relative residual that is asked of a solve, and the one above which it has failed.
 const ACCURACY: f64 = 1e-13;
 const UNSOLVED: f64 = 1e-7;
+const SECOND_ACCURACY: f64 = 1e-3;
+/// The passes go on while they revise ever fewer sides, or no more than this many.
+const FEW: usize = 2;
 
 /// Improves `step`, and says whether it is now a minimiser. `first` receives the outcome of the first pass.
 pub fn solve(
@@ -29,7 +32,7 @@ pub fn solve(
         first.get_or_insert_with(|| step.clone());
         match revise(programme, step) {
             Some(0) => return Ok(true),
-            Some(revised) if revised < last_revised || revised <= 2 => last_revised = revised,
+            Some(revised) if revised < last_revised || revised <= FEW => last_revised = revised,
             _ => return Ok(false),
         }
     }
@@ -65,7 +68,7 @@ fn minimise_on_held(programme: &Programme, system: &mut System, step: &mut Step)
         b.resize(activities.len(), 0.0);
         let held_rows = held.iter().filter(|(_, side)| side.subject >= n);
         held_rows.clone().for_each(|(_, side)| b[side.subject] = activities[side.subject] - side.gap);
-        let (correction, residual) = system.solve(&b, if is_first { ACCURACY } else { 1e-3 });
+        let (correction, residual) = system.solve(&b, if is_first { ACCURACY } else { SECOND_ACCURACY });
         if !(all_finite(&correction) && (residual <= UNSOLVED || !is_first)) {
             return false;
         }

@@ -16,6 +16,9 @@ const USABLE: f64 = 1e-5;
 const BOUNDARY: f64 = 0.995;
 /// The iterates are jammed against the boundary after this many steps in a row that are this short.
 const JAMMED: (usize, f64) = (5, 0.02);
+/// The second start is at least this many times higher on the path than the first.
+const GENEROUS: f64 = 1e4;
+const SHORT: f64 = 0.1;
 const SOLVE_ACCURACY: f64 = 1e-8;
 
 /// The variables of one side, or their changes.
@@ -89,7 +92,7 @@ pub fn solve(
     let modest = energy(programme, &compliances, guess);
     // If a side must be crossed, its multiplier ends at the top of its range, and the path must begin as high.
     let crossed = |side: &Side| if side.high.is_finite() { side.high * side.gap.abs() } else { 0.0 };
-    let generous = programme.sides.iter().map(crossed).fold(1e4 * modest, f64::max);
+    let generous = programme.sides.iter().map(crossed).fold(GENEROUS * modest, f64::max);
     for mu in [modest, generous] {
         let mut path = Path::start(programme, &compliances, mu);
         match path.follow(system, mu == generous, poll)? {
@@ -110,7 +113,9 @@ fn energy(programme: &Programme, compliances: &[f64], guess: Option<&Step>) -> f
         if compliances[side.subject] > 0.0 { distance * distance / compliances[side.subject] } else { 0.0 }
     };
     let of_gradient = programme.grad.iter().zip(compliances).map(|(g, compliance)| g * g * compliance);
-    of_gradient.chain(programme.sides.iter().map(of_side)).fold(programme.negligible.max(1e-200), f64::max)
+    of_gradient
+        .chain(programme.sides.iter().map(of_side))
+        .fold(programme.negligible.max(f64::MIN_POSITIVE.sqrt()), f64::max)
 }
 
 impl<'a> Path<'a> {
@@ -144,7 +149,7 @@ impl<'a> Path<'a> {
             let predicted = self.pairs.iter().zip(&predictor).flat_map(|(pairs, by)| pairs.moved(t, by).products());
             let mu = (predicted.sum::<f64>() / gap).clamp(0.0, 1.0).powi(3) * gap / count;
             // After a short predictor its second-order term is no guide.
-            let trust = if t < 0.1 { t } else { 1.0 };
+            let trust = if t < SHORT { t } else { 1.0 };
             let (step, changes) =
                 self.direction(system, &at, |s| predictor[s].products().map(|term| mu - trust * term));
             let t = (BOUNDARY * self.longest_step(&changes)).min(1.0);

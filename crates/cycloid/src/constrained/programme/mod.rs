@@ -22,6 +22,9 @@ use crate::Halt;
 use crate::sparse::SparseMatrix;
 use crate::vector::add_scaled;
 
+/// A point within this many rounding errors of a side is on it.
+const ROUNDINGS: f64 = 4.0;
+
 pub type Poll<'a> = dyn FnMut() -> Result<(), Halt> + 'a;
 
 /// r(d) = sign·(a(d) − gap), where a is an entry of d or of Jd.
@@ -39,6 +42,20 @@ pub struct Side {
 }
 
 impl Side {
+    pub fn equation(subject: usize, gap: f64, price: f64, noise: f64) -> Self {
+        Self { subject, sign: 1.0, gap, low: -price, high: price, noise }
+    }
+
+    /// Whether a step with this status ends on the wrong side.
+    pub fn is_crossed(&self, status: Status) -> bool {
+        status == Status::High || (status == Status::Low && self.is_equation())
+    }
+
+    /// The distance from the side that rounding does not explain.
+    pub fn clear_gap(&self) -> f64 {
+        (self.gap.abs() - ROUNDINGS * self.noise).max(0.0)
+    }
+
     pub fn is_equation(&self) -> bool {
         self.low < 0.0
     }

@@ -21,12 +21,16 @@ const FACTORED_SOFTNESS: f64 = 1e-11;
 const TRUE_SOFTNESS: f64 = 1e-15;
 /// The least pivot of a variable in the factored matrix, as a share of its typical curvature.
 const LEAST_PIVOT: f64 = 1e-7;
+/// A full block is cheaper than its terms if it has at most this many more variables, and may be eliminated before up
+/// to this many rows for each.
+const SMALL: usize = 32;
+const FEW_ROWS: usize = 4;
 const MOST_KRYLOV_STEPS: usize = 12;
 /// A residual that has fallen this far and falls no further is rounding.
 const NEARLY_SOLVED: f64 = 1e-9;
 
 /// A sparse matrix plus Σ sign·vvᵀ.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Hessian {
     /// With both triangles and every diagonal entry.
     pub sparse: SparseMatrix,
@@ -42,6 +46,11 @@ impl Hessian {
         Self { sparse, terms: Vec::new(), typical: entries }
     }
 
+    /// The metric in which a move of these sizes has unit length.
+    pub fn of_sizes(sizes: &[f64]) -> Self {
+        Self::diagonal(sizes.iter().map(|size| size.powi(-2)).collect())
+    }
+
     pub fn times(&self, v: &[f64]) -> Vec<f64> {
         let mut product = vec![0.0; v.len()];
         self.sparse.multiply(v, &mut product);
@@ -52,7 +61,7 @@ impl Hessian {
     /// The same matrix in whichever form is cheaper to factor: with its terms, or with them summed into a full block.
     pub fn compacted(mut self) -> Self {
         let n = self.typical.len();
-        if self.terms.is_empty() || n > 2 * self.terms.len() + 32 {
+        if self.terms.is_empty() || n > self.terms.len() + SMALL {
             return self;
         }
         let mut full = SparseMatrix::zeros(0, n);
@@ -94,7 +103,7 @@ impl Analysis {
         let core = lower_triangle(&[]);
         if !core.has_pattern_of(&self.core) {
             // With the variables first no pivot is tiny, and where they are all coupled that order costs no more.
-            let is_full = hessian.sparse.values().len() == n * n && m <= 4 * n;
+            let is_full = hessian.sparse.values().len() == n * n && m <= FEW_ROWS * n;
             self.order = if is_full { (0..n + m).collect() } else { Ldlt::minimum_degree(&core)? };
             (self.core, self.factored) = (core, None);
         }
@@ -136,7 +145,7 @@ impl<'a> System<'a> {
         let of_variable = |j: usize| if own(j) > LEAST_PIVOT * typical[j] { own(j) } else { typical[j] }.recip();
         let mut compliances: Vec<f64> = (0..typical.len()).map(of_variable).collect();
         for i in 0..self.jacobian.rows() {
-            compliances.push(self.jacobian.row(i).map(|(j, a)| a * a * compliances[j]).sum());
+            compliances.push(self.jacobian.row(i).fold(0.0, |sum, (j, a)| sum + a * a * compliances[j]));
         }
         compliances
     }
