@@ -333,9 +333,9 @@ impl Setting<'_> {
         if options.central_differences {
             problem.use_central_differences();
         }
-        let start = interior_start(&mut problem)?;
         let mut made = None;
         let method = self.choice.settle(&mut problem, &mut made);
+        let start = interior_start(&mut problem)?;
         let plan = Plan {
             tol: options.tol.unwrap_or(self.default_tol),
             unit: self.unit,
@@ -370,7 +370,8 @@ fn clip(x: &mut [f64], domain: &Domain) {
 /// The start, moved a little inwards if it lies where h has no gradient.
 fn interior_start(problem: &mut Problem) -> Result<Vec<f64>, Error> {
     let mut x = problem.x0().to_vec();
-    if !problem.geometry().contains(&x)? {
+    let is_kept = |problem: &mut Problem| problem.keeps_zeros && problem.value(&x).is_ok_and(f64::is_finite);
+    if !problem.geometry().contains(&x)? && !is_kept(problem) {
         let centre = problem.region.centre_near(&x);
         blend(&mut x, &centre, INWARD_SHARE);
         let name = problem.geometry().name();

@@ -24,17 +24,27 @@ const NARROWEST: f64 = 1e3 * f64::EPSILON;
 /// Curvatures within this factor of their median are too roughly known to be told apart.
 const ALIKE: f64 = 100.0;
 /// Slopes that differ by this factor suggest different units.
-const SUSPECT_SPREAD: f64 = 1e5;
+const SUSPECT_SPREAD: f64 = 1e7;
 /// A first step of length 1 suits f if that is within this factor of the step that changes f by its own size.
-const SUSPECT_LENGTH: f64 = 1e4;
+const SUSPECT_LENGTH: f64 = 1e6;
+/// A start within this factor of 1 suggests units of about 1, and a smaller one that matters to f a smaller unit.
+const ORDINARY: f64 = 1e3;
 
 /// Whether the slopes at the start cast doubt on a first step of length 1 along the gradient.
 pub fn suspects_units(problem: &Problem, frame: &Frame, now: &Iterate) -> bool {
     let steepest = max_abs(&frame.slope);
     let gentlest = frame.slope.iter().map(|g| g.abs()).filter(|&g| g > 0.0).fold(steepest, f64::min);
-    let length = problem.levels(now.fun).height / steepest;
-    let is_odd_length = frame.is_cartesian(problem) && !(SUSPECT_LENGTH.recip()..SUSPECT_LENGTH).contains(&length);
-    steepest > 0.0 && (steepest > SUSPECT_SPREAD * gentlest || is_odd_length)
+    let is_spread = steepest > SUSPECT_SPREAD * gentlest;
+    if steepest == 0.0 || !frame.is_cartesian(problem) {
+        return is_spread;
+    }
+    if frame.z.iter().all(|z| (ORDINARY.recip()..ORDINARY).contains(&z.abs())) {
+        return false;
+    }
+    let height = problem.levels(now.fun).height;
+    let is_small = |(z, g): (&f64, &f64)| ORDINARY * z.abs() < 1.0 && ORDINARY * (z * g).abs() > height;
+    let is_odd_length = !(SUSPECT_LENGTH.recip()..SUSPECT_LENGTH).contains(&(height / steepest));
+    is_spread || is_odd_length || frame.z.iter().zip(frame.slope.iter()).any(is_small)
 }
 
 /// The curvature along each coordinate at `now`; 0 where f has not answered.

@@ -16,6 +16,8 @@ pub struct Frame {
     pub slope: Aligned,
     pub face: Option<Face>,
     pub mirror: Option<MirrorPath>,
+    /// For a metric that keeps to bounds itself: those of the first coordinates, which rounding must not cross.
+    pub bounds: Vec<(f64, f64)>,
     pub trial: Iterate,
     pub trial_z: Vec<f64>,
     /// The gradient in z at the trial point, on the same face.
@@ -55,6 +57,7 @@ impl Frame {
             slope: aligned_zeros(n),
             face: Face::new(problem, coordinates),
             mirror: None,
+            bounds: Vec::new(),
             trial: Iterate::at(vec![0.0; n]),
             trial_z: vec![0.0; n],
             trial_slope: aligned_zeros(n),
@@ -158,6 +161,7 @@ impl Frame {
         } else {
             combine(&mut self.trial_z, &self.z, direction, |z, d| z + t * d);
             self.face.iter().for_each(|face| face.clip(&mut self.trial_z));
+            self.trial_z.iter_mut().zip(&self.bounds).for_each(|(z, &(lower, upper))| *z = z.clamp(lower, upper));
         }
         if self.trial_z == self.z {
             return Ok(Landing::Unmoved);

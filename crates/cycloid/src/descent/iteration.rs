@@ -12,7 +12,7 @@ use crate::vector::{combine, dot, sum_pairs};
 use crate::{Domain, Halt, Iterate, Outlook, Problem};
 
 /// A change of f is believed if it is this many times the measured noise.
-const CLEAR_OF_NOISE: f64 = 4.0;
+pub const CLEAR_OF_NOISE: f64 = 4.0;
 
 /// The first metric, under the pairs: what turns a slope into a direction.
 pub trait Metric {

@@ -4,9 +4,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::chart::{self, Coordinates};
-use super::metric::{Diagonal, Mirror, Newton};
+use super::metric::{Diagonal, Mirror, Newton, Radius};
 use super::{Aim, Descent, Metric, Stall, Step, calibration, saddle};
 use crate::objective::Certificate;
+use crate::vector::max_abs;
 use crate::{Domain, Halt, Iterate, Outlook, Problem};
 
 /// A step this much shorter than the metric proposed casts doubt on one-sided differences.
@@ -103,6 +104,9 @@ impl Learner {
         let takes_turns =
             plan.patience > 0 && !is_mirror && (chart::has_weights(problem) || chart::has_factors(problem));
         let mut diagonal = Diagonal::even(n, !is_model);
+        let length = problem.levels(now.fun).height / max_abs(&now.grad);
+        diagonal.radius =
+            (!takes_turns && descent.frame.is_cartesian(problem)).then(|| Radius::around(problem.x0(), length));
         if takes_turns && !(problem.geometry_is_chosen() && problem.geometry().is_quadratic()) {
             diagonal.follow_chart(plan.model_weights.unwrap_or(&[]));
         }
@@ -316,6 +320,12 @@ impl Metric for Learned {
         if self.is_newtons {
             self.has_newton_failed = true;
             return Ok(true);
+        }
+        // On a vertex or a face there may be no direction at all, and then nothing to put right.
+        if let Some(turns) = self.turns.as_mut().filter(|_| problem.bound.is_none() && problem.has_exact_gradient())
+            && turns.shortfall(problem, now) <= problem.accuracy
+        {
+            return Ok(false);
         }
         // With an exact gradient, scales come first: the noise is measured along them.
         let is_early = problem.has_exact_gradient() && descent.stall.failures == 0;

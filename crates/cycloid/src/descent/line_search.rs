@@ -46,10 +46,6 @@ pub struct LineSearch {
 }
 
 impl LineSearch {
-    pub fn new(fun: f64, slope: f64) -> Self {
-        Self { fun, slope, flatness: FLATNESS, noise: ROUNDING * fun.abs() }
-    }
-
     /// The accepted t, which is the last that `sample` was given, or `None` if no step lowers f.
     /// It tries t = 1 first. `sample` returns `None`, unevaluated, where x(t) rounds to x(0).
     pub fn run(&self, mut sample: impl FnMut(f64) -> Result<Option<Sample>, Halt>) -> Result<Option<f64>, Halt> {

@@ -18,9 +18,12 @@ mod stall;
 pub mod subspace;
 
 pub use chart::Coordinates;
+pub use frame::Landing;
 pub use iteration::{Aim, Descent, Metric, Step, noise};
 pub use learner::{Learner, Plan};
 pub use stall::Stall;
+
+use iteration::CLEAR_OF_NOISE;
 
 use crate::{Halt, Iterate, Problem, Reason};
 
@@ -36,13 +39,27 @@ pub fn probe(problem: &mut Problem, from: &Iterate) -> Result<Option<Iterate>, H
     let mut learner = Learner::start(problem, &mut now, &plan)?;
     learner.calibrate(problem, &now)?;
     for _ in 0..steps {
+        let before = now.fun;
         match learner.step(problem, &mut now) {
             Err(Halt::Ended(Reason::Stalled, _)) => break,
             outcome => outcome?,
         }
-        if from.fun - now.fun > problem.accuracy.max(iteration::noise(problem, from).min(5.0 * problem.noise())) {
+        if from.fun - now.fun > problem.accuracy.max(CLEAR_OF_NOISE * problem.noise()) {
             return Ok(None);
+        }
+        // Differences have no more to say where the values are flat.
+        if !problem.has_exact_gradient()
+            && before - now.fun <= noise(problem, &now)
+            && !learner.descent.memory.is_empty()
+        {
+            break;
         }
     }
     Ok(Some(now))
+}
+
+/// Measures the curvature of f along each variable at `now`, for [`Problem::curvature_along`].
+pub fn measure_scales(problem: &mut Problem, now: &Iterate) -> Result<(), Halt> {
+    let mut frame = frame::Frame::new(problem, Coordinates::Projected, now)?;
+    calibration::measure(problem, &mut frame, now).map(drop)
 }

@@ -242,12 +242,17 @@ impl Run<'_, '_, '_> {
     /// A stall is a success if the point passes the test, and no ending at all if the method can go on after all.
     fn judge_stall(&mut self, cause: String) -> Result<Option<Verdict>, Halt> {
         let before = self.now.fun;
-        if self.problem.sharpen_gradient(&self.now.x)? && !self.problem.has_exact_gradient() {
+        if !self.problem.has_exact_gradient() && self.problem.sharpen_gradient(&self.now.x)? {
             self.now.differentiate(self.problem)?;
             self.state = Some(self.method.start(self.problem, &mut self.now)?);
             return Ok(None);
         }
-        if let Some(message) = self.stopping.final_test(self.problem, &mut self.now)? {
+        let mut success = self.stopping.final_test(self.problem, &mut self.now)?;
+        // With an exact gradient, the noise of f is worth measuring only if it may be what is in the way.
+        if success.is_none() && self.problem.has_exact_gradient() && self.problem.sharpen_gradient(&self.now.x)? {
+            success = self.stopping.final_test(self.problem, &mut self.now)?;
+        }
+        if let Some(message) = success {
             if self.method_confirms()? {
                 return Ok(Some(Verdict::new(Reason::Converged, message)));
             }

@@ -26,6 +26,11 @@ const KINK_SHARE: f64 = 1e-3;
 const SLOPE_ERRORS: f64 = 10.0;
 /// No decrease below this many times the noise of f can be shown.
 const NOISE_FLOOR: f64 = 2.0;
+/// A step is idle if it gains, and the next is expected to gain, less than this share of the accuracy. After this many
+/// in a row, test 2 is made in measured scales.
+const IDLE_SHARE: f64 = 0.1;
+const IDLE_STEPS: usize = 16;
+const IDLE_STEPS_BY_DIFFERENCES: usize = 4;
 /// The fewest iterations over which the gain of a method without a model is measured.
 const SHORTEST_WINDOW: usize = 10;
 /// A method that finds its own step has stalled after this many idle iterations, if they are half of its run.
@@ -48,6 +53,7 @@ pub(super) struct Stopping {
     window: (usize, f64),
     /// The value at the last point that passed tests 1 and 2.
     nearly_passed: Option<f64>,
+    idle_steps: usize,
 }
 
 impl Stopping {
@@ -63,6 +69,7 @@ impl Stopping {
             last_progress: 0,
             window: (0, unset),
             nearly_passed: None,
+            idle_steps: 0,
         }
     }
 
@@ -154,7 +161,9 @@ impl Stopping {
         let is_quiet = if let Outlook::Expects(decrease) = now.outlook {
             let passes = decrease <= problem.accuracy && self.is_stationary(problem, now)?;
             self.nearly_passed = passes.then_some(now.fun).or(self.nearly_passed);
-            passes && last_gain <= problem.accuracy
+            let is_idle = decrease.max(last_gain) <= IDLE_SHARE * problem.accuracy.max(descent::noise(problem, now));
+            self.idle_steps = if is_idle && decrease <= problem.accuracy { self.idle_steps + 1 } else { 0 };
+            (passes && last_gain <= problem.accuracy) || self.has_come_to_rest(problem, now)?
         } else {
             // Without a probe to check it, a quiet window must be a third of the run.
             let share = if can_probe(problem) { 10 } else { 2 };
@@ -244,6 +253,16 @@ impl Stopping {
         };
         let of_noise = (NOISE_FLOOR * problem.noise() * variation(self.f0, now.fun).max(0.0)).sqrt();
         Ok(gain <= (self.clean_accuracy(now) / self.tol.clamp(f64::EPSILON, 1.0).sqrt()).max(of_noise))
+    }
+
+    /// Whether a run that has long gained next to nothing passes test 2 in the variables' measured scales.
+    fn has_come_to_rest(&self, problem: &mut Problem, now: &mut Iterate) -> Result<bool, Halt> {
+        let wait = if problem.has_exact_gradient() { IDLE_STEPS } else { IDLE_STEPS_BY_DIFFERENCES };
+        if !(is_box(problem) && self.idle_steps >= wait && self.idle_steps.is_power_of_two() && now.has_grad) {
+            return Ok(false);
+        }
+        descent::measure_scales(problem, now)?;
+        Ok(self.is_stationary_in_scale(problem, now))
     }
 
     /// Test 2 in each variable's measured scale, for a run that has stalled. Rounding may leave a slope that is large

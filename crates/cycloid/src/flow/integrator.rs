@@ -30,7 +30,7 @@ pub(crate) struct Integrator {
     pub scheme: Scheme,
     pub step: Option<f64>,
     /// The order p̊ of the polynomial schedule in whose time the steps are even (Duruisseaux, Schmitt and Leok, 2021).
-    pace: Option<f64>,
+    pub pace: Option<f64>,
     pub schedule: Option<Box<dyn Schedule + Send>>,
     /// The text form.
     pub name: String,

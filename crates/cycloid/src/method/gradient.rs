@@ -3,6 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::manifold::{OnManifold, Riemannian};
 use super::parts::step_size::{StepSize, Tangent};
 use super::settings::{settings, validate};
 use super::{Choice, named, resumable};
@@ -46,6 +47,11 @@ impl Method for Gradient {
 
     fn rate(&self, _: &mut Problem) -> Option<Rate> {
         Some(Rate::Power(1.0))
+    }
+
+    fn on_manifold(&self) -> Option<OnManifold> {
+        let plain = Riemannian { name: self.name(), step: self.step, is_accelerated: false, mu: None, restarts: false };
+        validate(self).is_ok().then(|| OnManifold::new(plain))
     }
 
     fn start(&self, problem: &mut Problem, now: &mut Iterate) -> Result<State, Halt> {

@@ -10,6 +10,7 @@ mod gradient;
 mod heavy_ball;
 mod high_resolution;
 mod levenberg_marquardt;
+mod manifold;
 mod nesterov;
 mod nonnegative;
 mod ogm;
@@ -28,6 +29,7 @@ pub use dynamics::typed::{Euler, RungeKutta, Symplectic, Variant};
 pub use gradient::Gradient;
 pub use heavy_ball::HeavyBall;
 pub use high_resolution::HighResolution;
+pub use manifold::OnManifold;
 pub use nesterov::Nesterov;
 pub use ogm::Ogm;
 pub use perturbed::Perturbed;
@@ -88,6 +90,11 @@ pub trait Method {
     /// The last word on a point that has passed the stopping test. To refuse it, improve `now` and return false.
     fn confirm(&self, _problem: &mut Problem, _state: &mut Self::State, _now: &mut Iterate) -> Result<bool, Halt> {
         Ok(true)
+    }
+
+    /// What runs in its place on a [curved](crate::Domain::is_curved) domain, where there are no mirror steps.
+    fn on_manifold(&self) -> Option<OnManifold> {
+        None
     }
 
     /// Whether the state belongs to `now` even after a budget or Ctrl-C has cut a step short, and so can be saved then.
@@ -174,6 +181,10 @@ impl<M: Method> Method for Erased<M> {
         self.0.confirm(problem, state.downcast_mut().expect(OWN_STATE), now)
     }
 
+    fn on_manifold(&self) -> Option<OnManifold> {
+        self.0.on_manifold()
+    }
+
     fn is_always_resumable(&self) -> bool {
         self.0.is_always_resumable()
     }
@@ -222,7 +233,10 @@ impl<'a> Choice<'a> {
                 made.insert(erased(quasi_newton::QuasiNewton::on(problem, quasi_newton::SPELLING.name)))
             }
             Self::Stochastic { step } => made.insert(stochastic::choose(problem, *step)),
-            Self::Named(method) => method,
+            Self::Named(method) => match problem.domain().is_curved().then(|| method.on_manifold()).flatten() {
+                Some(OnManifold(curved)) => made.insert(curved),
+                None => method,
+            },
         }
     }
 }

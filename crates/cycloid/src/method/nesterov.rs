@@ -10,6 +10,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::manifold::{OnManifold, Riemannian};
 use super::parts::slowing::Slowing;
 use super::parts::step_size::{StepSize, Tangent};
 use super::settings::{settings, validate};
@@ -232,6 +233,12 @@ impl Method for Nesterov {
             _ => None,
         }
         .filter(|_| is_strongly_convex)
+    }
+
+    fn on_manifold(&self) -> Option<OnManifold> {
+        let (name, Self { step, mu, .. }) = (self.name(), *self);
+        let curved = Riemannian { name, step, is_accelerated: true, mu, restarts: self.restarts() };
+        validate(self).is_ok().then(|| OnManifold::new(curved))
     }
 
     fn start(&self, problem: &mut Problem, now: &mut Iterate) -> Result<Momentum, Halt> {

@@ -29,6 +29,8 @@ impl QuasiNewton {
     /// The method under this name. It may land on the boundary, unless the user has named a geometry that cannot.
     pub fn on(problem: &mut Problem, name: &'static str) -> Self {
         problem.stay_interior = problem.geometry_is_chosen();
+        let structure = problem.objective().nonnegative().map(|objective| objective.structure());
+        problem.keeps_zeros = matches!(structure, Some(Structure::Intensities { .. })) && !problem.stay_interior;
         Self { name }
     }
 }
@@ -79,8 +81,14 @@ impl Safeguard {
     }
 }
 
+/// Whether the domain's charts cannot stand for the geometry. With an l1 term, that of the orthant is a plain box.
+fn takes_mirror_steps(problem: &mut Problem) -> bool {
+    let has_orthant = problem.region.blocks().any(|(_, block)| *block == Domain::Orthant);
+    !problem.geometry().is_native() || (has_orthant && !problem.l1().is_empty() && !problem.reaches_boundary())
+}
+
 fn start_learner(problem: &mut Problem, now: &mut Iterate) -> Result<Learner, Halt> {
-    if !problem.geometry().is_native() {
+    if takes_mirror_steps(problem) {
         return Learner::start(problem, now, &Plan::for_function(problem, Coordinates::Mirror));
     }
     let usual = Plan::for_function(problem, Coordinates::Projected);
@@ -98,7 +106,7 @@ fn start_learner(problem: &mut Problem, now: &mut Iterate) -> Result<Learner, Ha
 /// The geometry that the charts or the mirror steps realise.
 fn followed_geometry(problem: &mut Problem) -> String {
     let is_flat = problem.geometry_is_chosen() && problem.geometry().is_quadratic();
-    if !problem.geometry().is_native() || (is_flat && !chart::has_factors(problem)) {
+    if takes_mirror_steps(problem) || (is_flat && !chart::has_factors(problem)) {
         return problem.geometry().name();
     }
     let name = |(_, block): (_, &Domain)| match block {

@@ -212,7 +212,10 @@ impl Differences {
     fn one_sided(&mut self, problem: &mut Problem, curve: &Curve, levels: Levels) -> Result<Option<f64>, Halt> {
         let Some(h) = self.one_sided_step(problem, curve, levels) else { return Ok(None) };
         let change = self.change(problem, curve, h)?;
-        Ok((change.is_finite() && change.abs() > RESOLVED * levels.noise).then_some(change / h))
+        // A slope far above what the curvature allows shows that f has changed since the step was fitted.
+        let is_stale = |fitted: f64| levels.effective_curvature(fitted, change / h) > STALE * fitted;
+        let is_sound = change.is_finite() && !problem.curvature_along(curve.at).is_some_and(is_stale);
+        Ok((is_sound && change.abs() > RESOLVED * levels.noise).then_some(change / h))
     }
 
     /// The slope to second order, at a step that is fitted on the way. `None` if f never changes; NaN if it is undefined.

@@ -46,6 +46,8 @@ pub struct Problem<'a> {
     pub(crate) default_stopping: bool,
     /// Whether the method moves by mirror steps, and so must stay where h is differentiable.
     pub(crate) stay_interior: bool,
+    /// Whether a start on the boundary, such as an earlier answer, is left there if f is finite.
+    pub(crate) keeps_zeros: bool,
     pub(crate) counts: Counts,
     /// The calls among `counts` that the method itself did not need.
     uncharged: Counts,
@@ -112,6 +114,7 @@ impl<'a> Problem<'a> {
             geometry_chosen: false,
             default_stopping: false,
             stay_interior: true,
+            keeps_zeros: false,
             counts: Counts::default(),
             uncharged: Counts::default(),
             schedule: None,

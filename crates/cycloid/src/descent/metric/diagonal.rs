@@ -4,10 +4,11 @@
 use fearless_simd::Simd;
 use serde::{Deserialize, Serialize};
 
+use super::radius::Radius;
 use crate::descent::chart::Chart;
 use crate::descent::{Aim, Descent, Step};
 use crate::kernel::{sums_of, vectorized};
-use crate::vector::{combine, scale, sum_pairs};
+use crate::vector::{combine, dot, scale, sum_pairs};
 use crate::{Iterate, Outlook, Problem};
 
 /// The weight that the shape's fit, and its score, give to the past.
@@ -21,9 +22,8 @@ const WIDEST_SPREAD: f64 = 5e21;
 const LEAST_CUBIC_GAIN: f64 = 1e-9;
 /// The most by which the cubic may change a pair's curvature.
 const MOST_CORRECTION: f64 = 10.0;
-/// The first trial of a search is at most this many times the longest step so far. Where f is steep, as between atoms
-/// that overlap, any step lowers it, and nothing else would keep the other variables from being thrown away.
-const STEP_GROWTH: f64 = 3.0;
+/// With a fitted shape almost any step that shows curvature is taken: the cubic makes up for its shortness at no cost.
+const EAGER_FLATNESS: f64 = 0.99;
 
 #[derive(Serialize, Deserialize)]
 pub struct Diagonal {
@@ -33,8 +33,8 @@ pub struct Diagonal {
     scale: f64,
     /// `None` for a model, whose weights are known to suit it.
     fit: Option<Fit>,
-    /// The largest entry of any step, in the units that the weights give.
-    longest: f64,
+    /// `None` where the coordinates are not the variables.
+    pub radius: Option<Radius>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -67,7 +67,7 @@ impl Diagonal {
             source: Source::Even,
             scale: 1.0,
             fit: is_fitted.then(|| Fit::new(n)),
-            longest: 0.0,
+            radius: None,
         }
     }
 
@@ -91,7 +91,7 @@ impl Diagonal {
     }
 
     pub fn clear(&mut self) {
-        (self.scale, self.longest) = (1.0, 0.0);
+        self.scale = 1.0;
         if let Some(fit) = &mut self.fit {
             *fit = Fit::new(self.weights.len());
         }
@@ -140,21 +140,19 @@ impl Diagonal {
         if is_blank && aim.slope != 0.0 {
             aim.outlook = Outlook::Unknown;
         }
-        let (length, allowed) = (self.length(&descent.direction), STEP_GROWTH * self.longest);
-        if self.fit.is_some() && length > allowed && allowed > 0.0 {
-            scale(&mut descent.direction, allowed / length);
+        if let Some(radius) = &self.radius {
+            radius.limit(&descent.frame.slope, &mut descent.direction);
         }
-        Aim { slope: crate::vector::dot(&descent.frame.slope, &descent.direction), ..aim }
-    }
-
-    fn length(&self, step: &[f64]) -> f64 {
-        if self.fit.is_some() { sum_pairs(step, &self.weights, |s, weight| s * s / weight).sqrt() } else { 0.0 }
+        let flatness = if self.fit.is_some() { EAGER_FLATNESS } else { aim.flatness };
+        Aim { slope: dot(&descent.frame.slope, &descent.direction), flatness, ..aim }
     }
 
     pub fn learn(&mut self, problem: &Problem, descent: &mut Descent, step: Step, now: &Iterate) {
         self.weigh(problem, descent);
+        if let Some(radius) = &mut self.radius {
+            radius.learn(&descent.direction, &descent.frame.trial_slope, &descent.frame.slope);
+        }
         let (s, y) = descent.pair();
-        self.longest = self.longest.max(self.length(s));
         if !step.is_curved() {
             return;
         }

@@ -3,8 +3,10 @@
 mod diagonal;
 mod mirror;
 mod newton;
+mod radius;
 mod shifted;
 
 pub use diagonal::Diagonal;
 pub use mirror::Mirror;
 pub use newton::Newton;
+pub use radius::Radius;

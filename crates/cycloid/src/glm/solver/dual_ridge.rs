@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Progress, composite, give_up, local, simplify};
+use super::{MOST_IDLE, composite, give_up, local, simplify};
+use crate::descent::{Stall, noise};
 use crate::glm::Continuation;
 use crate::glm::ridge::Ridge;
 use crate::vector::{add_scaled, dot};
@@ -12,7 +13,7 @@ pub(super) struct DualRidge;
 
 pub(super) struct State {
     continuation: Arc<Continuation>,
-    progress: Progress,
+    stall: Stall,
 }
 
 impl Method for DualRidge {
@@ -25,7 +26,7 @@ impl Method for DualRidge {
     fn start(&self, problem: &mut Problem, now: &mut Iterate) -> Result<State, Halt> {
         simplify(problem, now)?;
         now.outlook = Outlook::Unfinished;
-        Ok(State { continuation: composite(problem).continuation(), progress: Progress::NONE })
+        Ok(State { continuation: composite(problem).continuation(), stall: Stall::after(MOST_IDLE) })
     }
 
     fn step(&self, problem: &mut Problem, state: &mut State, now: &mut Iterate) -> Result<(), Halt> {
@@ -35,7 +36,7 @@ impl Method for DualRidge {
             *kept = kept.take().or_else(|| Ridge::new(local(problem).0, &profile, &penalty, state.continuation.fits));
             kept.iter().for_each(|ridge| ridge.newton_step(&profile, penalty.strength.l2, &mut step));
         });
-        if state.progress.has_ceased(now.fun, dot(&step, &now.grad).abs()) {
+        if state.stall.has_ceased(now.fun, noise(problem, now), dot(&step, &now.grad).abs()) {
             return give_up(problem, now);
         }
         add_scaled(&mut now.x, 1.0, &step);

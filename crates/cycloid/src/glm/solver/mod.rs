@@ -12,7 +12,6 @@ mod normal_equations;
 mod restricted;
 mod working_set;
 
-use crate::descent::line_search::ROUNDING;
 use crate::glm::ridge::Ridge;
 use crate::glm::{Composite, Data, Shape};
 use crate::method::{AnyMethod, erased};
@@ -110,24 +109,4 @@ fn give_up(problem: &mut Problem, now: &Iterate) -> Result<(), Halt> {
         closes_gap(problem, now, false)?;
     }
     Err(Halt::stalled("rounding hides any further decrease"))
-}
-
-/// Watches the value and a measure of the distance from optimality, which goes on falling after the value is flat.
-struct Progress {
-    fun: f64,
-    residual: f64,
-    idle: usize,
-}
-
-impl Progress {
-    const NONE: Self = Self { fun: f64::INFINITY, residual: f64::INFINITY, idle: 0 };
-
-    fn has_ceased(&mut self, fun: f64, residual: f64) -> bool {
-        if fun < self.fun - ROUNDING * fun.abs() || residual < 0.7 * self.residual {
-            *self = Self { fun, residual, idle: 0 };
-        } else {
-            self.idle += 1;
-        }
-        self.idle > MOST_IDLE
-    }
 }

@@ -7,7 +7,8 @@
 use std::sync::Arc;
 
 use super::gram_model::{GramModel, Linearisation};
-use super::{Progress, composite, give_up, simplify};
+use super::{MOST_IDLE, composite, give_up, simplify};
+use crate::descent::{Stall, noise};
 use crate::glm::ridge::RidgeGram;
 use crate::glm::{Continuation, Evaluation, Profile, Regulariser, Repair};
 use crate::vector::{add_scaled, dot};
@@ -22,7 +23,7 @@ pub(super) struct NormalEquations;
 
 pub(super) struct State {
     continuation: Arc<Continuation>,
-    progress: Progress,
+    stall: Stall,
 }
 
 /// The loss as a quadratic, in a metric's variables.
@@ -96,7 +97,7 @@ impl Method for NormalEquations {
     fn start(&self, problem: &mut Problem, now: &mut Iterate) -> Result<State, Halt> {
         simplify(problem, now)?;
         now.outlook = Outlook::Unfinished;
-        Ok(State { continuation: composite(problem).continuation(), progress: Progress::NONE })
+        Ok(State { continuation: composite(problem).continuation(), stall: Stall::after(MOST_IDLE) })
     }
 
     fn step(&self, problem: &mut Problem, state: &mut State, now: &mut Iterate) -> Result<(), Halt> {
@@ -133,7 +134,7 @@ impl State {
                 quadratic.gram.minimise(at, 1.0, &mut step, &mut || problem.poll())?;
             }
         }
-        if self.progress.has_ceased(now.fun, dot(&step, &grad).abs()) {
+        if self.stall.has_ceased(now.fun, noise(problem, now), dot(&step, &grad).abs()) {
             return give_up(problem, now);
         }
         add_scaled(&mut point, 1.0, &step);

@@ -4,7 +4,8 @@
 use std::sync::Arc;
 
 use super::restricted::{DualPoint, NEAR, ROUGH, Restricted, Task};
-use super::{Progress, composite, give_up, local, simplify};
+use super::{MOST_IDLE, composite, give_up, local, simplify};
+use crate::descent::{Stall, noise};
 use crate::glm::{Continuation, Evaluation, Prediction, Profile, Regulariser, Repair};
 use crate::vector::{scale, sum};
 use crate::{Halt, Iterate, Method, Outlook, Problem};
@@ -20,7 +21,7 @@ pub(super) struct WorkingSet;
 
 pub(super) struct State {
     continuation: Arc<Continuation>,
-    progress: Progress,
+    stall: Stall,
 }
 
 /// What passes from step to step, and from fit to fit.
@@ -108,7 +109,7 @@ impl Method for WorkingSet {
         let continuation = composite(problem).continuation();
         let is_unfinished = continuation.is_path() || composite(problem).penalty().has_unpenalised();
         now.outlook = if is_unfinished { Outlook::Unfinished } else { Outlook::Expects(0.0) };
-        Ok(State { continuation, progress: Progress::NONE })
+        Ok(State { continuation, stall: Stall::after(MOST_IDLE) })
     }
 
     fn step(&self, problem: &mut Problem, state: &mut State, now: &mut Iterate) -> Result<(), Halt> {
@@ -130,7 +131,7 @@ impl State {
         let is_warm = self.continuation.is_path() && workspace.restricted.is_some();
         let near = if is_warm && !profile.summary.is_sparse { NEAR_BY_TREND } else { NEAR };
         let screening = Screening::new(&profile, &penalty, now, trend.as_deref(), near);
-        if trend.is_none() && self.progress.has_ceased(now.fun, screening.worst()) {
+        if trend.is_none() && self.stall.has_ceased(now.fun, noise(problem, now), screening.worst()) {
             return give_up(problem, now);
         }
         let (data, _) = local(problem);

@@ -8,6 +8,7 @@ pub(super) mod typed;
 
 use serde::{Deserialize, Serialize};
 
+use super::manifold::{OnManifold, Rattle};
 use super::{Spelling, named, resumable};
 use crate::error::require;
 use crate::flow::equation::{Equation, Phase, refusal};
@@ -149,6 +150,17 @@ impl Method for Dynamics {
 
     fn follows_schedule(&self) -> bool {
         self.integrator.schedule.is_none()
+    }
+
+    fn on_manifold(&self) -> Option<OnManifold> {
+        let Self { integrator: Integrator { ref scheme, ref step, ref name, .. }, t0, restart, .. } = *self;
+        if matches!(scheme, Scheme::Euler | Scheme::RungeKutta) {
+            return None;
+        }
+        // A schedule cannot be copied, so it is read again from the text form.
+        let own = typed::dynamics(name).ok()?.integrator;
+        let is_plain = matches!(scheme, Scheme::Leapfrog) && own.pace.is_none() && self.mass == 1.0 && !self.looping;
+        Some(OnManifold::new(Rattle { name: name.clone(), step: *step, schedule: own.schedule, t0, restart, is_plain }))
     }
 
     fn start(&self, problem: &mut Problem, now: &mut Iterate) -> Result<State, Halt> {

@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::{Dynamics, Restart, State};
 use crate::flow::integrator::{INTEGRATORS, Integrator};
+use crate::method::OnManifold;
 use crate::method::settings::settings;
 use crate::{Error, Halt, Iterate, Method, Problem, spec};
 
@@ -45,7 +46,7 @@ pub struct Integration {
     state: State,
 }
 
-fn dynamics(settings: &impl fmt::Display) -> Result<Dynamics, Error> {
+pub(super) fn dynamics(settings: &impl fmt::Display) -> Result<Dynamics, Error> {
     let text = settings.to_string();
     let (build, spec) = spec::lookup("method", INTEGRATORS, &text)?;
     let integrator: Option<Integrator> = build(&spec)?;
@@ -86,6 +87,10 @@ macro_rules! integrator {
 
             fn follows_schedule(&self) -> bool {
                 self.p.is_none() && self.c.is_none()
+            }
+
+            fn on_manifold(&self) -> Option<OnManifold> {
+                dynamics(self).ok()?.on_manifold()
             }
 
             fn start(&self, problem: &mut Problem, now: &mut Iterate) -> Result<Integration, Halt> {

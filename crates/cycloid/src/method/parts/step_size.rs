@@ -74,7 +74,12 @@ impl StepSize {
             let changes = next.grad.iter().zip(y.grad).zip(next.x.iter().zip(y.x));
             excess = 0.5 * changes.map(|((g, g_y), (x, y))| (g - g_y) * (x - y)).sum::<f64>();
         }
-        if next.fun.is_finite() && excess <= allowed.max(0.0) {
+        self.judge(if next.fun.is_finite() { excess } else { f64::INFINITY }, allowed)
+    }
+
+    /// Whether a step stands over which f has passed its tangent by `excess`, and adapts the step either way.
+    pub fn judge(&mut self, excess: f64, allowed: f64) -> Result<bool, Halt> {
+        if excess <= allowed.max(0.0) {
             self.step = (self.step * self.growth).min(f64::MAX);
             self.failures = 0;
             return Ok(true);
