@@ -4,11 +4,12 @@ use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
 use cycloid::formula::Formula;
-use cycloid::model::Loss;
+use cycloid::model::{Loss, Regression};
 use cycloid::sample::{self, Sampler, Samples, Summary};
 use serde_json::{Value, json};
 
-use super::regression::observations::{ModelFlags, Observations};
+use super::regression::observations::{ModelFlags, Needs, Observations};
+use super::regression::penalty::PenaltyFlags;
 use super::space::SpaceFlags;
 use crate::data::ReadFlags;
 use crate::error::{Result, listed};
@@ -26,8 +27,9 @@ const EXAMPLES: &str = "Examples:
 #[command(mut_arg("start", |start| start.required(false).required_unless_present("data")))]
 #[command(mut_group("SpaceFlags", |flags| flags.conflicts_with("data")))]
 #[command(mut_group("ModelFlags", |flags| flags.requires("data")))]
+#[command(mut_group("PenaltyFlags", |flags| flags.requires("data")))]
 pub(super) struct Arguments {
-    /// The potential f, in quotes; or linear, logistic, softmax or poisson, followed by a file
+    /// The potential f, in quotes; or a model of `cycloid fit`, such as linear, followed by a file
     #[arg(value_name = "FORMULA|MODEL", allow_hyphen_values = true)]
     subject: String,
     /// The data of a regression, as for `cycloid fit`. Its potential is the objective times the number of rows
@@ -57,6 +59,8 @@ pub(super) struct Arguments {
     #[command(flatten)]
     terms: ModelFlags,
     #[command(flatten)]
+    penalty: PenaltyFlags,
+    #[command(flatten)]
     job: JobFlags,
     #[command(flatten)]
     read: ReadFlags,
@@ -67,13 +71,16 @@ fn method_help() -> String {
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<Status> {
-    let Arguments { subject, terms, .. } = arguments;
+    let Arguments { subject, terms, penalty, .. } = arguments;
     let Some(data) = &arguments.data else { return formula(arguments) };
     let (loss, inputs): (_, Vec<&Path>) = (subject.to_lowercase().parse()?, terms.files().chain([&**data]).collect());
     let mut job = Job::new(format!("The posterior of a {subject} model"), &arguments.job, &inputs)?;
     let out = job.output(arguments.out.as_deref())?;
-    let observations = Observations::read(loss, data, &arguments.read, terms, terms.is_penalised(), &mut job)?;
-    let model = observations.model(terms, &job.threads())?;
+    let observations = Observations::read(loss, data, &arguments.read, terms, penalty, &Needs::default(), &mut job)?;
+    let fit = |model: &Regression, start: &[f64]| {
+        cycloid::solve(model).start(start).interrupt(crate::signals::interrupted).run()
+    };
+    let model = observations.build(observations.builder(terms, penalty, &job.threads())?, fit)?;
     let names = variables(&observations, loss, observations.has_intercept());
     draw(sample::model(&model), &names, &data.display().to_string(), arguments, job, out)
 }

@@ -147,7 +147,7 @@ impl Saved {
 
 /// Whether the mean is proportional to an exposure.
 pub fn takes_exposure(loss: Loss) -> bool {
-    loss == Loss::Poisson
+    loss.has_log_link()
 }
 
 /// A file that the fit named holds the values of other rows, so only a column is looked for.

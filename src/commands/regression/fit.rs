@@ -2,24 +2,25 @@
 
 use std::path::{Path, PathBuf};
 
-use cycloid::Solution;
-use cycloid::model::{Loss, Regression};
+use cycloid::model::{Inference, Loss, Regression};
+use cycloid::{Model, Solution};
 use cycloid_kit::model_file::{Fitted, Saved};
 use cycloid_kit::rows::Dropped;
 
-use super::observations::{ModelFlags, Observations, losses};
+use super::observations::{ModelFlags, Needs, Observations, losses};
 use super::path::{PathFlags, PenaltyPath};
+use super::penalty::{PenaltyFlags, bounds};
+use super::statistics::{StatisticsFlags, deadline};
 use super::{pictures, summary};
 use crate::data::ReadFlags;
 use crate::error::Result;
 use crate::job::{Job, JobFlags, SolveFlags, Status};
 use crate::signals;
-use cycloid::Model;
-use cycloid::model::Inference;
 
 const EXAMPLES: &str = "Examples:
   cycloid fit logistic examples/wdbc.csv --target diagnosis --l2 0.01 --out model.json
   cycloid fit poisson claims.csv --target claims --exposure years --drop policy
+  cycloid fit gamma claims.csv --target cost --cluster region --exp
   cycloid fit linear cars.csv --formula \"log(price) ~ make + bs(age, df=4)\" --missing drop
   cycloid fit linear X.npy --target y.npy --cv 5";
 
@@ -37,7 +38,14 @@ pub(crate) struct Arguments {
     #[command(flatten)]
     terms: ModelFlags,
     #[command(flatten)]
+    penalty: PenaltyFlags,
+    /// Keep a column's coefficients within bounds, as in age=0:,price=-1:0
+    #[arg(long, value_name = "COLUMN=LOW:HIGH,...", allow_hyphen_values = true)]
+    bounds: Vec<String>,
+    #[command(flatten)]
     path: PathFlags,
+    #[command(flatten)]
+    statistics: StatisticsFlags,
     #[command(flatten)]
     solve: SolveFlags,
     #[command(flatten)]
@@ -52,52 +60,77 @@ pub(super) struct Fit {
     pub features: Vec<String>,
     pub has_intercept: bool,
     pub dropped: Dropped,
+    pub shows_ratios: bool,
     pub inference: Option<Inference>,
     pub path: Option<PenaltyPath>,
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
-    let Arguments { model: loss, data, terms, solve, .. } = arguments;
-    let inputs: Vec<&Path> = terms.files().chain([data.as_path()]).collect();
+    let Arguments { model: loss, data, terms, penalty, statistics, solve, .. } = arguments;
+    let labels = [("--cluster", &statistics.cluster), ("--folds", &arguments.path.folds)];
+    let labels = labels.into_iter().filter_map(|(flag, name)| Some((flag, name.as_ref()?))).collect();
+    let needs = Needs { chooses_penalty: arguments.path.is_wanted(), labels };
+    let inputs: Vec<&Path> =
+        terms.files().chain(needs.labels.iter().map(|label| Path::new(label.1))).chain([data.as_path()]).collect();
     let mut job = Job::new(format!("A {} model of {}", loss.name(), data.display()), &arguments.job, &inputs)?;
     let out = job.output(arguments.out.as_deref())?;
     job.check_solve(solve)?;
-    let is_penalised = terms.is_penalised() || arguments.path.is_wanted();
-    let observations = Observations::read(*loss, data, &arguments.read, terms, is_penalised, &mut job)?;
-    let mut model = observations.model(terms, &job.threads())?;
+    arguments.path.check()?;
+    let is_bounded = penalty.positive || !arguments.bounds.is_empty();
+    statistics.check(*loss, penalty.is_penalised() || needs.chooses_penalty || is_bounded)?;
+    let observations = Observations::read(*loss, data, &arguments.read, terms, penalty, &needs, &mut job)?;
+    let builder =
+        observations.builder(terms, penalty, &job.threads())?.bounds(bounds(&arguments.bounds, &observations.encoder)?);
+    let mut model =
+        observations.build(builder, |model, start| job.run_aside(solve, cycloid::solve(model).start(start)))?;
 
-    let path = PenaltyPath::trace(&model, &arguments.path, solve, &mut job)?;
-    let solved = match path.as_ref().and_then(|path| path.choice(terms.is_penalised())) {
-        Some((penalty, solution)) => {
-            model = model.with_penalty(penalty.l1, penalty.l2)?;
+    let (mut path, mut start) = (None, None);
+    if needs.chooses_penalty {
+        let (traced, as_traced) =
+            PenaltyPath::trace(&model, &arguments.path, observations.labels("--folds"), solve, &mut job)?;
+        if let Some((chosen, solution)) = traced.choice(penalty.is_penalised()) {
+            model = as_traced.with_penalty(chosen.l1, chosen.l2)?;
             // From the plain start the trace tells how the fit converges, unless Ctrl-C has left no time for that.
-            let start = if signals::interrupted() { solution.x.clone() } else { model.start() };
-            job.solve(solve, || cycloid::solve(&model).start(&start))?
+            start = Some(if signals::interrupted() { solution.x.clone() } else { model.start() });
         }
-        None => job.solve(solve, || cycloid::solve(&model))?,
-    };
+        path = Some(traced);
+    }
+    let deadline = deadline(solve.max_time);
+    let solved = job.solve(solve, || start.iter().fold(cycloid::solve(&model), |solver, start| solver.start(start)))?;
 
     let (best, threads) = (solved.best(), job.threads());
-    let has_inference = best.success() && !is_penalised && !terms.positive;
-    let inference = has_inference.then(|| model.inference(&best.x, &threads)).transpose();
-    let inference = inference.inspect_err(|cause| job.warn(format!("no standard errors: {cause}"))).unwrap_or(None);
-    let fitted = fitted(terms, &observations, &model, best)?;
+    let inference = statistics.infer(&model, best, observations.labels("--cluster").as_deref(), deadline, &mut job);
+    let fitted = fitted(arguments, &observations, &model, best)?;
     if let Some(out) = out {
         job.saved(Saved::Regression(Box::new(fitted.clone())).text().and_then(|text| out.write_bytes(text)));
     }
     let (has_intercept, dropped) = (observations.has_intercept(), observations.learned.dropped.clone());
-    let fit = Fit { features: observations.feature_names(), fitted, has_intercept, dropped, inference, path };
+    let fit = Fit {
+        features: observations.feature_names(),
+        fitted,
+        has_intercept,
+        dropped,
+        shows_ratios: statistics.exp,
+        inference,
+        path,
+    };
     job.finish_solve(&solved, summary::answer(&fit), |page| pictures::draw_fit(page, &fit, &observations, &threads))
 }
 
-fn fitted(terms: &ModelFlags, data: &Observations, model: &Regression, solution: &Solution) -> Result<Fitted> {
-    let coefficients = model.coefficients(&solution.x)?;
+fn fitted(arguments: &Arguments, data: &Observations, model: &Regression, solution: &Solution) -> Result<Fitted> {
+    let (Arguments { terms, penalty, bounds, .. }, coefficients) = (arguments, model.coefficients(&solution.x)?);
+    let mut settings = serde_json::Map::new();
+    settings.extend(model.loss().setting_name().map(|name| (name.into(), model.setting().into())));
+    settings.extend(model.is_standardised().then(|| ("standardize".into(), true.into())));
+    settings.extend((!bounds.is_empty()).then(|| ("bounds".into(), bounds.clone().into())));
+    penalty.describe(&mut settings);
     Ok(Fitted {
         offset: terms.offset.clone(),
         exposure: terms.exposure.clone(),
         l1: model.penalty().l1,
         l2: model.penalty().l2,
-        positive: terms.positive,
+        positive: penalty.positive,
+        settings,
         reason: solution.reason.name().into(),
         ..Fitted::new(model.loss(), &data.target_name, &data.learned, data.encoder.clone(), &coefficients)
     })

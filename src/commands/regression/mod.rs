@@ -4,6 +4,8 @@ pub(super) mod fit;
 mod input;
 pub(super) mod observations;
 mod path;
+pub(super) mod penalty;
 mod pictures;
 pub(super) mod predict;
+mod statistics;
 mod summary;

@@ -1,38 +1,59 @@
 //! From a file and the flags that give its columns their roles, to the arrays of a regression.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use cycloid::Threads;
-use cycloid::model::{Loss, Regression};
-use cycloid_kit::observations::{Learned, Roles, Sample, Vector};
+use cycloid::model::{Loss, Regression, RegressionBuilder, WeightKind};
+use cycloid::{Solution, Threads};
+use cycloid_kit::observations::{Learned, Roles, Sample, TRIALS, Vector};
 use cycloid_kit::predict::takes_exposure;
 use cycloid_kit::terms::{Choice, Coding, Encoder, ModelFormula, Plan};
 
 use super::input::{Block, Features, Input};
+use super::penalty::PenaltyFlags;
 use crate::data::flags::{MissingFlag, columns_named, label_readings};
 use crate::data::{ReadFlags, svmlight};
 use crate::error::{Error, Result, listed, quoted, refuse, require};
-use crate::job::{Job, non_negative};
+use crate::job::Job;
 
 /// Parses the name of a model.
 pub(crate) fn losses() -> impl TypedValueParser<Value = Loss> {
-    PossibleValuesParser::new(["linear", "logistic", "softmax", "poisson"]).try_map(|name| name.to_lowercase().parse())
+    PossibleValuesParser::new(Loss::ALL.iter().map(|loss| loss.name())).try_map(|name| name.parse())
+}
+
+fn weight_kinds() -> impl TypedValueParser<Value = WeightKind> {
+    PossibleValuesParser::new(["frequency", "precision", "sampling"]).try_map(|name| name.parse())
+}
+
+/// What a command asks of the rows, besides the model's flags.
+#[derive(Default)]
+pub(crate) struct Needs<'n> {
+    /// Whether it chooses a penalty of its own.
+    pub chooses_penalty: bool,
+    /// Flags that name columns of labels, with those names.
+    pub labels: Vec<(&'static str, &'n String)>,
 }
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Model")]
 pub(crate) struct ModelFlags {
-    /// The column to predict. This and the next three may also name a file of one column, such as y.npy
+    /// The column to predict. This and the next columns may also name a file of one column, such as y.npy
     #[arg(long, value_name = "COLUMN")]
     target: Option<String>,
     /// The weight of each row. A row of weight 0 is absent
     #[arg(long, value_name = "COLUMN")]
     weights: Option<String>,
+    /// What the weights mean for standard errors [default: frequency if all are whole, and otherwise precision]
+    #[arg(long, value_name = "KIND", value_parser = weight_kinds(), requires = "weights")]
+    weight_kind: Option<WeightKind>,
+    /// For logistic, the trials of each row, whose target then counts its successes
+    #[arg(long, value_name = "COLUMN")]
+    trials: Option<String>,
     /// A term that is added to each row's linear predictor
     #[arg(long, value_name = "COLUMN")]
     pub offset: Option<String>,
-    /// The time or size over which a Poisson count was taken; its logarithm is an offset
+    /// The time or size over which a count or an amount was taken; its logarithm is an offset
     #[arg(long, value_name = "COLUMN")]
     pub exposure: Option<String>,
     /// The target and the terms, as in "y ~ a*b + C(zone, base=4) + bs(age, df=5) + log(km)"
@@ -49,28 +70,40 @@ pub(crate) struct ModelFlags {
     categorical: Vec<String>,
     #[command(flatten)]
     missing: MissingFlag,
-    /// The penalty on the sum of the coefficients' absolute values, which sets some to zero
-    #[arg(long, value_name = "A", default_value = "0", value_parser = non_negative, allow_negative_numbers = true)]
-    pub l1: f64,
-    /// The penalty on half the sum of their squares
-    #[arg(long, value_name = "A", default_value = "0", value_parser = non_negative, allow_negative_numbers = true)]
-    pub l2: f64,
-    /// Keep the coefficients at zero or above
-    #[arg(long)]
-    pub positive: bool,
+    /// For tweedie, the power of the mean to which the variance is proportional, between 1 and 2 [default: 1.5]
+    #[arg(long, value_name = "P", allow_negative_numbers = true)]
+    power: Option<f64>,
+    /// For negative-binomial, the α of the variance μ + αμ² [default: by maximum likelihood]
+    #[arg(long, value_name = "A", allow_negative_numbers = true)]
+    alpha: Option<f64>,
+    /// For huber, the residual beyond which a row is an outlier [default: 1.345 robust standard deviations]
+    #[arg(long, value_name = "D", allow_negative_numbers = true)]
+    delta: Option<f64>,
     /// Fit no intercept
     #[arg(long)]
     no_intercept: bool,
 }
 
 impl ModelFlags {
-    pub(crate) fn is_penalised(&self) -> bool {
-        self.l1 > 0.0 || self.l2 > 0.0
+    /// The family's own setting, if it is given.
+    fn setting(&self, loss: Loss) -> Result<Option<f64>> {
+        let mut own = None;
+        for (name, value) in [("power", self.power), ("alpha", self.alpha), ("delta", self.delta)] {
+            require!(value.is_none() || loss.setting_name() == Some(name), "{} has no --{name}", loss.name());
+            own = own.or(value);
+        }
+        Ok(own)
     }
 
-    fn vectors(&self) -> [(&'static str, &Option<String>); 4] {
-        let Self { target, weights, offset, exposure, .. } = self;
-        [("--target", target), ("--weights", weights), ("--offset", offset), ("--exposure", exposure)]
+    fn vectors(&self) -> [(&'static str, &Option<String>); 5] {
+        let Self { target, weights, offset, exposure, trials, .. } = self;
+        [
+            ("--target", target),
+            ("--weights", weights),
+            ("--offset", offset),
+            ("--exposure", exposure),
+            ("--trials", trials),
+        ]
     }
 
     /// The files that these flags may name.
@@ -85,8 +118,9 @@ impl ModelFlags {
         input: &Input,
         read: &ReadFlags,
         formula: Option<&ModelFormula>,
+        needs: &Needs,
     ) -> Result<(Plan, Roles)> {
-        let [target, weights, offset, exposure] =
+        let [target, weights, offset, exposure, trials] =
             self.vectors().map(|(flag, name)| name.as_ref().map(|name| input.vector(flag, name, read)).transpose());
         let (table, target, has_response) = (&input.table, target?, formula.is_some_and(ModelFormula::has_response));
         let categorical = columns_named(table, "--categorical", &self.categorical)?;
@@ -100,10 +134,16 @@ impl ModelFlags {
             exposure: exposure?,
             ..Roles::default()
         };
+        roles.numbers.extend(trials?.map(|trials| (TRIALS.into(), trials)));
+        for &(flag, name) in &needs.labels {
+            roles.labels.insert(flag.into(), input.vector(flag, name, read)?);
+        }
         let (features, dropped) =
             (columns_named(table, "--features", &self.features)?, columns_named(table, "--drop", &self.drop)?);
         let mut excluded = roles.columns();
-        excluded.retain(|column| !features.contains(column));
+        // A column of clusters that is named as a category is a feature too.
+        let is_label = |column: &usize| roles.labels.values().any(|labels| labels.column() == Some(*column));
+        excluded.retain(|column| !(features.contains(column) || (categorical.contains(column) && is_label(column))));
         excluded.extend(&dropped);
         let features = (input.block.is_some() || !features.is_empty()).then_some(&features[..]);
         let choice = Choice {
@@ -148,6 +188,8 @@ pub(crate) struct Observations {
     pub target: Vec<f64>,
     pub weights: Option<Vec<f64>>,
     pub offset: Option<Vec<f64>>,
+    /// The trials, and the codes of each column of labels under its flag.
+    others: BTreeMap<String, Vec<f64>>,
 }
 
 impl Observations {
@@ -157,7 +199,8 @@ impl Observations {
         path: &Path,
         read: &ReadFlags,
         flags: &ModelFlags,
-        is_penalised: bool,
+        penalty: &PenaltyFlags,
+        needs: &Needs,
         job: &mut Job,
     ) -> Result<Self> {
         require!(
@@ -165,8 +208,14 @@ impl Observations {
             "--exposure is for models such as poisson, not for {}; try --offset",
             loss.name()
         );
+        require!(flags.trials.is_none() || loss == Loss::Logistic, "--trials is for logistic, not for {}", loss.name());
+        flags.setting(loss)?;
         let formula = flags.formula.as_deref().map(ModelFormula::parse).transpose()?;
-        let vectors = flags.vectors().into_iter().filter_map(|(_, name)| name.as_ref());
+        let vectors = flags
+            .vectors()
+            .into_iter()
+            .filter_map(|(_, name)| name.as_ref())
+            .chain(needs.labels.iter().map(|label| label.1));
         let choices = flags.drop.iter().chain(&flags.categorical).chain(&flags.features).chain(&flags.formula);
         let read = &ReadFlags { readings: label_readings(&flags.categorical, formula.as_ref()), ..read.clone() };
         let input = Input::read(path, read, &vectors.chain(choices.clone()).collect::<Vec<_>>(), job)?;
@@ -174,7 +223,7 @@ impl Observations {
             input.block.is_none() || choices.count() == 0,
             "--formula, --features, --drop and --categorical need a table, and svmlight data is none"
         );
-        let (plan, roles) = flags.plan(loss, &input, read, formula.as_ref())?;
+        let (plan, roles) = flags.plan(loss, &input, read, formula.as_ref(), needs)?;
         require!(
             loss != Loss::Softmax || (roles.offset.is_none() && plan.offsets().is_empty()),
             "an offset would shift all classes of a softmax alike"
@@ -191,9 +240,10 @@ impl Observations {
         let (Input { table, block }, file) = (input, path.display());
         let all = table.rows();
         let sample = Sample::new(table, &plan, roles)?;
-        let learned = sample.learn(flags.missing.missing)?;
+        let mut learned = sample.learn(flags.missing.missing)?;
+        learned.keep_baselines(penalty.unpenalised_names());
         learned.warnings.iter().for_each(|warning| job.warn(warning));
-        let mut encoder = learned.encoder(Coding::for_penalty(is_penalised))?;
+        let mut encoder = learned.encoder(Coding::for_penalty(penalty.is_penalised() || needs.chooses_penalty))?;
         let mut data = sample.observe(&learned, &encoder)?;
         let features = if let Some(block) = block {
             data.restore_absent_rows(all);
@@ -207,8 +257,8 @@ impl Observations {
             );
             Features::Owned(data.features.into_matrix()?)
         };
-        let (target, weights, offset) = (data.target, data.weights, data.offset);
-        Ok(Self { loss, path: path.into(), features, encoder, learned, target_name, target, weights, offset })
+        let (target, weights, offset, others) = (data.target, data.weights, data.offset, data.others);
+        Ok(Self { loss, path: path.into(), features, encoder, learned, target_name, target, weights, offset, others })
     }
 
     pub(crate) fn feature_names(&self) -> Vec<String> {
@@ -219,23 +269,51 @@ impl Observations {
         self.learned.plan.intercept
     }
 
-    pub(crate) fn model(&self, terms: &ModelFlags, threads: &Threads) -> Result<Regression<'_>> {
+    /// The codes of the column of labels that a flag named.
+    pub(super) fn labels(&self, flag: &str) -> Option<Vec<usize>> {
+        Some(self.others.get(flag)?.iter().map(|&code| code as usize).collect())
+    }
+
+    pub(super) fn trials(&self) -> Option<&[f64]> {
+        self.others.get(TRIALS).map(Vec::as_slice)
+    }
+
+    pub(crate) fn builder(
+        &self,
+        terms: &ModelFlags,
+        penalty: &PenaltyFlags,
+        threads: &Threads,
+    ) -> Result<RegressionBuilder<'_>> {
         let mut builder = Regression::builder(self.loss, self.features.matrix()?, self.target.as_slice())
-            .l1(terms.l1)
-            .l2(terms.l2)
             .intercept(self.has_intercept())
-            .positive(terms.positive)
             .feature_names(self.feature_names())
             .threads(threads);
         if let Some(weights) = &self.weights {
             builder = builder.weights(weights.as_slice());
         }
+        if let Some(kind) = terms.weight_kind {
+            builder = builder.weight_kind(kind);
+        }
         if let Some(offset) = &self.offset {
             builder = builder.offset(offset.as_slice());
         }
-        builder
-            .build()
-            .map_err(|objection| self.features.explain(Error(format!("{}: {objection}", self.path.display()))))
+        if let Some(trials) = self.trials() {
+            builder = builder.trials(trials);
+        }
+        if let Some(setting) = terms.setting(self.loss)? {
+            builder = builder.setting(setting);
+        }
+        penalty.apply(builder, &self.encoder)
+    }
+
+    /// Builds the model. `fit` serves a family that estimates its setting.
+    pub(crate) fn build<'a>(
+        &self,
+        builder: RegressionBuilder<'a>,
+        fit: impl FnMut(&Regression, &[f64]) -> Result<Solution, cycloid::Error>,
+    ) -> Result<Regression<'a>> {
+        let explain = |objection| self.features.explain(Error(format!("{}: {objection}", self.path.display())));
+        builder.build_with(fit).map_err(explain)
     }
 }
 

@@ -1,11 +1,12 @@
 //! `fit --path` and `fit --cv`: the fits along a decreasing penalty, and the choice among them.
 
-use std::cell::Cell;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use cycloid::Solution;
-use cycloid::model::{CrossValidation, Penalty, Regression};
+use cycloid::model::{CrossValidation, CvRule, Folds, PathPlan, Penalties, Penalty, Regression};
 
-use crate::error::Result;
+use crate::error::{Result, require};
 use crate::job::{Job, SolveFlags};
 use crate::output::text::counted;
 use crate::signals;
@@ -22,14 +23,45 @@ pub(super) struct PathFlags {
     /// Choose the penalty on that path by K-fold cross-validation
     #[arg(long, value_name = "K", value_parser = clap::value_parser!(u16).range(2..=MOST))]
     cv: Option<u16>,
+    /// The same with your own folds: the values of this column
+    #[arg(long, value_name = "COLUMN")]
+    pub folds: Option<String>,
+    /// The penalty with the least held-out deviance, or the strongest within one standard error of it [default: min]
+    #[arg(long, value_name = "RULE", value_parser = rules())]
+    cv_rule: Option<CvRule>,
     /// How many penalties the path has
     #[arg(long, value_name = "N", default_value = "50", value_parser = clap::value_parser!(u16).range(2..=MOST))]
     path_length: u16,
 }
 
+fn rules() -> impl TypedValueParser<Value = CvRule> {
+    PossibleValuesParser::new(["min", "1se"]).try_map(|name| name.parse())
+}
+
 impl PathFlags {
     pub(super) fn is_wanted(&self) -> bool {
-        self.path || self.cv.is_some()
+        self.path || self.cv.is_some() || self.folds.is_some()
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        require!(
+            self.cv_rule.is_none() || self.cv.is_some() || self.folds.is_some(),
+            "--cv-rule needs --cv or --folds"
+        );
+        Ok(())
+    }
+
+    /// `labels` are those of --folds.
+    fn plan(&self, labels: Option<Vec<usize>>, seed: u64) -> Result<PathPlan> {
+        let mut plan = PathPlan::new(Penalties::Chosen(self.path_length.into()));
+        let count = labels.as_ref().map(|labels| labels.iter().max().map_or(0, |last| last + 1));
+        if let (Some(asked), Some(count)) = (self.cv, count) {
+            require!(usize::from(asked) == count, "--folds has {count} folds, not {asked}; leave out --cv");
+        }
+        require!(count.is_none_or(|count| count <= MOST as usize), "--folds is past the limit of {MOST} folds");
+        plan.folds = labels.map(Folds::Labels).or(self.cv.map(|count| Folds::Random { count: count.into(), seed }));
+        plan.rule = self.cv_rule.unwrap_or(plan.rule);
+        Ok(plan)
     }
 }
 
@@ -41,33 +73,30 @@ pub(super) struct PenaltyPath {
 }
 
 impl PenaltyPath {
-    /// Follows the path if the flags ask for it. An interruption keeps the part that is done.
-    pub(super) fn trace(
-        model: &Regression,
+    /// Follows the path, and gives the model as it was fitted there. An interruption keeps the part that is done.
+    pub(super) fn trace<'a>(
+        model: &Regression<'a>,
         flags: &PathFlags,
+        labels: Option<Vec<usize>>,
         solve: &SolveFlags,
         job: &mut Job,
-    ) -> Result<Option<Self>> {
-        if !flags.is_wanted() {
-            return Ok(None);
-        }
-        let folds = flags.cv.map(usize::from);
-        let penalties = model.penalties(flags.path_length.into(), &job.threads())?;
-        let (meter, done, total) = (job.meter("path"), Cell::new(0), penalties.len() * (1 + folds.unwrap_or(0)));
+    ) -> Result<(Self, Regression<'a>)> {
+        let plan = flags.plan(labels, job.seed())?;
+        let folds = match &plan.folds {
+            Some(Folds::Labels(labels)) => labels.iter().max().map_or(0, |last| last + 1),
+            _ => flags.cv.map_or(0, usize::from),
+        };
+        let (meter, done, total) =
+            (job.meter("path"), AtomicUsize::new(0), usize::from(flags.path_length) * (1 + folds));
         let fit = |model: &Regression, start: &[f64]| {
-            meter.show(|| (done.get() as f64 / total as f64, format!("fit {} of {total}", done.get() + 1)));
-            done.set(done.get() + 1);
+            let done = done.fetch_add(1, Ordering::Relaxed).min(total - 1);
+            meter.show(|| (done as f64 / total as f64, format!("fit {} of {total}", done + 1)));
             job.run_aside(solve, cycloid::solve(model).start(start))
         };
-        let solutions = model.path(&penalties, fit)?;
-        let validation = match folds {
-            Some(folds) if !signals::interrupted() => {
-                Some(model.cross_validate(&penalties, (folds, job.seed()), &job.threads(), fit))
-            }
-            _ => None,
-        };
+        let path = model.trace(&plan, &job.threads(), fit)?;
         drop(meter);
-        let validation = folds.zip(validation.filter(|_| !signals::interrupted()).transpose()?);
+        let (penalties, solutions) = (path.penalties, path.fits);
+        let validation = path.validation.map(|verdict| (verdict.scores.len(), verdict));
         let failures = solutions.iter().filter(|solution| !solution.success()).count()
             + validation.as_ref().map_or(0, |(_, verdict)| verdict.unconverged);
         if failures > 0 && !signals::interrupted() {
@@ -76,7 +105,7 @@ impl PenaltyPath {
         if validation.as_ref().is_some_and(|(_, verdict)| verdict.best + 1 == penalties.len()) {
             job.warn("the weakest penalty of the path predicts best, so a weaker one or none may do better still");
         }
-        Ok(Some(Self { points: penalties.into_iter().zip(solutions).collect(), validation }))
+        Ok((Self { points: penalties.into_iter().zip(solutions).collect(), validation }, path.model))
     }
 
     /// The point to report: the one that cross-validation chose, none if the user asked for a penalty of their own,

@@ -8,6 +8,7 @@ use super::path::PenaltyPath;
 use super::predict::{Predictions, likeliest};
 use super::summary;
 use crate::error::Result;
+use crate::output::text::number;
 use crate::report::{Figure, Page, Table};
 
 /// The lines of a path that are drawn, and how many of them the legend names.
@@ -24,7 +25,7 @@ pub(super) fn draw_fit(page: &mut Page, fit: &Fit, data: &Observations, threads:
         page.figure(&path_lines(fit, path)).figures(validation(path));
     }
     let (header, rows) = summary::coefficient_cells(fit);
-    page.table(Table::new(&header, rows));
+    page.table(Table::new(&header.iter().map(String::as_str).collect::<Vec<_>>(), rows));
     Ok(())
 }
 
@@ -35,11 +36,10 @@ fn coefficients(fit: &Fit) -> Figure {
     let (title, units) = ("Coefficients", "Each is per unit of its own feature, so size is not importance.");
     match (&fit.fitted.coef[..], &fit.inference) {
         ([coef], Some(inference)) => {
-            let quantile = fit.interval_reach();
-            let reach = pick(&|at| quantile * inference.standard_errors[at]);
+            let reach = pick(&|at| inference.intervals[at].1 - coef[at]);
             Figure::bars_with_errors(
                 title,
-                "coefficient, with its 95 % interval",
+                &format!("coefficient, with its {} % interval", number(100.0 * inference.level)),
                 &names,
                 &pick(&|at| coef[at]),
                 &reach,
@@ -48,7 +48,7 @@ fn coefficients(fit: &Fit) -> Figure {
         ([coef], None) => Figure::bars(title, "coefficient", &names, &pick(&|at| coef[at])),
         _ => Figure::bars(title, "largest size over the classes", &names, &pick(&|at| fit.magnitude(at))),
     }
-    .caption(units)
+    .caption(&(units.to_owned() + &fit.inference.as_ref().map(summary::quality).unwrap_or_default()))
 }
 
 /// The mean outcome against the mean prediction, in groups of rows with like predictions.
@@ -56,7 +56,8 @@ fn calibration(fit: &Fit, data: &Observations, predicted: &[f64]) -> Figure {
     let pair = |(row, values): (usize, &[f64])| {
         let (weight, class) = (data.weights.as_ref().map_or(1.0, |weights| weights[row]), likeliest(values));
         let outcome = if values.len() > 1 { f64::from(data.target[row] == class as f64) } else { data.target[row] };
-        (weight > 0.0).then_some([values[class], outcome, weight])
+        let trials = data.trials().map_or(1.0, |trials| trials[row]);
+        (weight * trials > 0.0).then_some([values[class], outcome / trials, weight * trials])
     };
     let mut rows: Vec<[f64; 3]> = predicted.chunks(fit.fitted.coef.len()).enumerate().filter_map(pair).collect();
     rows.sort_unstable_by(|a, b| a[0].total_cmp(&b[0]));

@@ -1,10 +1,9 @@
 //! A fit as text and as JSON.
 
 use cycloid::Solution;
-use cycloid::model::Loss;
+use cycloid::model::Inference;
 use cycloid_kit::model_file::class_values;
 use serde_json::{Value, json};
-use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 
 use super::fit::Fit;
 use super::path::PenaltyPath;
@@ -18,18 +17,27 @@ const MOST_CLASSES_SHOWN: usize = 10;
 const PATH_ROWS: usize = 12;
 /// No model is true enough for a smaller p-value to mean more.
 const LEAST_SHOWN_P: f64 = 1e-16;
-/// From here on Student's distribution is the normal one to every digit shown, and slow to invert.
-const NORMAL_DEGREES: f64 = 1e5;
+/// With more variables than this, the covariance would be most of the JSON.
+const MOST_COVARIATES: usize = 500;
 
 pub(super) fn answer(fit: &Fit) -> Answer {
     let path = fit.path.as_ref().map(|path| format!("{}\n", path_table(fit, path))).unwrap_or_default();
-    let deviance = fit.inference.as_ref().map(|inference| {
-        let (deviance, degrees) = (text::significant(inference.deviance, 9), number(inference.residual_degrees));
-        format!("\ndeviance {deviance} on {degrees} degrees of freedom\n")
-    });
-    let text =
-        format!("{path}{}\n\n{}{}", printable(&heading(fit)), coefficient_table(fit), deviance.unwrap_or_default());
+    let quality = fit.inference.as_ref().map(quality).unwrap_or_default();
+    let text = format!("{path}{}\n\n{}{quality}", printable(&heading(fit)), coefficient_table(fit));
     Answer { text, json: fields(fit) }
+}
+
+/// How well the model fits, and which errors the table has.
+pub(super) fn quality(inference: &Inference) -> String {
+    let (deviance, degrees) = (text::significant(inference.deviance, 9), number(inference.residual_degrees));
+    let mut line = format!("deviance {deviance} on {degrees} degrees of freedom");
+    if inference.dispersion != 1.0 && inference.dispersion.is_finite() {
+        line += &format!(", dispersion {}", number(inference.dispersion));
+    }
+    if inference.aic.is_finite() {
+        line += &format!(", AIC {}", text::significant(inference.aic, 9));
+    }
+    format!("\nThese are {}.\n{line}\n", inference.description)
 }
 
 /// What was fitted, in a sentence.
@@ -40,7 +48,12 @@ pub(super) fn heading(Fit { fitted, features, .. }: &Fit) -> String {
         classes => format!(" ({} classes)", classes.len()),
     };
     let penalties = [("l1", fitted.l1), ("l2", fitted.l2)].into_iter().filter(|penalty| penalty.1 > 0.0);
-    let penalties: String = penalties.map(|(name, value)| format!(", {name} = {}", number(value))).collect();
+    let settings = fitted.settings.iter().filter_map(|(name, value)| Some((name.as_str(), value.as_f64()?)));
+    let mut penalties: String =
+        settings.chain(penalties).map(|(name, value)| format!(", {name} = {}", number(value))).collect();
+    if fitted.settings.contains_key("standardize") && fitted.l1 + fitted.l2 > 0.0 {
+        penalties += " on standardised columns";
+    }
     let (features, rows) = (counted(features.len(), "feature"), counted(fitted.rows, "row"));
     format!("{} regression of {}{classes} on {features}, {rows}{penalties}", fitted.model, fitted.target)
 }
@@ -62,34 +75,6 @@ impl Fit {
         shown
     }
 
-    /// The degrees of freedom of a coefficient's test, where the dispersion is estimated and the test is thus Student's.
-    fn degrees(&self) -> Option<f64> {
-        let estimated = self.inference.as_ref().filter(|_| self.fitted.model == Loss::Linear.name());
-        estimated.map(|inference| inference.residual_degrees)
-    }
-
-    fn null_distribution(&self) -> Box<dyn ContinuousCDF<f64, f64>> {
-        match self
-            .degrees()
-            .filter(|&degrees| degrees < NORMAL_DEGREES)
-            .map(|degrees| StudentsT::new(0.0, 1.0, degrees))
-        {
-            Some(Ok(student)) => Box::new(student),
-            _ => Box::new(Normal::standard()),
-        }
-    }
-
-    /// The two-sided p-value of Wald's test that a coefficient is zero.
-    fn p_value(&self, value: f64, error: f64) -> f64 {
-        let ratio = (value / error).abs();
-        if ratio.is_nan() { ratio } else { 2.0 * self.null_distribution().sf(ratio) }
-    }
-
-    /// How many standard errors a 95 % interval reaches to each side.
-    pub(super) fn interval_reach(&self) -> f64 {
-        self.null_distribution().inverse_cdf(0.975)
-    }
-
     /// The coefficients among a solution's variables.
     pub(super) fn coef<'s>(&self, solution: &'s Solution) -> &'s [f64] {
         &solution.x[..self.features.len() * self.fitted.coef.len()]
@@ -100,8 +85,21 @@ impl Fit {
     }
 
     /// Values laid out like the coefficients: a row for each class of a softmax, and otherwise a flat list.
-    fn like_coef(&self, values: &[f64]) -> Value {
-        if self.fitted.is_softmax() { values.chunks(self.features.len().max(1)).collect() } else { values.into() }
+    fn like_coef<T: serde::Serialize>(&self, values: &[T]) -> Value {
+        if self.fitted.is_softmax() {
+            json!(values.chunks(self.features.len().max(1)).collect::<Vec<_>>())
+        } else {
+            json!(values)
+        }
+    }
+
+    /// The part of x's entries that belongs to the intercepts; null if there are none.
+    fn of_intercepts<T: serde::Serialize>(&self, values: &[T]) -> Value {
+        match &values[self.features.len() * self.fitted.coef.len()..] {
+            [] => Value::Null,
+            [one] => json!(one),
+            several => json!(several),
+        }
     }
 
     fn like_intercept(&self, values: &[f64]) -> Value {
@@ -111,33 +109,49 @@ impl Fit {
 }
 
 /// The header and the rows of the table of coefficients.
-pub(super) fn coefficient_cells(fit: &Fit) -> (Vec<&str>, impl Iterator<Item = Vec<String>>) {
+pub(super) fn coefficient_cells(fit: &Fit) -> (Vec<String>, impl Iterator<Item = Vec<String>>) {
     let (fitted, width) = (&fit.fitted, fit.features.len());
-    let errors = fit.inference.as_ref().filter(|_| !fitted.is_softmax()).map(|inference| &inference.standard_errors);
-    let mut header = vec!["feature"];
-    match errors {
-        _ if fitted.is_softmax() => header.extend(fitted.classes.iter().take(MOST_CLASSES_SHOWN).map(String::as_str)),
-        Some(_) => {
-            header.extend(["coefficient", "standard error", if fit.degrees().is_some() { "t" } else { "z" }, "p"])
-        }
-        None => header.push("coefficient"),
+    let inference = fit.inference.as_ref().filter(|_| !fitted.is_softmax());
+    let mut header = vec!["feature".to_owned()];
+    if fitted.is_softmax() {
+        header.extend(fitted.classes.iter().take(MOST_CLASSES_SHOWN).cloned());
+    } else {
+        header.push("coefficient".into());
     }
-    let digits = if fitted.is_softmax() { 3 } else { 6 };
+    header.extend(
+        inference
+            .iter()
+            .flat_map(|inference| ["standard error", if inference.degrees.is_finite() { "t" } else { "z" }, "p"])
+            .map(String::from),
+    );
+    let has_ratio_column = fit.shows_ratios && !fitted.is_softmax();
+    header.extend(has_ratio_column.then(|| "ratio".into()));
+    if let Some(Inference { level, .. }) = inference {
+        header.extend([50.0 - 50.0 * level, 50.0 + 50.0 * level].map(|end| format!("{} %", number(end))));
+    }
+    let shown = move |value: f64| if fit.shows_ratios { value.exp() } else { value };
     // The intercept is the feature after the last.
     let row = move |at: usize| {
         let value = |output: usize| *fitted.coef[output].get(at).unwrap_or(&fitted.intercept[output]);
         let mut row = vec![fit.features.get(at).map_or("(intercept)", String::as_str).to_owned()];
-        row.extend(
-            (0..fitted.coef.len().min(MOST_CLASSES_SHOWN)).map(|output| text::significant(value(output), digits)),
-        );
-        match errors.map(|errors| errors[at]) {
-            Some(error) if error.is_nan() => row.push("not identified".into()),
-            Some(error) => {
-                let p = fit.p_value(value(0), error);
+        if fitted.is_softmax() {
+            row.extend(
+                (0..fitted.coef.len().min(MOST_CLASSES_SHOWN)).map(|output| text::significant(shown(value(output)), 3)),
+            );
+            return row;
+        }
+        row.push(text::significant(value(0), 6));
+        let ratio = has_ratio_column.then(|| text::significant(value(0).exp(), 4));
+        match inference
+            .map(|inference| (inference.standard_errors[at], inference.p_values[at], inference.intervals[at]))
+        {
+            Some((error, ..)) if error.is_nan() => row.push("not identified".into()),
+            Some((error, p, (lower, upper))) => {
                 let p = if p < LEAST_SHOWN_P { format!("< {LEAST_SHOWN_P:e}") } else { text::significant(p, 2) };
                 row.extend([number(error), text::significant(value(0) / error, 3), p]);
+                row.extend(ratio.into_iter().chain([lower, upper].map(|end| text::significant(shown(end), 4))));
             }
-            None => {}
+            None => row.extend(ratio),
         }
         row
     };
@@ -146,10 +160,13 @@ pub(super) fn coefficient_cells(fit: &Fit) -> (Vec<&str>, impl Iterator<Item = V
 
 fn coefficient_table(fit: &Fit) -> String {
     let (header, rows) = coefficient_cells(fit);
-    let mut table = text::table(&header, rows);
+    let mut table = text::table(&header.iter().map(String::as_str).collect::<Vec<_>>(), rows);
     let zeros = fit.features.len() - fit.shown_features(usize::MAX).len();
     if zeros > 0 {
         table += &format!("The coefficients of {} are zero.\n", counted(zeros, "other feature"));
+    }
+    if fit.shows_ratios && fit.fitted.is_softmax() {
+        table += "These are ratios, e^coefficient.\n";
     }
     if fit.fitted.coef.len() > MOST_CLASSES_SHOWN {
         table += &format!("These are the first {MOST_CLASSES_SHOWN} classes; --json has them all.\n");
@@ -189,6 +206,10 @@ fn fields(fit: &Fit) -> Value {
         "coef": fit.like_coef(&fitted.coef.concat()),
         "intercept": fit.like_intercept(&fitted.intercept),
     });
+    fitted.settings.iter().for_each(|(name, value)| fields[name] = value.clone());
+    if fit.shows_ratios {
+        fields["ratios"] = fit.like_coef(&fitted.coef.iter().flatten().map(|value| value.exp()).collect::<Vec<_>>());
+    }
     if let Some(formula) = &fitted.formula {
         fields["formula"] = formula.as_str().into();
     }
@@ -198,10 +219,23 @@ fn fields(fit: &Fit) -> Value {
     if let Some(inference) = &fit.inference {
         fields["standard_errors"] = fit.like_coef(&inference.standard_errors[..count]);
         fields["intercept_standard_error"] = fit.like_intercept(&inference.standard_errors[count..]);
-        let estimates = fitted.coef.iter().flatten().chain(&fitted.intercept);
-        let p: Vec<f64> = estimates.zip(&inference.standard_errors).map(|(&x, &error)| fit.p_value(x, error)).collect();
-        fields["p_values"] = fit.like_coef(&p[..count]);
-        fields["intercept_p_value"] = if fit.has_intercept { fit.like_intercept(&p[count..]) } else { Value::Null };
+        fields["p_values"] = fit.like_coef(&inference.p_values[..count]);
+        fields["intercept_p_value"] = fit.of_intercepts(&inference.p_values);
+        fields["intervals"] = fit.like_coef(&inference.intervals[..count]);
+        fields["intercept_interval"] = fit.of_intercepts(&inference.intervals);
+        if fit.shows_ratios {
+            let ends = inference.intervals[..count].iter().map(|(lower, upper)| [lower.exp(), upper.exp()]);
+            fields["ratio_intervals"] = fit.like_coef(&ends.collect::<Vec<_>>());
+        }
+        fields["level"] = inference.level.into();
+        fields["errors"] = inference.errors.name().into();
+        fields["weight_kind"] = inference.weight_kind.map(|kind| kind.name()).into();
+        fields["errors_description"] = inference.description.as_str().into();
+        let variables = inference.standard_errors.len();
+        let covariance = inference.covariance.as_ref().filter(|_| variables <= MOST_COVARIATES);
+        fields["covariance"] = covariance.map(|entries| entries.chunks(variables).collect::<Value>()).into();
+        fields["log_likelihood"] = inference.log_likelihood.into();
+        fields["aic"] = inference.aic.into();
         fields["deviance"] = inference.deviance.into();
         fields["dispersion"] = inference.dispersion.into();
         fields["residual_degrees"] = inference.residual_degrees.into();
@@ -221,7 +255,7 @@ fn fields(fit: &Fit) -> Value {
     });
     fields["path"] = points.collect();
     if let Some((folds, verdict)) = &path.validation {
-        fields["cv"] = json!({ "folds": folds, "mean": verdict.mean, "standard_error": verdict.standard_error, "best": verdict.best });
+        fields["cv"] = json!({ "folds": folds, "mean": verdict.mean, "standard_error": verdict.standard_error, "best": verdict.best, "least": verdict.least });
     }
     fields
 }

@@ -18,6 +18,7 @@ mod folds;
 mod geometry;
 mod hessian;
 mod inference;
+mod least_norm;
 mod metric;
 mod model;
 mod newton_bound;

@@ -20,6 +20,9 @@ use crate::table::{Table, number};
 use crate::terms::{Coder, Encoded, Encoder, Expression, Plan, Positions, Variable};
 pub use survey::{Learned, Survey};
 
+/// The name among the further numbers under which a logistic target's trials go. The target then counts successes.
+pub const TRIALS: &str = "trials";
+
 /// One value for each row of a table.
 pub enum Vector {
     Column(usize),
@@ -107,7 +110,7 @@ impl Roles {
     }
 
     fn classifies(&self) -> bool {
-        self.loss.is_some_and(Loss::is_classifier)
+        self.loss.is_some_and(Loss::is_classifier) && !self.numbers.contains_key(TRIALS)
     }
 
     /// A row of weight 0 is absent, and so is one without exposure in which nothing happened.
@@ -208,8 +211,13 @@ impl<'p> Sample<'p> {
     pub fn observe(self, learned: &Learned, encoder: &Encoder) -> Result<Observations> {
         let Self { table, plan, positions, roles, screened: Screened { rows, .. }, .. } = self;
         let target = match &roles.target {
+            Some(target) if learned.has_shares && roles.classifies() => {
+                let outside =
+                    |y: f64| (!(0.0..=1.0).contains(&y)).then(|| "a proportion must lie between 0 and 1".into());
+                target.numbers(&table, &rows, outside)?
+            }
             Some(target) if roles.classifies() => target.codes(&table, &rows, &learned.classes)?,
-            Some(target) => target.numbers(&table, &rows, |y| target_refusal(roles.loss?, y))?,
+            Some(target) => target.numbers(&table, &rows, |y| roles.loss?.refusal(y))?,
             None => Vec::new(),
         };
         let negative = |weight: f64| (weight < 0.0).then(|| "a weight must be zero or more".into());
@@ -227,14 +235,16 @@ impl<'p> Sample<'p> {
             let levels = learned.labels.get(name).ok_or_else(|| Error(format!("{} was not surveyed", quoted(name))))?;
             others.insert(name.clone(), vector.codes(&table, &rows, levels)?);
         }
+        if let (Some(trials), Some(column)) = (others.get(TRIALS), &roles.target)
+            && let Some(at) = (0..rows.len()).find(|&at| !(0.0..=trials[at]).contains(&target[at]))
+        {
+            let Used { table, column, .. } = column.used(&table, Expect::Numbers);
+            let (successes, trials) = (number::exact(target[at]), number::exact(trials[at]));
+            refuse!("{}: there cannot be {successes} successes in {trials} trials", table.place(rows[at], column));
+        }
         let features = encoder.encode_in_place(table, &positions, &rows)?;
         Ok(Observations { rows, features, target, weights, offset, others })
     }
-}
-
-/// What a target must be, if this number is not one.
-fn target_refusal(loss: Loss, y: f64) -> Option<String> {
-    (loss == Loss::Poisson && y < 0.0).then(|| "a count must be zero or more".into())
 }
 
 impl Observations {

@@ -29,6 +29,9 @@ pub struct Survey {
     variables: Vec<Seen>,
     /// The target's place, for messages, and its labels.
     classes: Option<(String, Labels)>,
+    /// Whether the target's labels may be proportions instead, and whether the rows have weights.
+    may_be_shares: bool,
+    has_weights: bool,
     labels: BTreeMap<String, Labels>,
     warnings: Vec<String>,
 }
@@ -48,6 +51,8 @@ pub struct Learned {
     factors: Vec<Factor>,
     /// In order, so that a logistic model gives the probability of the second. Empty unless it classifies.
     pub classes: Vec<String>,
+    /// Whether a logistic target holds proportions or successes. Its classes are then 0 and 1.
+    pub has_shares: bool,
     /// The levels of each further label of the roles.
     pub labels: BTreeMap<String, Vec<String>>,
     /// How many rows count.
@@ -59,6 +64,22 @@ pub struct Learned {
 impl Learned {
     pub fn encoder(&self, coding: Coding) -> Result<Encoder> {
         terms::encoder(&self.plan, &self.factors, coding)
+    }
+
+    /// Lets the categories among these columns keep their baseline under a penalty, as it will leave them out.
+    pub fn keep_baselines<'n>(&mut self, names: impl IntoIterator<Item = &'n str>) {
+        let names: Vec<&str> = names.into_iter().collect();
+        for (variable, factor) in self.plan.variables.iter_mut().zip(&self.factors) {
+            let Factor::Category { name, levels, .. } = factor else { continue };
+            match variable {
+                _ if !names.contains(&name.as_str()) => {}
+                Variable::Category { base, .. } => *base = levels.first().cloned(),
+                _ => {
+                    let (column, base) = (name.clone(), levels.first().cloned());
+                    *variable = Variable::Category { column, base, order: Vec::new(), has_any_labels: false };
+                }
+            }
+        }
     }
 
     /// Each variable's name, with its levels if it is a category.
@@ -80,6 +101,9 @@ impl Sample<'_> {
             findings,
             variables: Vec::new(),
             classes: None,
+            may_be_shares: !self.roles.is_target_categorical
+                && !matches!(self.plan.response, Some(Variable::Category { .. })),
+            has_weights: self.roles.weights.is_some(),
             labels: BTreeMap::new(),
             warnings: Vec::new(),
         };
@@ -158,16 +182,22 @@ impl Survey {
         let seen = std::mem::take(&mut self.variables);
         let factors = plan.variables.iter().zip(seen).map(|(variable, seen)| self.factor(variable, seen));
         let factors = factors.collect::<Result<_>>()?;
-        let mut classes = Vec::new();
+        let (mut classes, mut has_shares) = (Vec::new(), loss == Some(Loss::Logistic));
         if let Some((place, labels)) = self.classes {
             classes = labels.into_levels(plan.response.as_ref().map_or(&[], given_order));
             plan.response.iter().try_for_each(|response| put_base_first(response, &mut classes))?;
-            self.warnings.extend(Levels::twins(&place, &classes));
-            check_classes(&place, &classes, loss)?;
+            has_shares &= self.may_be_shares && are_shares(&classes, self.has_weights);
+            if !has_shares {
+                self.warnings.extend(Levels::twins(&place, &classes));
+                check_classes(&place, &classes, loss)?;
+            }
+        }
+        if has_shares {
+            classes = vec!["0".into(), "1".into()];
         }
         let labels = self.labels.into_iter().map(|(name, labels)| (name, labels.into_levels(&[]))).collect();
         let (rows, dropped, warnings) = (self.rows, self.findings.missing, self.warnings);
-        Ok(Learned { plan: plan.clone(), factors, classes, labels, rows, dropped, warnings })
+        Ok(Learned { plan: plan.clone(), factors, classes, has_shares, labels, rows, dropped, warnings })
     }
 
     fn factor(&mut self, variable: &Variable, seen: Seen) -> Result<Factor> {
@@ -215,13 +245,20 @@ fn put_base_first(variable: &Variable, levels: &mut [String]) -> Result<()> {
     Ok(())
 }
 
+/// Two labels may be any numbers, unless weights say of how many trials they are the shares.
+fn are_shares(labels: &[String], has_weights: bool) -> bool {
+    let share = |label: &String| label.parse::<f64>().ok().filter(|value| (0.0..=1.0).contains(value));
+    let shares: Option<Vec<f64>> = labels.iter().map(share).collect();
+    shares.is_some_and(|shares| shares.len() > 2 || (has_weights && shares.iter().any(|share| share.fract() != 0.0)))
+}
+
 fn check_classes(place: &str, classes: &[String], loss: Option<Loss>) -> Result<()> {
     let (count, shown) = (classes.len(), listed(classes));
     require!(count > 1, "{place}: there is only one class, {shown}; a classifier needs at least two");
     require!(count <= MOST_CLASSES, "{place}: the classes are past the limit of {MOST_CLASSES}; fit linear to numbers");
     require!(
         count == 2 || loss == Some(Loss::Softmax),
-        "{place}: logistic needs two classes, but there are {count}: {shown}; correct the labels, or fit softmax"
+        "{place}: logistic needs two classes, but there are {count}: {shown}; correct the labels, give the trials of counts, or fit softmax"
     );
     Ok(())
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::basis::Basis;
 use super::expression::Evaluator;
 use super::{Coder, Expression, Positions};
-use crate::error::{Error, Result, quoted, require};
+use crate::error::{Error, Result, listed, quoted, require};
 use crate::rows::Expect;
 use crate::table::number::exact;
 use crate::table::{Table, reserve};
@@ -153,6 +153,19 @@ impl Encoder {
         }
         let sources = self.terms.iter().map(|term| (term.factors().iter().flat_map(columns).collect(), term));
         sources.flat_map(|(columns, term)| vec![columns; term.product(Factor::width)]).collect()
+    }
+
+    /// The places of the feature with this name, or else of all that are made from the column with it.
+    pub fn features_of(&self, argument: &str, name: &str) -> Result<Vec<usize>> {
+        let features = self.features();
+        if let Some(place) = features.iter().position(|feature| feature == name) {
+            return Ok(vec![place]);
+        }
+        let sources = self.sources().into_iter().enumerate();
+        let places: Vec<usize> =
+            sources.filter(|(_, columns)| columns.contains(&name)).map(|(place, _)| place).collect();
+        require!(!places.is_empty(), "{argument}: {} is not among the features {}", quoted(name), listed(&features));
+        Ok(places)
     }
 
     /// The columns, if each is a feature as it stands.

@@ -10,13 +10,15 @@ use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 use super::factor::{Factor, Nullity};
 use super::family::Scatter;
 use super::hessian::Layout;
+use super::separation::Outcome;
 use super::tally::Tally;
-use super::{Evaluator, Regression, Request, Weighting};
+use super::{Evaluator, Link, Loss, Regression, Request, Weighting};
 use crate::error::require;
 use crate::{Error, Objective, Threads};
 
 /// With more degrees of freedom than this, Student's law is the normal one to five digits.
 const MANY_DEGREES: f64 = 1e5;
+const PERFECT: &str = "every row is predicted perfectly (no-minimiser), so no coefficient has a standard error";
 
 /// What [`Regression::inference_with`] is asked for.
 #[derive(Clone, Copy)]
@@ -37,6 +39,25 @@ pub struct InferenceOptions<'a> {
 impl Default for InferenceOptions<'_> {
     fn default() -> Self {
         Self { errors: Errors::Auto, clusters: None, level: 0.95, weight_kind: None, interrupt: None }
+    }
+}
+
+impl InferenceOptions<'_> {
+    /// Refuses what no fit of this family can give.
+    pub fn validate(&self, loss: Loss) -> Result<(), Error> {
+        let Self { errors, clusters, level, .. } = *self;
+        require!(level > 0.0 && level < 1.0, "the level must lie between 0 and 1, not {level}");
+        require!(errors != Errors::Cluster || clusters.is_some(), "clustered errors need the cluster of each row");
+        require!(
+            clusters.is_none() || !matches!(errors, Errors::Model | Errors::Quasi),
+            "{} errors take no clusters; leave one of the two out",
+            errors.name()
+        );
+        require!(
+            errors != Errors::Quasi || loss.link() != Link::Softmax,
+            "softmax has no quasi errors; ask for robust ones"
+        );
+        Ok(())
     }
 }
 
@@ -128,17 +149,22 @@ impl Regression<'_> {
     /// The same with a choice of errors.
     pub fn inference_with(&self, x: &[f64], options: &InferenceOptions, threads: &Threads) -> Result<Inference, Error> {
         self.require_point(x)?;
-        self.require_possible(options)?;
+        require!(!self.is_restricted(), "standard errors need a fit without a penalty, signs or bounds");
+        options.validate(self.loss())?;
         let (kind, work) =
             (options.weight_kind.unwrap_or(self.default_weight_kind()), Work { threads, interrupt: options.interrupt });
-        let mut analysis = self.analyse(self.evaluator(threads), x, options, &work)?;
+        let mut evaluator = self.evaluator(threads);
+        let whole = evaluator.active_part(x, &evaluator.unpenalised());
+        let is_perfect = self.loss().is_classifier() && evaluator.try_direction(x, &whole)? == Outcome::HelpsAll;
+        require!(!is_perfect, "{PERFECT}");
+        let mut analysis = self.analyse(evaluator, x, options, &work)?;
         if analysis.may_be_separated(x)?
             && let Some(direction) = analysis.evaluator.separating_direction(x)?
         {
             analysis = self.analyse(self.evaluator_in_limit(Some(direction), threads), x, options, &work)?;
         }
         let Analysis { mut evaluator, tally, errors, reason, layout, factor, .. } = analysis;
-        require!(tally.observations > 0.0, "every row is predicted perfectly, so no coefficient has a standard error");
+        require!(tally.observations > 0.0, "{PERFECT}");
 
         let parameters = factor.is_determined.iter().filter(|&&is| is).count() as f64;
         let scatter = tally.scatter(parameters / (self.outputs() - 1).max(1) as f64);
@@ -195,20 +221,6 @@ impl Regression<'_> {
             log_likelihood,
             aic: 2.0 * (parameters + f64::from(self.estimate.is_some()) - log_likelihood),
         })
-    }
-
-    fn require_possible(&self, options: &InferenceOptions) -> Result<(), Error> {
-        let InferenceOptions { errors, clusters, level, .. } = *options;
-        require!(!self.is_restricted(), "standard errors need a fit without a penalty, signs or bounds");
-        require!(level > 0.0 && level < 1.0, "the level must lie between 0 and 1, not {level}");
-        require!(errors != Errors::Cluster || clusters.is_some(), "clustered errors need the cluster of each row");
-        require!(
-            clusters.is_none() || !matches!(errors, Errors::Model | Errors::Quasi),
-            "{} errors take no clusters; leave one of the two out",
-            errors.name()
-        );
-        require!(errors != Errors::Quasi || self.outputs() == 1, "softmax has no quasi errors; ask for robust ones");
-        Ok(())
     }
 
     fn analyse<'e>(
