@@ -14,6 +14,22 @@ use crate::error::OrRaise;
 #[derive(Default)]
 pub struct Loan {
     arrays: RefCell<Vec<Py<PyAny>>>,
+    pointers: RefCell<Vec<Pointers>>,
+}
+
+/// Where a sparse matrix's lines begin, and a copy from when it was borrowed. SciPy compacts a matrix in place.
+pub struct Pointers {
+    array: Py<PyAny>,
+    copy: Py<PyAny>,
+}
+
+impl Pointers {
+    pub fn require_unchanged(&self, py: Python<'_>) -> PyResult<()> {
+        if py.import("numpy")?.call_method1("array_equal", (&self.array, &self.copy))?.is_truthy()? {
+            return Ok(());
+        }
+        Err(PyValueError::new_err("the sparse matrix has been rearranged since the model was built; build it again"))
+    }
 }
 
 impl Loan {
@@ -37,12 +53,14 @@ impl Loan {
 
     /// What `cycloid._arrays.matrix` returns.
     pub fn matrix(&self, matrix: &Bound<PyAny>) -> PyResult<Matrix<'_>> {
-        let ((rows, columns), by_rows, values, indices, offsets): (_, bool, _, Option<_>, Option<_>) =
+        let ((rows, columns), by_rows, values, indices, offsets): (_, bool, _, Option<_>, Option<Bound<PyAny>>) =
             matrix.extract()?;
         let order = if by_rows { Order::RowMajor } else { Order::ColumnMajor };
         let values = self.values(&values)?;
         match indices.zip(offsets) {
             Some((indices, offsets)) => {
+                let (array, copy) = (offsets.clone().unbind(), offsets.call_method0("copy")?.unbind());
+                self.pointers.borrow_mut().push(Pointers { array, copy });
                 Matrix::sparse(values, self.indices(&indices)?, self.indices(&offsets)?, rows, columns, order)
             }
             None => Matrix::dense(values, rows, columns, order),
@@ -56,6 +74,11 @@ impl Loan {
 
     fn indices(&self, array: &Bound<PyAny>) -> PyResult<Indices<'_>> {
         self.slice::<i32>(array).map(Indices::from).or_else(|_| self.slice::<i64>(array).map(Indices::from))
+    }
+
+    /// Those of the sparse matrices, for an owner that is used again later.
+    pub fn take_pointers(&self) -> Vec<Pointers> {
+        self.pointers.take()
     }
 
     /// The references, for an owner that outlives every slice.

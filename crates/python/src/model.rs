@@ -9,7 +9,7 @@ use pyo3::types::PyDict;
 
 use crate::array::Layout;
 use crate::error::OrRaise;
-use crate::loan::Loan;
+use crate::loan::{Loan, Pointers};
 use crate::solve::{Outcome, Settings, Signals};
 
 /// What Python needs to know of a model beyond solving it.
@@ -36,6 +36,7 @@ pub struct NativeModel {
     evaluator: Mutex<Option<Evaluator>>,
     model: Box<dyn Exposed>,
     _arrays: Vec<Py<PyAny>>,
+    pointers: Vec<Pointers>,
     layout: Layout,
 }
 
@@ -53,7 +54,18 @@ impl NativeModel {
         // SAFETY: the model is `Send` and a loan is not `Sync`, so it can only borrow the loan's arrays, which are
         // kept until after it is dropped.
         let model = unsafe { std::mem::transmute::<Box<dyn Exposed + '_>, Box<dyn Exposed>>(build(&loan)?) };
-        Ok(Self { evaluator: Mutex::default(), layout: model.layout(), model, _arrays: loan.into_arrays() })
+        Ok(Self {
+            evaluator: Mutex::default(),
+            layout: model.layout(),
+            model,
+            pointers: loan.take_pointers(),
+            _arrays: loan.into_arrays(),
+        })
+    }
+
+    /// Refuses to go on with sparse matrices whose entries have moved.
+    pub fn require_unchanged(&self, py: Python<'_>) -> PyResult<()> {
+        self.pointers.iter().try_for_each(|pointers| pointers.require_unchanged(py))
     }
 
     pub fn model(&self) -> &dyn Exposed {
@@ -89,6 +101,7 @@ pub fn run(
 #[pymethods]
 impl NativeModel {
     fn solve<'py>(&self, py: Python<'py>, x0: Option<&Bound<PyAny>>, settings: Settings) -> PyResult<Outcome<'py>> {
+        self.require_unchanged(py)?;
         let x0 = x0.map(|x0| self.layout.to_vec(x0, "x0")).transpose()?;
         let mut signals = Signals::default();
         let solution =
@@ -102,6 +115,7 @@ impl NativeModel {
 
     fn value_and_grad<'py>(&self, x: &Bound<'py, PyAny>, threads: Option<usize>) -> PyResult<(f64, Bound<'py, PyAny>)> {
         let (py, x) = (x.py(), self.layout.to_vec(x, "x")?);
+        self.require_unchanged(py)?;
         let made_for = (threads, std::process::id());
         // Never waited for: a thread that finds the evaluator taken makes its own.
         let kept = self.evaluator.try_lock().ok().and_then(|mut kept| kept.take());

@@ -25,6 +25,8 @@ use crate::loan::Loan;
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<NativeSaved>()?;
     module.add_function(wrap_pyfunction!(features, module)?)?;
+    module.add_function(wrap_pyfunction!(features_of, module)?)?;
+    module.add_function(wrap_pyfunction!(keep_baselines, module)?)?;
     module.add_function(wrap_pyfunction!(fitted, module)?)?;
     module.add_function(wrap_pyfunction!(labels, module)?)?;
     module.add_function(wrap_pyfunction!(learn, module)?)?;
@@ -231,6 +233,21 @@ fn observe<'py>(
 #[pyfunction]
 fn features(learned: &str, penalised: bool) -> PyResult<Vec<String>> {
     Ok(unpacked::<Learned>(learned)?.encoder(Coding::for_penalty(penalised)).map_err(refusal)?.features())
+}
+
+/// The places of the features that an argument means by a name.
+#[pyfunction]
+fn features_of(learned: &str, penalised: bool, argument: &str, name: &str) -> PyResult<Vec<usize>> {
+    let encoder = unpacked::<Learned>(learned)?.encoder(Coding::for_penalty(penalised));
+    encoder.and_then(|encoder| encoder.features_of(argument, name)).map_err(refusal)
+}
+
+/// What was learned, with a baseline for the categories among these columns even under a penalty.
+#[pyfunction]
+fn keep_baselines(learned: &str, names: Vec<String>) -> PyResult<String> {
+    let mut learned: Learned = unpacked(learned)?;
+    learned.keep_baselines(names.iter().map(String::as_str));
+    packed(&learned)
 }
 
 /// `cycloid.models._saved.Fit`.

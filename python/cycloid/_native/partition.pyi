@@ -3,7 +3,7 @@ from typing import final
 
 from .._arrays import Array, Matrix
 from ..models._observations import Rows
-from ..models._regression import Terms
+from ..models._terms import Terms
 from . import Model
 
 __all__ = ["Partition", "mixture", "mixture_rows", "regression", "regression_rows"]

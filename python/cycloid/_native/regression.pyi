@@ -3,14 +3,21 @@ from typing import Any
 from .._arrays import Array
 from .._settings import Settings
 from ..models._observations import Rows
-from ..models._regression import Terms
+from ..models._terms import Terms
 from . import Model
 
-__all__ = ["build", "inference", "path", "penalties"]
+__all__ = ["build", "inference", "least_norm", "path", "setting"]
 
 def build(terms: Terms, rows: Rows) -> Model: ...
-def inference(model: Model, x: Array) -> tuple[list[float], float, float, float]: ...
-def penalties(model: Model, count: int, threads: int | None) -> list[tuple[float, float]]: ...
+def setting(model: Model) -> float | None: ...
+def least_norm(model: Model, x: Array) -> tuple[list[float], int]: ...
+def inference(
+    model: Model, x: Array, errors: str, clusters: list[int] | None, level: float, weight_kind: str | None
+) -> dict[str, Any]: ...
 def path(
-    model: Model, penalties: list[tuple[float, float]], folds: int | None, settings: Settings
-) -> tuple[list[dict[str, Any]], tuple[list[float], list[float], int, int] | None]: ...
+    model: Model,
+    penalties: int | list[tuple[float, float]],
+    folds: int | list[int] | list[tuple[list[int], list[int]]] | None,
+    rule: str,
+    settings: Settings,
+) -> tuple[list[dict[str, Any]], dict[str, Any], BaseException | None]: ...

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from .. import _native
 from .._arrays import Array, Matrix, floats, matrix, numbers
 from .._blocks import Blocks, aligned, compute, is_dask
 from ._partitions import Partition, Partitions, for_each_numbered
-from ._table import MOST_CLASSES, Column, Frame, Table, cells_of, column, is_frame, require_one_index
+from ._table import MOST_CLASSES, Column, Frame, Table, cells_of, column, is_frame, is_missing, require_one_index
 
 
 class Formula(NamedTuple):
@@ -224,6 +225,53 @@ class Observations:
         if self.recipe.is_matrix or self.names is None:
             return self.names
         return _native.table.features(self.learned, penalised)
+
+    def width(self, penalised: bool) -> int:
+        """The number of features."""
+        X, features = self.given["X"], self.features(penalised)
+        return len(features) if features is not None else int(np.shape(X.meta if self.is_remote else X)[1])
+
+    def features_of(self, penalised: bool, argument: str, name: Any) -> list[int]:
+        """The places of the features that an argument means by a feature's name, a column's name or a number."""
+        features, width = self.features(penalised) or [], self.width(penalised)
+        if str(name) in features:
+            return [features.index(str(name))]
+        if isinstance(name, str) and features and not self.recipe.is_matrix:
+            return _native.table.features_of(self.learned, penalised, argument, name)
+        if not hasattr(name, "__index__") or not -width <= operator.index(name) < width:
+            raise ValueError(f"{argument}: {name!r:.60} is neither the name nor the number of one of the {width} features")
+        return [operator.index(name) % width]
+
+    def keep_baselines(self, names: list[str]) -> None:
+        """Let the categories among these columns keep their baseline under a penalty."""
+        if names and not self.recipe.is_matrix:
+            self.learned = _native.table.keep_baselines(self.learned, names)
+            self._first_rows = None if self._first_coding else self._first_rows
+
+    def kept(self, penalised: bool, argument: str) -> Array:
+        """Which of the given rows the engine has."""
+        if self.is_remote:
+            raise ValueError(f"{argument} needs rows that are in memory")
+        rows = self.rows(penalised)
+        return np.arange(len(rows.y)) if rows.kept is None else rows.kept
+
+    def codes(self, penalised: bool, argument: str, labels: Any) -> list[int]:
+        """A number for the label of each row that the engine has, from a vector or the name of a column of X."""
+        kept, X = self.kept(penalised, argument), self.given["X"]
+        frame = Frame(X, "X") if is_frame(X) else None
+        if isinstance(labels, str):
+            if frame is None or labels not in frame.names:
+                raise ValueError(f"{argument} names the column {labels!r}, which X does not have")
+            labels = frame.series(frame.names.index(labels)).to_numpy()
+        require_one_index(X=X, **{argument: labels})
+        values, rows = np.asarray(labels), np.shape(X)[0] if frame is None else frame.rows
+        if values.shape not in ((rows,), (rows, 1)):
+            raise ValueError(f"{argument} must have a label for each of the {rows} rows, but its shape is {values.shape}")
+        values = values.ravel()[kept].tolist()
+        places = {label: place for place, label in enumerate(dict.fromkeys(values))}
+        if any(map(is_missing, places)):
+            raise ValueError(f"{argument} has no label in some rows; fill them in or drop the rows")
+        return [places[label] for label in values]
 
     def rows(self, penalised: bool) -> Rows:
         """The arrays of rows in memory."""

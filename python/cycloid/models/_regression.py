@@ -1,57 +1,25 @@
 """Regression models."""
 
 import copy
+import functools
+import json
+import numbers
 import os
-from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
 from .. import _native
-from .._arrays import Array
 from .._result import Result
-from .._settings import non_negative
+from ._inference import Inference
 from ._model import Model
 from ._observations import Formula, Observations
 from ._saved import Fit, SavedModel
+from ._terms import Terms, bounds_of, columns, strength, switch
 
-__all__ = ["Inference", "Linear", "Logistic", "Poisson", "Regression", "Softmax"]
+__all__ = ["Regression"]
 
 Family = TypeVar("Family", bound="Regression")
-
-
-class Terms(NamedTuple):
-    """What is fitted to the rows."""
-
-    loss: str
-    l1: float
-    l2: float
-    intercept: bool
-    positive: bool
-    features: list[str] | None
-
-
-@dataclass(frozen=True, eq=False)
-class Inference:
-    """The classical statistics of a fit without a penalty. A row of weight s counts as s observations.
-
-    Attributes
-    ----------
-    coef_errors, intercept_errors
-        Standard errors, in the shapes of `coef` and `intercept`. NaN where the data do not determine the value.
-    deviance
-        Twice the log-likelihood's distance from that of a perfect fit; for `Linear`, the sum of squared residuals.
-    dispersion
-        For `Linear`, the deviance over `residual_degrees`; otherwise 1.
-    residual_degrees
-        The observations less the independent variables.
-    """
-
-    coef_errors: Array
-    intercept_errors: Any
-    deviance: float
-    dispersion: float
-    residual_degrees: float
 
 
 class Regression(Model):
@@ -69,49 +37,85 @@ class Regression(Model):
         The target of each row. This, `weights`, `offset` and `exposure` may also name a column of X, which is then
         no feature. Rows are paired by their places, and pandas indexes that differ are refused.
     l1, l2
-        The penalties, which leave out the intercept.
+        The penalties, which leave out the intercept. Either may be a vector with an entry for each feature.
+    unpenalised
+        Columns or features, by name or number, that the penalties leave out. Such a category keeps its baseline.
+    standardize
+        Whether the penalties act on each coefficient times its feature's standard deviation. By default they do if
+        `path` chooses them, and otherwise not. Coefficients are always in the features' own units.
+    bounds
+        A mapping from columns or features to their coefficients' (lower, upper), with None for no bound.
     intercept
         Whether to fit b.
     positive
         Whether to keep w ≥ 0.
     weights
         The sᵢ. A row of weight 0 is absent.
+    weight_kind
+        What they mean for `inference` and sampling: "frequency", "precision" or "sampling". By default whole numbers
+        are frequencies, and others precisions.
     offset
         A known part of each margin.
     exposure
-        The time or size over which a count was taken. Its logarithm is an offset.
+        The time or size over which a count or an amount was taken. Its logarithm is an offset.
     missing
         With "drop", a row with a missing value is left out, and is no error.
     """
 
     _loss: ClassVar[str]
     _classifies: ClassVar[bool] = False
+    # Whether the coefficients are logarithms of ratios.
+    _has_ratios: ClassVar[bool] = True
+    # What only some families take: the name and the value of their own setting, and trials.
+    _setting_name: str | None = None
+    _given_setting: float | None = None
+    _trials: Any = None
 
     def __init__(
         self,
         X: Any,
         y: Any,
         *,
-        l1: float = 0.0,
-        l2: float = 0.0,
+        l1: Any = 0.0,
+        l2: Any = 0.0,
         intercept: bool = True,
         positive: bool = False,
         weights: Any = None,
         offset: Any = None,
         exposure: Any = None,
         missing: str = "error",
+        unpenalised: Any = None,
+        standardize: bool | None = None,
+        bounds: Any = None,
+        weight_kind: str | None = None,
     ) -> None:
-        l1, l2 = non_negative(l1, "l1"), non_negative(l2, "l2")
+        (l1, l1_factors), (l2, l2_factors) = strength(l1, "l1"), strength(l2, "l2")
+        self._unpenalised, self._bounds = columns(unpenalised, "unpenalised"), bounds
         self._observations = data = Observations(
             X,
-            {"y": y, "weights": weights, "offset": offset, "exposure": exposure},
+            {"y": y, "weights": weights, "offset": offset, "exposure": exposure, "trials": self._trials},
             loss=self._loss,
-            classifies=self._classifies,
-            intercept=bool(intercept),
+            classifies=self._classifies and self._trials is None,
+            intercept=switch(intercept, "intercept"),
             missing=missing,
             penalised=l1 > 0 or l2 > 0,
         )
-        self._terms = Terms(self._loss, l1, l2, data.intercept, bool(positive), None)
+        data.keep_baselines([name for name in self._unpenalised if isinstance(name, str)])
+        self._terms = Terms(
+            loss=self._loss,
+            setting=self._given_setting,
+            l1=l1,
+            l2=l2,
+            l1_factors=l1_factors,
+            l2_factors=l2_factors,
+            unpenalised=[],
+            standardize=None if standardize is None else switch(standardize, "standardize"),
+            bounds=[],
+            positive=switch(positive, "positive"),
+            intercept=data.intercept,
+            weight_kind=weight_kind,
+            features=None,
+        )
         self._encode(l1 > 0 or l2 > 0)
 
     @classmethod
@@ -124,10 +128,25 @@ class Regression(Model):
             raise TypeError(f"the formula must be text, not {type(formula).__name__}")
         return cls(data, Formula(formula), **keywords)
 
+    def _give(self, name: str, setting: float | None) -> None:
+        """Take the family's own number, or None if it is to be estimated."""
+        if setting is not None and not isinstance(setting, numbers.Real):
+            raise TypeError(f"{name} must be a number, not {setting!r:.60}")
+        self._setting_name, self._given_setting = name, None if setting is None else float(setting)
+
+    @property
+    def _setting(self) -> float:
+        return _native.regression.setting(self._engine) or np.nan
+
     def _encode(self, penalised: bool) -> None:
         """Make the features, with an indicator for every level if they are to be `penalised`."""
         data, self._penalised = self._observations, penalised
-        self._terms = self._terms._replace(features=data.features(penalised))
+        lookup = functools.partial(data.features_of, penalised)
+        self._terms = self._terms._replace(
+            features=data.features(penalised),
+            unpenalised=[place for name in self._unpenalised for place in lookup("unpenalised", name)],
+            bounds=[] if self._bounds is None else bounds_of(self._bounds, data.width(penalised), lookup),
+        )
         if data.is_remote:
             view = _native.partition.regression_rows
             self._partitions = data.partitions(penalised, view, self._terms, self._codes)
@@ -158,15 +177,53 @@ class Regression(Model):
         if self._classifies:
             result["classes"] = data.classes.copy()
 
-    def inference(self, result: Result) -> Inference:
-        """The standard errors and the deviance of a fit without a penalty."""
-        if not result.success:
+    def inference(
+        self,
+        result: Result,
+        errors: str = "auto",
+        cluster: Any = None,
+        level: float = 0.95,
+        *,
+        weight_kind: str | None = None,
+    ) -> Inference:
+        """The standard errors, intervals, p-values and likelihood of a fit without a penalty.
+
+        Parameters
+        ----------
+        result
+            A success, or a fit that ended as `no-minimiser`: the coefficients that are still determined have errors.
+        errors
+            "model", "quasi" (with Pearson's dispersion) or "robust" (HC0). "auto" takes the model's, unless counts are
+            clearly overdispersed or the weights are sampling weights.
+        cluster
+            A label for each row, or the name of a column of X. Rows with the same label may be correlated.
+        level
+            The confidence of the intervals.
+        weight_kind
+            In place of the model's.
+        """
+        if result.reason not in ("converged", "no-minimiser"):
             raise ValueError(f"standard errors belong to an optimum, but this fit ended as {result.reason}")
-        errors, *statistics = _native.regression.inference(self._engine, result.x)
-        coef, intercept = np.split(np.array(errors), [result.coef.size])
+        if result.get("l1") or result.get("l2"):
+            raise ValueError("standard errors need a fit without a penalty, and this one is from a path")
+        if result.get("model") != self._word():
+            raise ValueError(f"the result does not belong to this {self._word()} model")
+        clusters = None if cluster is None else self._observations.codes(self._penalised, "cluster", cluster)
+        fields = _native.regression.inference(self._engine, result.x, errors, clusters, level, weight_kind)
+        coef, intercept = np.split(fields["standard_errors"], [result.coef.size])
         shape = np.shape(result.intercept)
         intercept = intercept.reshape(shape) if self._terms.intercept else np.zeros(shape)
-        return Inference(coef.reshape(result.coef.shape), intercept[()], *statistics)
+        names = self._terms.features or [str(place) for place in range(result.coef.shape[-1])]
+        classes = [f" for {label}" for label in result.classes] if shape else [""]
+        names = [name + label for label in classes for name in names] + ["(intercept)" + label for label in classes]
+        return Inference(
+            coef_errors=coef.reshape(result.coef.shape),
+            intercept_errors=intercept[()],
+            names=names[: result.x.size],
+            estimates=result.x.copy(),
+            _has_ratios=self._has_ratios,
+            **fields,
+        )
 
     def predict(
         self,
@@ -223,32 +280,19 @@ class Regression(Model):
             l2=result.get("l2", terms.l2),
             positive=terms.positive,
             reason=result.reason,
-            settings="{}",
+            settings=json.dumps(self._settings(result)),
         )
         return SavedModel(_native.table.fitted(fit))
 
-
-class Linear(Regression):
-    """Least squares, ridge, lasso and elastic net: the loss is ½(y − z)². See `Regression` for the arguments."""
-
-    _loss = "linear"
-
-
-class Logistic(Regression):
-    """Two classes, of which the last in order is the positive one. See `Regression` for the arguments."""
-
-    _loss = "logistic"
-    _classifies = True
-
-
-class Softmax(Regression):
-    """Any number of classes, with a row of `coef` for each. See `Regression` for the arguments."""
-
-    _loss = "softmax"
-    _classifies = True
-
-
-class Poisson(Regression):
-    """Counts with a logarithmic link: the loss is eᶻ − yz. See `Regression` for the arguments."""
-
-    _loss = "poisson"
+    def _settings(self, result: Result) -> dict[str, Any]:
+        """What a model file tells of the fit, beyond what it needs to predict."""
+        terms = self._terms
+        settings = {
+            "standardize": result.get("standardize", terms.standardize),
+            "l1_factors": terms.l1_factors,
+            "l2_factors": terms.l2_factors,
+            "unpenalised": [str(name) for name in self._unpenalised],
+            "bounds": [[end if np.isfinite(end) else None for end in pair] for pair in terms.bounds],
+        }
+        own = {} if self._setting_name is None else {self._setting_name: result[self._setting_name]}
+        return own | {name: value for name, value in settings.items() if value}
