@@ -8,6 +8,9 @@ import json
 import numpy as np
 import pytest
 
+import cycloid
+from cycloid import models
+
 pd = pytest.importorskip("pandas")
 
 LOSSES = ("linear", "logistic", "softmax", "poisson")
@@ -195,3 +198,42 @@ def test_threads_and_pipes_do_not_change_the_answer(fit, root):
     runs = [fit("poisson", "-", "--target", "mdvis", "--threads", n, input=f"{header}\n{rows * 30}") for n in (1, 3)]
     assert runs[0]["x"] == runs[1]["x"]
     assert runs[0]["fun"] == pytest.approx(fit("poisson", root / "examples/visits.csv", "--target", "mdvis")["fun"])
+
+
+def test_the_command_and_python_give_one_table_of_statistics(command, tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.normal(size=80), "shop": rng.choice(list("abcde"), 80), "n": rng.integers(5, 9, 80)})
+    table["y"] = rng.binomial(table.n, 0.4)
+    table.to_csv(path := tmp_path / "sales.csv", index=False)
+    for flags, model in [
+        ("logistic --trials n", models.Logistic(table[["x"]], table.y, trials=table.n)),
+        ("tweedie --power 1.2 --exposure n", models.Tweedie(table[["x"]], table.y, power=1.2, exposure=table.n)),
+        ("negative-binomial --drop n", models.NegativeBinomial(table[["x"]], table.y)),
+    ]:
+        name, *rest = flags.split()
+        line = ["fit", name, path, "--target", "y", "--cluster", "shop", "--exp", "--level", 0.9, *rest]
+        fit = json.loads(command(*line, "--json").stdout)
+        right = model.inference(cycloid.solve(model), cluster=table.shop, level=0.9)
+        assert np.allclose([*fit["intervals"], fit["intercept_interval"]], right.intervals, rtol=1e-5)
+        assert fit["errors"] == "cluster"
+        assert fit["aic"] == pytest.approx(right.aic)
+    assert "clustered in 5 groups" in command(*line).stdout
+
+    line = [
+        "--target",
+        "y",
+        "--folds",
+        "shop",
+        "--cv-rule",
+        "1se",
+        "--unpenalised",
+        "n",
+        "--bounds",
+        "n=:0.1",
+        "--json",
+    ]
+    fit = json.loads(command("fit", "linear", path, *line).stdout)
+    model = models.Linear(table[["x", "n"]], table.y, unpenalised="n", bounds={"n": (None, 0.1)})
+    traced = cycloid.path(model, cv=table.shop, cv_rule="1se")
+    assert fit["cv"]["best"] == traced.best
+    assert np.allclose(fit["coef"], traced.coef[traced.best], atol=1e-4)

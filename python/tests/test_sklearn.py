@@ -49,6 +49,9 @@ def test_the_common_checks(estimator, check):
         ("Ridge", REAL, {"alpha": 10.0}, {}),
         ("Ridge", np.column_stack([REAL, COUNTS]), {"alpha": np.array([1.0, 30.0])}, {}),
         ("PoissonRegressor", COUNTS, {"alpha": 0.1}, NEWTON),
+        ("GammaRegressor", np.exp(REAL / 2), {"alpha": 0.1}, NEWTON),
+        ("TweedieRegressor", COUNTS, {"alpha": 0.1, "power": 1.4}, NEWTON),
+        ("TweedieRegressor", REAL, {"alpha": 0.1}, NEWTON),
     ],
 )
 def test_agreement_with_scikit_learn(name, y, parameters, their_solver, weights):
@@ -113,3 +116,51 @@ def test_failure_is_a_convergence_warning():
 def test_bad_parameters_are_refused_at_fit(estimator):
     with pytest.raises(ValueError, match=r"^(C|penalty|l1_ratio|alpha) "):
         estimator.fit(X, THREE)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("weights", [None, WEIGHTS], ids=["plain", "weighted"])
+@pytest.mark.parametrize(
+    ("name", "y", "parameters", "their_own", "attributes"),
+    [
+        ("LassoCV", REAL, {"alphas": 20}, {"tol": 1e-12}, "alpha_ alphas_ mse_path_"),
+        (
+            "ElasticNetCV",
+            REAL,
+            {"l1_ratio": [0.2, 0.9], "alphas": 9, "cv": 3},
+            {"tol": 1e-12},
+            "l1_ratio_ alphas_ mse_path_",
+        ),
+        ("RidgeCV", REAL, {"alphas": [0.1, 5, 500]}, {}, "alpha_ best_score_"),
+        ("RidgeCV", REAL, {"alphas": [0.1, 5, 500], "cv": 4}, {}, "alpha_ best_score_"),
+        ("LogisticRegressionCV", TWO, {"Cs": 5}, NEWTON | {"tol": 1e-12}, "C_ Cs_"),
+        ("LogisticRegressionCV", THREE, {"Cs": 4, "scoring": "neg_log_loss"}, NEWTON | {"tol": 1e-12}, "C_"),
+    ],
+)
+def test_cross_validation_chooses_as_scikit_learn_does(name, y, parameters, their_own, attributes, weights):
+    theirs = getattr(linear_model, name)(**parameters, **their_own).fit(X, y, weights)
+    fitted = getattr(ours, name)(**parameters).fit(X, y, weights)
+    for attribute in ["coef_", "intercept_", *attributes.split()]:
+        assert np.shape(getattr(fitted, attribute)) == np.shape(getattr(theirs, attribute)), attribute
+        assert_allclose(getattr(fitted, attribute), getattr(theirs, attribute), rtol=1e-4, atol=1e-5, err_msg=attribute)
+
+
+@pytest.mark.parametrize("shape", [(40, 5), (8, 30), (6, 4200)])
+def test_least_squares_without_a_single_answer_takes_the_shortest(shape):
+    wide = np.random.default_rng(1).normal(size=shape) * np.linspace(1, 9, shape[1]) + 2
+    wide[:, 1] = 4 * wide[:, 0]
+    fitted, theirs = (kind.LinearRegression().fit(wide, REAL[: len(wide)]) for kind in (ours, linear_model))
+    assert_allclose(fitted.coef_, theirs.coef_, atol=1e-8)
+    assert fitted.intercept_ == pytest.approx(theirs.intercept_, abs=1e-7)
+
+
+@pytest.mark.parametrize("name", ours.__all__)
+def test_every_parameter_of_scikit_learn_carries_over(name):
+    y = TWO if "Logistic" in name else COUNTS + 1.0
+    assert getattr(ours, name)(**getattr(linear_model, name)().get_params()).fit(X, y).coef_.size == X.shape[1]
+
+
+def test_a_class_without_weight_keeps_its_column():
+    fitted = ours.LogisticRegression(class_weight={0: 0}).fit(X, THREE)
+    theirs = linear_model.LogisticRegression(class_weight={0: 0}, tol=1e-10, max_iter=2000).fit(X, THREE)
+    assert_allclose(fitted.predict_proba(X), theirs.predict_proba(X), atol=1e-4)

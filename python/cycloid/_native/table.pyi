@@ -6,7 +6,19 @@ from ..models._observations import Recipe
 from ..models._saved import Fit
 from ..models._table import Table
 
-__all__ = ["Saved", "features", "features_of", "fitted", "keep_baselines", "labels", "learn", "observe", "plan", "read", "survey"]
+__all__ = [
+    "Saved",
+    "features",
+    "features_of",
+    "fitted",
+    "keep_baselines",
+    "labels",
+    "learn",
+    "observe",
+    "plan",
+    "read",
+    "survey",
+]
 
 _Vectors: TypeAlias = dict[str, Table | str]
 _Lesson: TypeAlias = tuple[str, list[str], list[str], str]

@@ -239,7 +239,9 @@ class Observations:
         if isinstance(name, str) and features and not self.recipe.is_matrix:
             return _native.table.features_of(self.learned, penalised, argument, name)
         if not hasattr(name, "__index__") or not -width <= operator.index(name) < width:
-            raise ValueError(f"{argument}: {name!r:.60} is neither the name nor the number of one of the {width} features")
+            raise ValueError(
+                f"{argument}: {name!r:.60} is neither the name nor the number of one of the {width} features"
+            )
         return [operator.index(name) % width]
 
     def keep_baselines(self, names: list[str]) -> None:
@@ -266,7 +268,9 @@ class Observations:
         require_one_index(X=X, **{argument: labels})
         values, rows = np.asarray(labels), np.shape(X)[0] if frame is None else frame.rows
         if values.shape not in ((rows,), (rows, 1)):
-            raise ValueError(f"{argument} must have a label for each of the {rows} rows, but its shape is {values.shape}")
+            raise ValueError(
+                f"{argument} must have a label for each of the {rows} rows, but its shape is {values.shape}"
+            )
         values = values.ravel()[kept].tolist()
         places = {label: place for place, label in enumerate(dict.fromkeys(values))}
         if any(map(is_missing, places)):

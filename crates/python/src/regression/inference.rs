@@ -31,7 +31,8 @@ pub fn inference<'py>(
         let interrupt = || signals.borrow_mut().interrupted();
         let mut options = InferenceOptions::default();
         (options.errors, options.clusters, options.level) = (errors, clusters.as_deref(), level);
-        (options.weight_kind, options.interrupt) = (weight_kind, Some(&interrupt));
+        options.weight_kind = weight_kind;
+        options.interrupt = Some(&interrupt);
         (model.inference_with(&x, &options, &Threads::default()), signals.take())
     });
     raise_signal(py, &mut signals)?;
