@@ -1,6 +1,6 @@
 //! `fit --path` and `fit --cv`: the fits along a decreasing penalty, and the choice among them.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::Mutex;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use cycloid::Solution;
@@ -86,15 +86,16 @@ impl PenaltyPath {
             Some(Folds::Labels(labels)) => labels.iter().max().map_or(0, |last| last + 1),
             _ => flags.cv.map_or(0, usize::from),
         };
-        let (meter, done, total) =
-            (job.meter("path"), AtomicUsize::new(0), usize::from(flags.path_length) * (1 + folds));
+        let (progress, total) = (Mutex::new((job.meter("path"), 0)), usize::from(flags.path_length) * (1 + folds));
         let fit = |model: &Regression, start: &[f64]| {
-            let done = done.fetch_add(1, Ordering::Relaxed).min(total - 1);
-            meter.show(|| (done as f64 / total as f64, format!("fit {} of {total}", done + 1)));
+            if let Ok((meter, begun)) = progress.lock().as_deref_mut() {
+                *begun = total.min(*begun + 1);
+                meter.show(|| ((*begun - 1) as f64 / total as f64, format!("fit {begun} of {total}")));
+            }
             job.run_aside(solve, cycloid::solve(model).start(start))
         };
         let path = model.trace(&plan, &job.threads(), fit)?;
-        drop(meter);
+        drop(progress);
         let (penalties, solutions) = (path.penalties, path.fits);
         let validation = path.validation.map(|verdict| (verdict.scores.len(), verdict));
         let failures = solutions.iter().filter(|solution| !solution.success()).count()
