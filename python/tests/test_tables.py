@@ -292,5 +292,9 @@ def test_estimators_take_a_dask_frame_as_scikit_learn_takes_a_frame():
     parts = dd.from_pandas(X, npartitions=3)
     there = cycloid.sklearn.LogisticRegression().fit(parts, y)
     assert list(there.classes_) == ["10", "2", "3"]
-    assert_allclose(there.predict_proba(parts[dd.from_pandas(pd.Series(X.index >= 20), npartitions=3)]).compute(), here.predict_proba(X[20:]), atol=1e-6)
+    assert_allclose(
+        there.predict_proba(parts[dd.from_pandas(pd.Series(X.index >= 20), npartitions=3)]).compute(),
+        here.predict_proba(X[20:]),
+        atol=1e-6,
+    )
     assert there.score(parts, dd.from_pandas(y, npartitions=2)) == here.score(X, y)

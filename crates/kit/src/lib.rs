@@ -4,6 +4,7 @@
 
 pub mod design;
 pub mod error;
+pub mod fields;
 pub mod model_file;
 pub mod observations;
 pub mod predict;

@@ -17,6 +17,8 @@ use crate::text::counted;
 /// The most columns whose faults, and whose missing values, one message spells out.
 const MOST_FAULTS: usize = 30;
 const MOST_COUNTS: usize = 200;
+/// The rows whose columns are examined together, so that they are fetched from memory once.
+const BLOCK_ROWS: usize = 256;
 
 /// What becomes of a row with a missing value.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -222,9 +224,10 @@ impl Findings {
 pub(crate) fn screen(used: &[Used], mut rows: Vec<usize>, door: Door) -> Screened {
     let (mut missing, mut unseen) = (Marks::default(), Marks::default());
     let (mut faults, mut are_labels) = (Vec::new(), Vec::new());
-    for used in used {
+    let mut censuses: Vec<Census> = used.iter().map(|&used| Census::new(used)).collect();
+    rows.chunks(BLOCK_ROWS).for_each(|block| censuses.iter_mut().for_each(|census| census.count(block)));
+    for (used, census) in used.iter().zip(censuses) {
         let known = if let Expect::Known(levels) = used.expect { Some(Levels::new(levels)) } else { None };
-        let census = Census::of(used, &rows, known.is_some());
         let is_labels = census.is_labels();
         let is_known = |label: &str| known.as_ref().is_some_and(|levels| levels.position(label).is_some());
         let (gaps, values): (Vec<&Distinct>, Vec<&Distinct>) =
@@ -318,34 +321,37 @@ fn total(cells: &[&Distinct]) -> usize {
 
 struct Census<'t> {
     used: Used<'t>,
-    /// In order of appearance. Numbers are among them only if that was asked for.
+    /// In order of appearance. Numbers are among them only where they are the labels of a model.
     distinct: Vec<Distinct>,
+    places: HashMap<u64, usize, RandomState>,
     numbers: usize,
     first_number: usize,
 }
 
 impl<'t> Census<'t> {
-    fn of(used: &Used<'t>, rows: &[usize], lists_numbers: bool) -> Self {
-        let Used { table, column, .. } = *used;
-        let mut census = Self { used: *used, distinct: Vec::new(), numbers: 0, first_number: 0 };
+    fn new(used: Used<'t>) -> Self {
+        Self { used, distinct: Vec::new(), places: HashMap::default(), numbers: 0, first_number: 0 }
+    }
+
+    fn count(&mut self, rows: &[usize]) {
+        let Used { table, column, expect } = self.used;
+        let lists_numbers = matches!(expect, Expect::Known(_));
         if table.is_numeric(column) && !lists_numbers {
-            return Self { numbers: rows.len(), ..census };
+            self.numbers += rows.len();
+            return;
         }
-        let mut places: HashMap<u64, usize, RandomState> = HashMap::default();
         for &row in rows {
             let key = table.key(row, column);
             if !lists_numbers && !f64::from_bits(key).is_nan() {
-                census.first_number = if census.numbers == 0 { row } else { census.first_number };
-                census.numbers += 1;
-                continue;
+                self.first_number = if self.numbers == 0 { row } else { self.first_number };
+                self.numbers += 1;
+            } else if let Some(&place) = self.places.get(&key) {
+                self.distinct[place].count += 1;
+            } else {
+                self.places.insert(key, self.distinct.len());
+                self.distinct.push(Distinct { label: table.cell(row, column).label(), row, count: 1 });
             }
-            let place = *places.entry(key).or_insert_with(|| {
-                census.distinct.push(Distinct { label: table.cell(row, column).label(), row, count: 0 });
-                census.distinct.len() - 1
-            });
-            census.distinct[place].count += 1;
         }
-        census
     }
 
     fn is_labels(&self) -> bool {

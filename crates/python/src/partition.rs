@@ -1,8 +1,8 @@
 //! Models whose rows lie in partitions elsewhere, and those partitions. `cycloid.models._partitions` carries the
 //! requests and the answers between them.
 
-use cycloid::model::{Mixture, MixturePartition, RegressionPartition};
-use cycloid::{Error, Threads, UserError};
+use cycloid::model::{Mixture, MixturePartition};
+use cycloid::{Threads, UserError};
 use numpy::PyArray1;
 use numpy::prelude::*;
 use pyo3::prelude::*;
@@ -26,10 +26,7 @@ fn one_thread() -> Threads {
     Threads::new(Some(1))
 }
 
-enum View<'a> {
-    Regression(RegressionPartition<'a>),
-    Mixture(MixturePartition<'a>),
-}
+type View<'a> = Box<dyn cycloid::model::Partition + 'a>;
 
 /// The view borrows from the arrays, and is dropped before them.
 #[pyclass(module = "cycloid._native.partition", frozen)]
@@ -50,21 +47,11 @@ impl Partition {
 #[pymethods]
 impl Partition {
     fn summary(&self, py: Python<'_>) -> PyResult<Vec<u8>> {
-        let summarise = || -> Result<_, Error> {
-            match &self.view {
-                View::Regression(rows) => rows.summary(&one_thread()),
-                View::Mixture(rows) => Ok(rows.summary()),
-            }
-        };
-        py.detach(summarise).or_raise()
+        py.detach(|| self.view.summary(&one_thread())).or_raise()
     }
 
     fn reduce<'py>(&self, py: Python<'py>, request: &[u8]) -> PyResult<Bound<'py, PyArray1<f64>>> {
-        let reduce = || match &self.view {
-            View::Regression(rows) => rows.reduce(request, &one_thread()),
-            View::Mixture(rows) => rows.reduce(request, &one_thread()),
-        };
-        Ok(PyArray1::from_vec(py, py.detach(reduce).or_raise()?))
+        Ok(PyArray1::from_vec(py, py.detach(|| self.view.reduce(request, &one_thread())).or_raise()?))
     }
 }
 
@@ -79,7 +66,7 @@ fn for_engine(round: Py<PyAny>) -> impl Fn(&[u8]) -> Result<Vec<f64>, UserError>
 fn regression_rows(py: Python<'_>, terms: Terms, classes: Vec<f64>, rows: Rows) -> PyResult<Partition> {
     Partition::new(|loan| {
         let builder = terms.builder(Some((loan, &rows)))?;
-        Ok(View::Regression(py.detach(|| builder.partition(&classes)).or_raise()?))
+        Ok(Box::new(py.detach(|| builder.partition(&classes)).or_raise()?))
     })
 }
 
@@ -94,7 +81,7 @@ fn regression(terms: Terms, classes: Vec<f64>, summaries: Vec<Vec<u8>>, round: P
 fn mixture_rows(matrix: &Bound<PyAny>, weights: Option<&Bound<PyAny>>, log: bool) -> PyResult<Partition> {
     Partition::new(|loan| {
         let (py, matrix, weights) = (matrix.py(), loan.matrix(matrix)?, loan.optional(weights)?);
-        Ok(View::Mixture(py.detach(|| MixturePartition::new(matrix, weights, log)).or_raise()?))
+        Ok(Box::new(py.detach(|| MixturePartition::new(matrix, weights, log)).or_raise()?))
     })
 }
 

@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use cycloid::{Counts, Domain, Error, Geometry, Options, Progress, Rate, Reason, Solution, Solver, Trace};
+use cycloid::{Counts, Domain, Error, Geometry, Options, Progress, Reason, Solution, Solver, Trace};
+use cycloid_kit::fields::Field;
 use numpy::PyArray1;
 use pyo3::exceptions::{PyBaseException, PyKeyboardInterrupt};
 use pyo3::intern;
@@ -183,33 +184,19 @@ pub fn minimize<'py>(
 /// What `cycloid._result.result_of` takes.
 pub fn fields<'py>(py: Python<'py>, solution: Solution, layout: &Layout) -> PyResult<Bound<'py, PyDict>> {
     let fields = PyDict::new(py);
-    fields.set_item(intern!(py, "success"), solution.success())?;
-    fields.set_item(intern!(py, "status"), solution.reason.status())?;
-    fields.set_item(intern!(py, "reason"), solution.reason.name())?;
-    fields.set_item(intern!(py, "message"), solution.message)?;
+    for (name, field) in cycloid_kit::fields::of(&solution) {
+        match field {
+            Field::Truth(truth) => fields.set_item(name, truth),
+            Field::Count(count) => fields.set_item(name, count),
+            Field::Number(number) => fields.set_item(name, number),
+            Field::Text(text) => fields.set_item(name, text),
+            Field::Numbers(numbers) => fields.set_item(name, PyArray1::from_slice(py, numbers)),
+        }?;
+    }
     fields.set_item(intern!(py, "x"), layout.owned_array(py, solution.x)?)?;
-    fields.set_item(intern!(py, "fun"), solution.fun)?;
     fields.set_item(intern!(py, "jac"), solution.grad.map(|grad| layout.owned_array(py, grad)).transpose()?)?;
-    fields.set_item(intern!(py, "gap"), solution.gap)?;
-    fields.set_item(intern!(py, "nit"), solution.nit)?;
-    fields.set_item(intern!(py, "nfev"), solution.counts.nfev)?;
-    fields.set_item(intern!(py, "njev"), solution.counts.njev)?;
-    fields.set_item(intern!(py, "nhev"), solution.counts.nhev)?;
-    fields.set_item(intern!(py, "method"), solution.method)?;
     fields.set_item(intern!(py, "warnings"), solution.warnings)?;
     fields.set_item(intern!(py, "trace"), trace(py, solution.trace, layout)?)?;
-    if let Some(violation) = solution.violation {
-        fields.set_item(intern!(py, "violation"), violation)?;
-        fields.set_item(intern!(py, "multipliers"), PyArray1::from_vec(py, solution.multipliers))?;
-    }
-    if let Some(curvature) = solution.curvature {
-        fields.set_item(intern!(py, "curvature"), curvature)?;
-    }
-    match solution.rate {
-        Some(Rate::Power(power)) => fields.set_item(intern!(py, "theoretical_slope"), -power)?,
-        Some(Rate::Geometric(factor)) => fields.set_item(intern!(py, "theoretical_factor"), factor)?,
-        _ => {}
-    }
     Ok(fields)
 }
 

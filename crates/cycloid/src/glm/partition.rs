@@ -2,10 +2,10 @@
 
 use super::{Data, Reading, Reduce, Request, Rows, Summary};
 use crate::error::require;
-use crate::model::messages::{Round, ask, decode};
+use crate::model::messages::{Partition, Round, ask, decode, encode};
 use crate::{Error, Threads, UserError};
 
-/// Some rows of a [`Regression`](super::Regression), which keep nothing between requests.
+/// Some rows of a [`Regression`](super::Regression).
 #[doc(hidden)]
 pub struct RegressionPartition<'a> {
     pub(super) data: Data<'a>,
@@ -13,15 +13,12 @@ pub struct RegressionPartition<'a> {
     pub(super) names: Vec<String>,
 }
 
-impl RegressionPartition<'_> {
-    /// Checks the features, and describes the rows to [`partitioned`](super::RegressionBuilder::partitioned).
-    pub fn summary(&self, threads: &Threads) -> Result<Vec<u8>, Error> {
-        let summary = Summary::of(&self.data, self.classes, &self.names, threads)?;
-        Ok(postcard::to_stdvec(&summary).expect("numbers can be written"))
+impl Partition for RegressionPartition<'_> {
+    fn summary(&self, threads: &Threads) -> Result<Vec<u8>, Error> {
+        encode(&Summary::of(&self.data, self.classes, &self.names, threads)?)
     }
 
-    /// This partition's term of the answer.
-    pub fn reduce(&self, request: &[u8], threads: &Threads) -> Result<Vec<f64>, Error> {
+    fn reduce(&self, request: &[u8], threads: &Threads) -> Result<Vec<f64>, Error> {
         let ((request, reading), x): ((Request, Reading), Vec<f64>) = decode(request)?;
         let (outputs, columns) = (self.data.outputs, self.data.matrix.columns());
         let fits = x.len() == outputs * columns || x.len() == outputs * (columns + 1);

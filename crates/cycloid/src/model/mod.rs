@@ -3,6 +3,7 @@
 pub(crate) mod messages;
 mod nonnegative;
 
+pub use messages::Partition;
 pub use nonnegative::*;
 
 pub use crate::glm::public::*;

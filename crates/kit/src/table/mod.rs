@@ -57,6 +57,7 @@ pub enum Cell<'t> {
 
 impl Cell<'_> {
     /// The cell as a number. `true` and `false` are 1 and 0.
+    #[inline]
     pub fn number(self) -> Option<f64> {
         match self {
             Self::Number(number) => Some(number),
@@ -169,6 +170,7 @@ impl Table {
     }
 
     /// A key that two cells share if they hold the same.
+    #[inline]
     pub fn key(&self, row: usize, column: usize) -> u64 {
         let cell = self.cells[self.origin + row * self.width() + column];
         if cell == 0.0 { 0 } else { cell.to_bits() }
@@ -200,7 +202,10 @@ impl Table {
     /// A finite number, or an error that names the place and says what is there instead.
     #[inline]
     pub fn number(&self, row: usize, column: usize) -> Result<f64> {
-        self.cell(row, column).number().ok_or_else(|| self.not_a_number(row, column))
+        match self.cells[self.origin + row * self.width() + column] {
+            number if !number.is_nan() => Ok(number),
+            _ => self.cell(row, column).number().ok_or_else(|| self.not_a_number(row, column)),
+        }
     }
 
     pub fn numbers(&self, column: usize) -> Result<Vec<f64>> {
@@ -295,6 +300,7 @@ impl Table {
         Error(format!("{}: {}", self.place(row, column), self.why_not_a_number(row, column)))
     }
 
+    #[inline]
     pub fn width(&self) -> usize {
         self.names.len()
     }
@@ -369,6 +375,7 @@ impl Table {
         self.names.iter().map(|name| reading(name).copied().unwrap_or(Reading::Number)).collect()
     }
 
+    #[inline]
     pub fn end_row(&mut self, line: Option<u64>) {
         let expected = self.line_jumps.last().map(|&(from, line)| line + (self.rows - from) as u64);
         if let Some(line) = line.filter(|&line| Some(line) != expected) {

@@ -35,7 +35,37 @@ pub fn plain(bytes: &[u8]) -> Option<f64> {
 /// The plain number with which the bytes begin, and its length.
 #[inline]
 pub fn leading(bytes: &[u8]) -> Option<(f64, usize)> {
-    fast_float2::parse_partial(bytes).ok().filter(|(value, _): &(f64, usize)| value.is_finite())
+    short(bytes)
+        .or_else(|| fast_float2::parse_partial(bytes).ok().filter(|(value, _): &(f64, usize)| value.is_finite()))
+}
+
+/// The same for a sign and at most seven digits and point, which is most of what is measured. They are read from one
+/// word, since a loop over so few digits mispredicts its end nearly every time.
+#[inline(always)]
+fn short(bytes: &[u8]) -> Option<(f64, usize)> {
+    const EACH: u64 = 0x0101_0101_0101_0101;
+    const POWERS: [f64; 8] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7];
+    let sign = usize::from(*bytes.first()? == b'-');
+    let word: &[u8; 8] = bytes.get(sign..)?.first_chunk()?;
+    let digits = u64::from_le_bytes(*word) ^ (EACH * u64::from(b'0'));
+    // The top bit of each byte that is no digit. A carry can only come from a byte that ends the number.
+    let others = (digits.wrapping_add(EACH * (0x80 - 10)) | digits) & (EACH * 0x80);
+    let whole = others.trailing_zeros() as usize / 8;
+    let has_point = *word.get(whole)? == b'.';
+    let end = (if has_point { others & (others - 1) } else { others }).trailing_zeros() as usize / 8;
+    let count = end - usize::from(has_point);
+    if count == 0 || word.get(end)?.eq_ignore_ascii_case(&b'e') {
+        return None;
+    }
+    // Close the gap of the point, align the digits on the right, and add them up in pairs, fours and eights.
+    let before = (1 << (8 * whole)) - 1;
+    let eight = ((digits & before) | ((digits >> 8) & !before)) << (8 * (8 - count));
+    let pairs = (eight.wrapping_mul(10) + (eight >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+    let number = (fours.wrapping_mul(10_000) + (fours >> 32)) as u32;
+    // Both are exact, so the quotient is rounded correctly.
+    let size = f64::from(number) / POWERS[count - whole];
+    Some((f64::from_bits(size.to_bits() | (sign as u64) << 63), sign + end))
 }
 
 /// A finite number with this decimal mark, whose thousands may be grouped and whose minus may be typographic.
@@ -103,4 +133,21 @@ pub fn exact(value: f64) -> String {
 /// What to say about a cell such as 1,234.
 pub fn ambiguity(cell: &str) -> String {
     format!("{} may have decimals or thousands; pass --decimal point or --decimal comma", quoted(cell))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    proptest! {
+        #![proptest_config(Config { cases: 5000, rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn a_short_number_is_read_as_any_other(text in "[-+]?[0-9]{0,8}[.]?[0-9]{0,8}[,eE.é/:-][0-9,]{0,9}") {
+            let bits = |found: Option<(f64, usize)>| found.map(|(value, length)| (value.to_bits(), length));
+            let general = fast_float2::parse_partial(&text).ok().filter(|found: &(f64, usize)| found.0.is_finite());
+            prop_assert_eq!(bits(super::leading(text.as_bytes())), bits(general));
+        }
+    }
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::likelihood::{Likelihoods, LocalRows, LogLikelihood, Rows, Words};
 use crate::error::require;
-use crate::model::messages::{Round, ask, decode};
+use crate::model::messages::{Partition, Round, ask, decode, encode};
 use crate::objective::nonnegative::Costs;
 use crate::operator::Matrix;
 use crate::vector::scale;
@@ -130,7 +130,7 @@ impl Request {
     }
 }
 
-/// Some rows of a [`Mixture`], which keep nothing between requests.
+/// Some rows of a [`Mixture`].
 #[doc(hidden)]
 pub struct MixturePartition<'a>(Likelihoods<'a>);
 
@@ -144,13 +144,14 @@ impl<'a> MixturePartition<'a> {
         };
         table.map(Self)
     }
+}
 
-    pub fn summary(&self) -> Vec<u8> {
-        postcard::to_stdvec(&(self.0.matrix.columns(), self.0.total_weight)).expect("numbers can be written")
+impl Partition for MixturePartition<'_> {
+    fn summary(&self, _: &Threads) -> Result<Vec<u8>, Error> {
+        encode(&(self.0.matrix.columns(), self.0.total_weight))
     }
 
-    /// This partition's term of the answer.
-    pub fn reduce(&self, request: &[u8], threads: &Threads) -> Result<Vec<f64>, Error> {
+    fn reduce(&self, request: &[u8], threads: &Threads) -> Result<Vec<f64>, Error> {
         let (request, x): (Request, Vec<f64>) = decode(request)?;
         let n = self.0.matrix.columns();
         let fits = x.len() == n && !matches!(&request, Request::Hessian(columns) if columns.iter().any(|&j| j >= n));
