@@ -1,5 +1,6 @@
 """Least squares beside SciPy: NIST's regressions, a small fit, a million points and a sparse problem."""
 
+import json
 import subprocess
 import sys
 import tempfile
@@ -16,6 +17,7 @@ from timing import timed
 import cycloid
 
 NIST = Path(__file__).resolve().parents[2] / "shared" / "data" / "nist"
+COMMAND = Path(sys.executable).with_name("cycloid")
 TIGHT = {"ftol": 1e-15, "xtol": 1e-15, "gtol": 1e-15, "max_nfev": 10_000}
 SOLVERS = {
     "cycloid": cycloid.least_squares,
@@ -47,6 +49,22 @@ def nist():
                 *counts, calls = np.transpose([nist_run(solver, case, start, exact) for case, start in starts])
                 cells = [label, "exact" if exact else "differences", name, *map(sum, counts)]
                 print("|", " | ".join(map(str, cells)), f"| {np.exp(np.log(calls).mean()):.1f} |")
+
+
+def search():
+    """`curve` on NIST's formulas, with no start."""
+    missed, cases = [], [Regression(path) for path in sorted(NIST.glob("*.dat"))]
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "points.csv"
+        for case in cases:
+            rows, names = np.column_stack(list(case.columns.values())), ",".join(case.columns)
+            np.savetxt(path, rows, fmt="%.17g", delimiter=",", header=names, comments="")
+            line = [COMMAND, "curve", f"{case.target} ~ {case.text}", path, "--json"]
+            fit = json.loads(subprocess.run(line, check=False, capture_output=True).stdout)
+            missed += [] if fit["success"] and case.is_solved(fit["rss"]) else [case.name]
+    print(
+        f"\nWithout a start, `curve` reaches the certified sum in {len(cases) - len(missed)} of {len(cases)}", *missed
+    )
 
 
 def decay(t, a, b, c):
@@ -87,7 +105,7 @@ def large():
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "peaks.csv"
         path.write_text("t,y\n" + "".join(map("{:.8f},{:.6f}\n".format, t.tolist(), y.tolist())), encoding="ascii")
-        line = [Path(sys.executable).with_name("cycloid"), "curve", formula, path, "--threads", "1", "--start"]
+        line = [COMMAND, "curve", formula, path, "--threads", "1", "--start"]
         line.append(",".join(map("{}={}".format, names, start)))
         ours, _ = timed(lambda: subprocess.run(line, check=True, capture_output=True), time.perf_counter)
     theirs, _ = timed(lambda: scipy.optimize.curve_fit(peaks, t, y, start), time.perf_counter)
@@ -123,9 +141,10 @@ def sparse(n=100_000):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", RuntimeWarning)
-    chosen = sys.argv[1:] or ["nist", "small", "large", "sparse"]
-    if "nist" in chosen:
-        nist() if NIST.is_dir() else print("NIST's regressions are skipped: they need ../shared")
+    chosen = sys.argv[1:] or ["nist", "search", "small", "large", "sparse"]
+    for part in (nist, search):
+        if part.__name__ in chosen:
+            part() if NIST.is_dir() else print("NIST's regressions are skipped: they need ../shared")
     print("\n| Task | cycloid, s | SciPy, s | Ratio |\n|---|---|---|---|")
     for part in (small, large, sparse):
         if part.__name__ in chosen:

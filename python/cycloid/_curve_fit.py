@@ -90,9 +90,11 @@ def curve_fit(
     xdata, y, spread = _observations(xdata, ydata, sigma, check_finite, nan_policy)
     free = start.size if limits is None else np.count_nonzero(limits[0] < limits[1])
     if y.size < free and (y.size > 1 or np.size(xdata) == 1):
-        raise TooFewPointsError(f"there are fewer points ({y.size}) than parameters ({free}); use a simpler model")
+        raise TooFewPointsError(
+            f"The number of func parameters={free} is too large: there are fewer points ({y.size}) than parameters"
+        )
     curve, correlated = _weighted(f, xdata, y, spread)
-    squares, workers = Squares(curve, start, curve), kwargs.pop("workers", None)
+    squares, workers = Squares(curve.residuals, start, curve), kwargs.pop("workers", None)
     if jac is not None or correlated is not None or kwargs:
         chosen = _configure(squares, Whitening(curve, correlated), jac, method, kwargs)
     else:
@@ -126,9 +128,10 @@ def _inside(limits: Box) -> Array:
     lower, upper = limits
     has_lower, has_upper = np.isfinite(lower), np.isfinite(upper)
     with np.errstate(invalid="ignore"):
-        return np.select(
+        start: Array = np.select(
             [has_lower & has_upper, has_lower, has_upper], [(lower + upper) / 2, lower + 1, upper - 1], 1.0
         )
+    return start
 
 
 def _refuse_undefined(values: Array, name: str) -> None:
@@ -244,11 +247,11 @@ def _configure(squares: Squares, whitening: Whitening, jac: Any, method: Any, op
 def _doubt(f: Call, fields: dict[str, Any]) -> str:
     """Why some standard errors are missing. It opens with SciPy's words, which programs filter by."""
     opening = "Covariance of the parameters could not be estimated"
+    if fields["reason"] != "converged":
+        return f"{opening}: {fields['message']}"
     if not fields["undetermined"]:
-        cause = (
-            "no degrees of freedom are left" if fields["degrees"] == 0 else "most points are outliers under the loss"
-        )
-        return f"{opening}: {cause if fields['reason'] == 'converged' else fields['message']}"
+        cause = "no degrees of freedom are left" if fields["degrees"] == 0 else "most points are outliers"
+        return f"{opening}: {cause}"
     try:
         names = dict(enumerate(_names(f)))
     except ValueError:  # Some built-in functions have no signature.

@@ -19,7 +19,7 @@ LARGEST_PICKLE = 2**24
 SAME_VALUE = 1e-5
 
 
-class Matrix(np.ndarray):  # type: ignore[type-arg]
+class Matrix(np.ndarray):
     """An array that also has the methods of the operator which SciPy's L-BFGS-B returns."""
 
     def todense(self) -> Array:

@@ -51,7 +51,7 @@ class Curve(NamedTuple):
     def model(self, parameters: Any) -> Any:
         return self.f(self.xdata, *parameters)
 
-    def __call__(self, parameters: Array) -> Array:
+    def residuals(self, parameters: Array) -> Array:
         residuals: Array = self.values(self.model(parameters)) - self.y.ravel()
         return residuals if self.weights is None else residuals * self.weights
 
@@ -150,8 +150,8 @@ def check_start(x0: Array, limits: Box | None, name: str) -> None:
     if limits is not None and (outside := np.flatnonzero((x0 < limits[0]) | (x0 > limits[1]))).size:
         j = outside[0]
         raise ValueError(
-            f"{name}[{j}] = {x0[j]} is outside its bounds, {limits[0][j]} to {limits[1][j]}; "
-            "bounds are the pair (all lower, all upper)"
+            f"Initial guess is outside of provided bounds: {name}[{j}] = {x0[j]} is outside {limits[0][j]} to "
+            f"{limits[1][j]}; bounds are the pair (all lower, all upper)"
         )
 
 

@@ -85,13 +85,13 @@ class Result(Display, OptimizeResult):
 
     def offer_hess_inv(self, pending: InverseHessian) -> None:
         """Have `hess_inv` computed when it is first read."""
-        vars(self)["pending"] = pending
+        object.__setattr__(self, "pending", pending)
 
     def __missing__(self, name: str) -> Any:
         if name != "hess_inv" or "pending" not in vars(self):
             raise KeyError(name)
         self[name] = vars(self)["pending"].compute()
-        del vars(self)["pending"]
+        object.__delattr__(self, "pending")
         return self[name]
 
     def __contains__(self, name: object) -> bool:

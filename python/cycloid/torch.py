@@ -49,7 +49,7 @@ def minimize(module: Any, closure: Callable[[], Any], bounds: Any = None, **keyw
         if (partial := getattr(interruption, "result", None)) is not None:
             loss.assign(partial.x)
         raise
-    loss.assign(result.x)
+    loss.assign(result["x"])
     return result
 
 

@@ -16,7 +16,7 @@ const MOST_VARIABLES: usize = 5000;
 const RATIO: f64 = 0.618_033_988_749_895;
 /// The first step, relative to x, and the search from there.
 const FIRST_STEP: f64 = 1e-3;
-const SEARCH: Limits = Limits { stride: 4.0, good: 1e-7, narrowest: 0.0, widest_blind: 1e20 };
+const SEARCH: Limits = Limits { stride: 4.0, patience: 3, good: 1e-7, narrowest: 0.0, widest_blind: 1e20 };
 const MOST_ATTEMPTS: usize = 80;
 /// Eigenvalues on a unit diagonal: below the first it is worth a second pass, and below the second there is none.
 const CORRELATED: f64 = 1e-2;
@@ -192,13 +192,16 @@ impl Probe<'_> {
             } else if self.objective.has_gradient() {
                 f64::midpoint(dot(&basis[i], &b.second.product), dot(&basis[j], &a.second.product))
             } else {
+                // Each step is to change f as much as the other, or the larger one's error would hide their product.
+                let change = |one: &Fitted| one.step.abs() * one.second.curvature.abs().sqrt();
+                let [s, t] = [a, b].map(|one| one.step * (change(a).min(change(b)) / change(one)));
                 // The domain is convex, so there is room between two steps that have it.
-                combine(&mut between, &basis[i], &basis[j], |v, w| f64::midpoint(a.step * v, b.step * w));
+                combine(&mut between, &basis[i], &basis[j], |v, w| f64::midpoint(s * v, t * w));
                 let is_central = self.has_room(&between, -1.0);
                 let [wide, narrow] =
                     [self.difference(&between, 1.0, is_central)?, self.difference(&between, RATIO, is_central)?];
-                let own = a.step * a.step * a.second.curvature + b.step * b.step * b.second.curvature;
-                (4.0 * extrapolate(&wide, &narrow, is_central).curvature - own) / (2.0 * a.step * b.step)
+                let own = s * s * a.second.curvature + t * t * b.second.curvature;
+                (4.0 * extrapolate(&wide, &narrow, is_central).curvature - own) / (2.0 * s * t)
             };
             (hessian[i * k + j], hessian[j * k + i]) = (entry, entry);
         }

@@ -202,13 +202,14 @@ impl Differences {
 
     /// Wider than the one-sided step, since its error from curvature is of second order.
     fn central_step(&self, j: usize) -> f64 {
-        let Column { step, error, fitted_change, .. } = self.columns[j];
+        let Column { step, error, length, fitted_change } = self.columns[j];
         let error = error.clamp(USUAL, 1.0);
+        let is_rounding = error <= GOOD && error * step * length <= 4.0 * f64::EPSILON * self.terms;
         match fitted_change {
             _ if !self.given_steps.is_empty() => step,
-            Some(_) => step / error.cbrt(),
-            // The error is then all from rounding, and the variable's value stands for the length on which r bends.
-            None => step * (3.0 * error.min(GOOD) / USUAL / USUAL).cbrt(),
+            Some(_) if !is_rounding => step / error.cbrt(),
+            // No curvature was seen, so the variable's value stands for the length on which r bends.
+            _ => step * (3.0 * error.min(GOOD) / USUAL / USUAL).cbrt(),
         }
     }
 
@@ -288,7 +289,7 @@ impl Differences {
         // With no sign of an effect, the function is called far from where the user put it only as a last resort.
         let nearby = if x == 0.0 { 10.0 } else { (0.1 * x.abs()).max(1e-3) };
         let (good, widest_blind) = if self.must_refit { (2.0 * USUAL, FARTHEST * nearby) } else { (GOOD, nearby) };
-        let limits = Limits { stride: STRIDE, good, narrowest: narrowest(x), widest_blind };
+        let limits = Limits { stride: STRIDE, patience: 0, good, narrowest: narrowest(x), widest_blind };
         (is_due && lower < upper && self.given_steps.is_empty()).then(|| Search {
             variable: j,
             x,

@@ -13,6 +13,8 @@ const BLIND_STRIDE: f64 = 1e3;
 pub struct Limits {
     /// The factor between one step and the next.
     pub stride: f64,
+    /// The steps in a row that may bring no improvement, since noise can make one look better than it is.
+    pub patience: usize,
     /// The relative error at which the search ends.
     pub good: f64,
     pub narrowest: f64,
@@ -25,6 +27,8 @@ pub struct StepSearch {
     pub step: f64,
     best_step: f64,
     best_error: f64,
+    /// The steps since the best one.
+    misses: usize,
     first: f64,
     is_widening: bool,
     has_turned: bool,
@@ -39,6 +43,7 @@ impl StepSearch {
             step: first,
             best_step: first,
             best_error,
+            misses: 0,
             first,
             is_widening,
             has_turned: false,
@@ -54,10 +59,11 @@ impl StepSearch {
 
     /// Takes the relative error and the size of the derivative that `step` gave. False if the search is over.
     pub fn advance(&mut self, error: f64, size: f64) -> bool {
-        let (is_best, Limits { stride, good, narrowest, widest_blind }) = (self.improves(error), self.limits);
+        let (is_best, Limits { stride, patience, good, narrowest, widest_blind }) = (self.improves(error), self.limits);
         if is_best {
             (self.best_step, self.best_error) = (self.step, error);
         }
+        self.misses = if is_best { 0 } else { self.misses + 1 };
         self.has_seen_change |= size != 0.0;
         if self.best_error <= good {
             return false;
@@ -65,14 +71,15 @@ impl StepSearch {
         let is_lost = self.best_error > USELESS;
         let goes_on = match self.is_widening {
             true if is_lost => size.is_finite() && self.step < widest_blind,
-            true => is_best,
-            false => (is_lost || is_best) && size != 0.0 && self.step > narrowest,
+            true => self.misses <= patience,
+            false => (is_lost || self.misses <= patience) && size != 0.0 && self.step > narrowest,
         };
         if !goes_on {
             if self.has_turned || !self.has_seen_change || !(is_lost || self.best_step == self.first) {
                 return false;
             }
             (self.has_turned, self.is_widening, self.step) = (true, !self.is_widening, self.first);
+            self.misses = 0;
         }
         self.step = match self.is_widening {
             true if is_lost => (self.step * if size == 0.0 { BLIND_STRIDE } else { stride }).min(widest_blind),

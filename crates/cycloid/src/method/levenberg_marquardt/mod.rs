@@ -108,6 +108,7 @@ impl Method for LevenbergMarquardt {
     fn step(&self, problem: &mut Problem, state: &mut State, now: &mut Iterate) -> Result<(), Halt> {
         // The driver may have asked for a gradient elsewhere.
         squares(problem).linearise(&now.x)?;
+        state.watch_drift(problem, now)?;
         while state.idle >= MOST_IDLE || !state.advance(problem, now)? {
             if !squares(problem).refit_differences()? {
                 return Err(state.judge_stall(problem, now)?);
@@ -280,7 +281,13 @@ impl State {
         }
         if is_slow {
             image.iter_mut().zip(&squares(problem).linear.grad).for_each(|(image, grad)| *image = grad - *image);
-            self.model.secant.learn(step, image, &self.model.scales, self.model.damping > 0.0);
+            // Over a very short step the Jacobians differ only by their errors, which would pass for a huge curvature.
+            let linear = linearisation(problem);
+            let typical = linear.length() / (linear.residuals().len() as f64).sqrt();
+            let is_real = |j: usize| image[j].abs() > MEASURABLE * linear.precision[j] * linear.norms[j] * typical;
+            if (0..image.len()).any(is_real) {
+                self.model.secant.learn(step, image, &self.model.scales, self.model.damping > 0.0);
+            }
         } else {
             self.model.secant.clear();
         }

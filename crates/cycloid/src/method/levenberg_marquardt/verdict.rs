@@ -34,16 +34,44 @@ const VANISHED_STEP: f64 = 1e-14;
 const VANISHED_VALUE: f64 = 1e-28;
 const VANISHED_ITERATIONS: usize = 3;
 
+/// A run is adrift if, in this many iterations, f lost less than this share while a variable grew by this factor.
+const DRIFT_ITERATIONS: usize = 20;
+const DRIFT_SHARE: f64 = 0.2;
+const DRIFT_GROWTH: f64 = 2.0;
+/// Such a run is ended once f has lost less than this share in this many iterations.
+const CRAWL_SHARE: f64 = 1e-4;
+const CRAWL_ITERATIONS: usize = 100;
+
 pub(super) struct History {
     first_value: f64,
     vanished: usize,
     /// Whether the point is where the method stalled, rather than one that passed the test.
     has_stalled: bool,
+    /// The last point at which f had fallen by a clear share, its value, and the iterations since.
+    anchor: Vec<f64>,
+    anchor_value: f64,
+    creeping: usize,
+    /// f at the last look for a crawl.
+    checked_value: f64,
 }
 
 impl History {
     pub fn new(first_value: f64) -> Self {
-        Self { first_value, vanished: 0, has_stalled: false }
+        Self {
+            first_value,
+            vanished: 0,
+            has_stalled: false,
+            anchor: Vec::new(),
+            anchor_value: f64::INFINITY,
+            creeping: 0,
+            checked_value: first_value,
+        }
+    }
+
+    /// Whether x has grown for many iterations while f hardly fell, as it does in a valley that leads to infinity.
+    fn is_adrift(&self, x: &[f64]) -> bool {
+        self.creeping >= DRIFT_ITERATIONS
+            && x.iter().zip(&self.anchor).any(|(x, was)| x.abs() > DRIFT_GROWTH * was.abs())
     }
 }
 
@@ -60,11 +88,31 @@ enum Side {
 impl State {
     pub(super) fn is_settled(&mut self, linear: &Linearisation, tol: f64) -> bool {
         let (value, newton) = (linear.point.value, &self.model.newton);
-        let has_vanished = value <= VANISHED_VALUE * self.history.first_value && self.is_within(VANISHED_STEP);
+        let is_still = is_negligible(linear, newton, tol);
+        let has_vanished =
+            value <= VANISHED_VALUE * self.history.first_value && (is_still || self.is_within(VANISHED_STEP));
         self.history.vanished = if has_vanished { self.history.vanished + 1 } else { 0 };
         self.history.has_stalled = false;
+        self.history.creeping += 1;
+        if value < (1.0 - DRIFT_SHARE) * self.history.anchor_value {
+            self.history.anchor.clone_from(&linear.point.x);
+            (self.history.anchor_value, self.history.creeping) = (value, 0);
+        }
         let gains_nothing = self.model.decrement <= (tol * value.abs()).max(linear.value_noise());
-        self.history.vanished >= VANISHED_ITERATIONS || (gains_nothing && is_negligible(linear, newton, tol))
+        self.history.vanished >= VANISHED_ITERATIONS || (gains_nothing && is_still)
+    }
+
+    /// Ends a run that would follow a valley for ever.
+    pub(super) fn watch_drift(&mut self, problem: &mut Problem, now: &Iterate) -> Result<(), Halt> {
+        if !now.k.is_multiple_of(CRAWL_ITERATIONS) {
+            return Ok(());
+        }
+        let gain = std::mem::replace(&mut self.history.checked_value, now.fun) - now.fun;
+        if gain < CRAWL_SHARE * now.fun && self.history.is_adrift(&now.x) {
+            let drift: Vec<f64> = now.x.iter().zip(&self.history.anchor).map(|(x, was)| x - was).collect();
+            return Err(self.no_minimiser(problem, &drift));
+        }
+        Ok(())
     }
 
     /// Whether the Newton step is within this share of each variable's size.
@@ -98,6 +146,7 @@ impl State {
             problem.counts.njev += 1;
             squares(problem).sharpen()?;
             self.idle = 0;
+            self.model.secant.clear();
             self.arrive(problem, now)?;
             return Ok(now.outlook == Outlook::Settled && self.confirm(problem, now)?);
         }
@@ -116,6 +165,7 @@ impl State {
             |&j: &usize| linear.norms[j] * self.size(j) < UNSEEN * linear.length() && !self.model.is_held(j);
         let unit_vector = |j: usize| (0..n).map(|k| f64::from(j == k)).collect::<Vec<_>>();
         let mut directions: Vec<Vec<f64>> = (0..n).filter(is_unseen).take(MOST_PROBES).map(unit_vector).collect();
+        let valley = (weakest < UNSEEN && self.history.is_adrift(&now.x)).then(|| direction.clone());
         if weakest < UNSEEN || (self.history.has_stalled && weakest.is_finite()) {
             directions.push(direction);
         }
@@ -138,7 +188,7 @@ impl State {
         if is_blind {
             return Err(Halt::stalled("the residuals are the same at every point tried; start nearer to the data"));
         }
-        plateau.map_or(Ok(true), |direction| Err(self.no_minimiser(problem, &direction)))
+        plateau.or(valley).map_or(Ok(true), |direction| Err(self.no_minimiser(problem, &direction)))
     }
 
     fn size(&self, j: usize) -> f64 {
@@ -245,7 +295,7 @@ impl State {
         let j = (0..direction.len()).max_by(|a, b| share(a).total_cmp(&share(b))).unwrap_or(0);
         let name = squares(problem).name(j);
         let message = format!(
-            "the fit lies on a plateau: {name} can go on changing in one direction with no effect, so the data does \
+            "the fit lies on a plateau: {name} can go on changing in one direction with next to no effect, so the data does \
              not determine it; try another start, bounds or a simpler model"
         );
         Halt::Ended(Reason::NoMinimiser, message)
