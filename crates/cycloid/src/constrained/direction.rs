@@ -7,13 +7,18 @@ use super::programme::{Hessian, Side, Status, Step, net_multipliers};
 use super::sides::Sides;
 use super::site::penalty;
 use super::state::State;
-use crate::vector::{add_scaled, dot};
+use crate::vector::{add_scaled, dot, max_abs};
 use crate::{Halt, Problem};
 
 /// The price of violating a row by its unit, in units of f: at first, and where only the violation counts any more.
 pub const FIRST_PRICE: f64 = 1e2;
 pub const FULL_PRICE: f64 = 1e11;
 const PRICE_GROWTH: f64 = 100.0;
+/// The unit of f may come from a single variable, while a multiplier gathers the work of all. So beyond this many
+/// variables the first price grows with their number.
+const FEW_VARIABLES: f64 = 30.0;
+/// Beside a step this long, in sizes of the variables, the first multipliers say little about the curvature.
+const LONG: f64 = 0.01;
 /// The price stays this many times above the multipliers.
 const HEADROOM: f64 = 10.0;
 /// A linear row costs so much more that it is not traded for a nonlinear one, up to what the arithmetic allows.
@@ -93,7 +98,8 @@ impl State {
         if !self.direction.is_elastic {
             let rows = problem.constraints.rows.iter().zip(&self.direction.multipliers).zip(&self.units.of_rows);
             let needed = rows.filter(|((row, _), _)| !row.is_linear).map(|((_, y), unit)| y.abs() * unit);
-            self.price = (HEADROOM * needed.fold(0.0, f64::max) / self.units.of_f).clamp(FIRST_PRICE, FULL_PRICE);
+            let least = FIRST_PRICE * (self.here.x.len() as f64 / FEW_VARIABLES).powf(1.5).max(1.0);
+            self.price = (HEADROOM * needed.fold(0.0, f64::max) / self.units.of_f).max(least).min(FULL_PRICE);
         }
         loop {
             let sides = self.sides(problem, &self.here.values);
@@ -102,7 +108,7 @@ impl State {
             if self.price_is_too_low(problem) {
                 self.price = (PRICE_GROWTH * self.price).min(FULL_PRICE);
                 is_stale = !is_linear;
-            } else if is_stale {
+            } else if is_stale && !self.is_long_newton_step(&given) {
                 is_stale = false;
             } else if products > 0 && self.learns_from_product(problem)? {
                 products -= 1;
@@ -156,6 +162,11 @@ impl State {
             };
         }
         Err(Halt::stalled("the problem's scale is beyond the arithmetic; rescale the variables and the constraints"))
+    }
+
+    fn is_long_newton_step(&self, given: &Given) -> bool {
+        let is_curved = given.sum.as_ref().is_some_and(|sum| max_abs(sum.values()) > 0.0);
+        given.is_whole() && is_curved && !self.direction.is_elastic && self.units.length(&self.direction.step.d) > LONG
     }
 
     fn price_is_too_low(&self, problem: &Problem) -> bool {

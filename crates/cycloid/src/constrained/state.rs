@@ -180,7 +180,7 @@ impl State {
         let (mut step, mut change) = (before.x.clone(), self.here.lagrangian_gradient(multipliers));
         combine(&mut step, &self.here.x, &before.x, |x, before| x - before);
         add_scaled(&mut change, -1.0, &before.lagrangian_gradient(multipliers));
-        self.estimate = match (self.estimate.take(), Prober::new(problem, &self.here, &self.units, multipliers)) {
+        self.estimate = match (self.estimate.clone(), Prober::new(problem, &self.here, &self.units, multipliers)) {
             (Some(estimate), _) if estimate.predicts(&step, &change, &self.units) => Some(estimate),
             (Some(mut estimate), Some(prober)) => prober.refresh(problem, &mut estimate)?.then_some(estimate),
             (None, Some(prober)) => prober.discover(problem)?,

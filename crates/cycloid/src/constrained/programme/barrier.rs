@@ -112,8 +112,11 @@ fn energy(programme: &Programme, compliances: &[f64], guess: Option<&Step>) -> f
         let distance = moved.as_ref().map_or(distance, |moved| distance.max(side.crossing(moved)));
         if compliances[side.subject] > 0.0 { distance * distance / compliances[side.subject] } else { 0.0 }
     };
-    let of_gradient = programme.grad.iter().zip(compliances).map(|(g, compliance)| g * g * compliance);
+    let mut of_gradient: Vec<f64> =
+        programme.grad.iter().zip(compliances).map(|(g, compliance)| g * g * compliance).collect();
+    programme.fixed.iter().for_each(|&j| of_gradient[j] = 0.0);
     of_gradient
+        .into_iter()
         .chain(programme.sides.iter().map(of_side))
         .fold(programme.negligible.max(f64::MIN_POSITIVE.sqrt()), f64::max)
 }
