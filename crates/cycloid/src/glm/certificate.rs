@@ -141,7 +141,7 @@ impl Evaluator<'_> {
     }
 
     /// The same, and whether most of the gap is rounding beyond the allowance.
-    fn bound_and_blur(&self, x: &[f64], fun: f64, repair: &Repair) -> (Option<Bound>, bool) {
+    pub(super) fn bound_and_blur(&self, x: &[f64], fun: f64, repair: &Repair) -> (Option<Bound>, bool) {
         let (trivial, mut open) = (self.trivial_bound(x, fun), self.open_coefficients(x, repair));
         let excess = (fun - trivial.value).max(0.0);
         let proven = self.least_gap(&open, repair, excess, |open| open.slack + open.noise);

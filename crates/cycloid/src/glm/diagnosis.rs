@@ -2,7 +2,7 @@
 
 use super::factor::{Factor, Nullity};
 use super::separation::Outcome;
-use super::{Composite, Direction, Evaluator, Link, Profile, Weighting};
+use super::{Composite, Direction, Evaluator, Link, Profile, Request, Weighting};
 use crate::objective::{Review, Verdict};
 use crate::vector::{add_scaled, max_abs};
 use crate::{Objective, Reason, UserError};
@@ -13,8 +13,8 @@ const LEADING: f64 = 0.2;
 /// Above this mean loss it is not worth asking whether every row is classified rightly, and below it every few steps.
 const SMALL_LOSS: f64 = 0.05;
 const STEPS_BETWEEN: usize = 4;
-/// A column whose curvature is this share of the usual one has hardly any row that is not certain.
-const FAINT: f64 = 1e-9;
+/// A row with less than this share of the usual curvature may be lost in the rounding of a Newton step.
+const FAINT: f64 = 1e-7;
 /// Columns that differ by less than this share give coefficients that few users want.
 const NEARLY_COLLINEAR: f64 = 1e-7;
 /// A column this many standard deviations from 0 leaves the intercept too few digits.
@@ -35,21 +35,21 @@ impl Profile {
         columns
     }
 
-    /// The same in the order of the table, and in words.
+    /// Whether a factor told all columns apart, and none of them has only faint rows.
+    pub(super) fn is_plain(&self, factor: &Factor) -> bool {
+        let is_faint = |(place, &unit): (usize, &f64)| {
+            let spread = self.spread.get(place % self.block_size()).unwrap_or(&1.0);
+            unit > 0.0 && unit * unit < FAINT * self.usual_curvature() * spread
+        };
+        factor.is_regular() && !factor.units.iter().enumerate().any(is_faint)
+    }
+
+    /// The columns of a direction in the order of the table, and in words.
     fn named_in(&self, direction: &[f64]) -> Option<String> {
         let mut columns = self.columns_in(direction, PART);
         columns.sort_unstable();
         (!columns.is_empty())
             .then(|| format!("{} {}", self.list(&columns), if columns.len() == 1 { "is" } else { "are" }))
-    }
-
-    /// Whether a factor leaves room for a separation that its Newton step would not show.
-    pub(super) fn may_hide_separation(&self, factor: &Factor) -> bool {
-        let is_faint = |(place, &unit): (usize, &f64)| {
-            let spread = self.spread.get(place % self.block_size()).unwrap_or(&1.0);
-            unit > 0.0 && unit * unit < FAINT * self.usual_curvature() * spread
-        };
-        !factor.is_regular() || factor.units.iter().enumerate().any(is_faint)
     }
 }
 
@@ -67,6 +67,12 @@ impl Evaluator<'_> {
         Ok(run.ending.and_then(|reason| self.explain(reason)))
     }
 
+    /// Whether some row is so certain that a Newton step with a factor that is not plain might not show its separation.
+    pub(super) fn may_hide_separation(&mut self, x: &[f64], is_plain: bool) -> Result<bool, UserError> {
+        let threshold = FAINT * self.profile.usual_curvature();
+        Ok(!is_plain && self.ask_sums(x, &Request::Certain { threshold })?.1[0] > 0.0)
+    }
+
     fn separation(&mut self, run: &Review, is_final: bool) -> Result<Option<Verdict>, UserError> {
         let may_be_perfect = self.profile.loss.is_classifier() && run.fun < SMALL_LOSS;
         if may_be_perfect && (is_final || run.k.is_multiple_of(STEPS_BETWEEN)) {
@@ -78,9 +84,12 @@ impl Evaluator<'_> {
             }
         }
         let is_in_doubt = self.newton.as_mut().is_some_and(|newton| std::mem::take(&mut newton.is_in_doubt));
-        let is_clear = run.ending == Some(Reason::Converged)
-            && self.newton.as_ref().is_some_and(|newton| !self.profile.may_hide_separation(&newton.factor));
-        if !(is_in_doubt || (is_final && !is_clear)) {
+        let proof = self.newton.as_ref().filter(|_| run.ending == Some(Reason::Converged));
+        let is_suspect = match proof.map(|newton| self.profile.is_plain(&newton.factor)) {
+            Some(is_plain) => self.may_hide_separation(run.x, is_plain)?,
+            None => is_final,
+        };
+        if !(is_in_doubt || is_suspect) {
             return Ok(None);
         }
         let Some(direction) = self.separating_direction(run.x)? else { return Ok(None) };

@@ -133,9 +133,14 @@ impl Factor {
         (0..self.units.len()).filter(|&place| self.units[place] > 0.0 && !self.is_determined[place])
     }
 
+    /// Whether some places are undetermined, and the rows have not been asked why.
+    pub fn is_unexamined(&self) -> bool {
+        self.null.is_none() && self.dependent().next().is_some()
+    }
+
     /// Whether the Gram matrix alone told all the columns apart.
     pub fn is_regular(&self) -> bool {
-        self.weak.is_empty() && self.flat.is_empty() && self.null.is_none()
+        self.weak.is_empty() && self.flat.is_empty() && self.dependent().next().is_none()
     }
 
     /// H⁻¹v.

@@ -134,6 +134,24 @@ impl Evaluator<'_> {
         layout: &Layout,
         weighting: &Weighting,
     ) -> Result<Option<Factor>, UserError> {
+        let Some(mut factor) = self.strong_factor(x, is_active, layout, weighting)? else { return Ok(None) };
+        self.resolve(x, &mut factor, weighting)?;
+        Ok(Some(factor))
+    }
+
+    /// The work of a pass in twice the precision.
+    fn products(&self) -> f64 {
+        (self.profile.summary.entries + self.profile.summary.rows as f64) * self.profile.outputs as f64
+    }
+
+    /// The same from the Gram matrix alone, which leaves the places that it cannot tell apart undetermined.
+    pub(super) fn strong_factor(
+        &mut self,
+        x: &[f64],
+        is_active: &[bool],
+        layout: &Layout,
+        weighting: &Weighting,
+    ) -> Result<Option<Factor>, UserError> {
         let (mut gram, profile) = (self.gram(x, layout, weighting)?, self.profile.clone());
         if !(all_finite(&gram.matrix) && all_finite(&gram.borders)) {
             return Ok(None);
@@ -150,20 +168,13 @@ impl Evaluator<'_> {
         for j in (0..size).filter(|&j| profile.outputs > 1 && self.ridge_at(j) == 0.0) {
             is_active[(profile.outputs - 1) * size + j] &= !is_active.iter().skip(j).step_by(size).all(|&is| is);
         }
-        let products = (profile.summary.entries + profile.summary.rows as f64) * profile.outputs as f64;
-        let threshold = if products * order as f64 <= CHEAP_PRODUCTS { STRONG_IF_CHEAP } else { STRONG };
-        let mut factor = Factor::new(gram, &is_active, threshold, curvature);
-        let most_weak = FEWEST_WEAK.max((MOST_PRODUCTS / products) as usize);
-        if matches!(weighting, Weighting::Sample(_)) {
-            let is_regular = factor.dependent().next().is_none();
-            return Ok(is_regular.then_some(factor));
-        }
-        self.resolve(x, &mut factor, weighting, most_weak)?;
-        Ok(Some(factor))
+        let threshold = if self.products() * order as f64 <= CHEAP_PRODUCTS { STRONG_IF_CHEAP } else { STRONG };
+        Ok(Some(Factor::new(gram, &is_active, threshold, curvature)))
     }
 
     /// Adds the weak directions, one at a time, until a combination of all that remain is null.
-    fn resolve(&mut self, x: &[f64], factor: &mut Factor, weighting: &Weighting, most: usize) -> Result<(), UserError> {
+    pub(super) fn resolve(&mut self, x: &[f64], factor: &mut Factor, weighting: &Weighting) -> Result<(), UserError> {
+        let most = FEWEST_WEAK.max((MOST_PRODUCTS / self.products()) as usize);
         loop {
             let dependent: Vec<usize> = factor.dependent().collect();
             let along = |places: &[usize]| {

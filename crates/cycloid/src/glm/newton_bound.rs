@@ -82,14 +82,25 @@ impl Evaluator<'_> {
             if !self.tighten(x, &slope, scope, &mut is_active) && face > 0 {
                 break;
             }
-            let Some(factor) = self.factor_on(x, &is_active, &weighting)? else { break };
-            if !factor.weak.is_empty() {
+            let Some(mut factor) = self.factor_on(x, &is_active, &weighting)? else { break };
+            // An l1 term covers the places that are left out, unless it is as weak as their rounding.
+            let is_covered = self.penalty.least().l1 > 0.0;
+            let mut found = None;
+            if (is_covered || sampling.is_some()) && factor.weak.is_empty() {
+                let (step, repair) = self.repair(x, &grad, &is_active, &factor, &sampling)?;
+                let is_blurred = repair.as_ref().is_some_and(|repair| self.bound_and_blur(x, fun, repair).1);
+                found = (sampling.is_some() || !(is_blurred && factor.is_unexamined())).then_some((step, repair));
+            }
+            if found.is_none() && factor.is_unexamined() {
+                self.resolve(x, &mut factor, &weighting)?;
+            }
+            if found.is_none() && !factor.weak.is_empty() {
                 self.is_always_precise = true;
                 let w = &x[..profile.coefficients()];
                 fun = self.eval(x, Some(&mut grad))? + self.penalty.value(w) - self.penalty.ridge(w);
                 self.work.njev += 1;
             }
-            let (step, repair) = self.repair(x, &grad, &is_active, &factor, &sampling)?;
+            let (step, repair) = found.map_or_else(|| self.repair(x, &grad, &is_active, &factor, &sampling), Ok)?;
             bound = repair.as_ref().and_then(|repair| self.bound(x, fun, repair));
             let is_in_doubt = bound.is_none();
             bound = match factor.nullity {
@@ -131,7 +142,7 @@ impl Evaluator<'_> {
             return Ok(Some(newton.factor));
         }
         let Some(layout) = self.split(is_active, true) else { return Ok(None) };
-        self.factor(x, is_active, &layout, weighting)
+        self.strong_factor(x, is_active, &layout, weighting)
     }
 
     /// A gradient on the active places of a metric.
@@ -204,10 +215,11 @@ impl Evaluator<'_> {
         }
         // The equation of an undetermined place follows from the others, unless it cannot hold.
         let near = NEAR * GRADIENT_ROUNDING * self.mean_square_slope.sqrt();
-        let mut is_settled = vec![false; coefficients];
+        let (mut is_settled, is_unexamined) = (vec![false; coefficients], factor.is_unexamined());
         for (place, at) in profile.places().enumerate().filter(|&(place, _)| is_active[place]) {
             let column = if place % size < profile.columns { profile.size(place % size) } else { 1.0 };
-            let holds = factor.is_determined[place] || residual[place].abs() <= near * column;
+            let is_open = is_unexamined && factor.units[place] > 0.0 && place % size < profile.columns;
+            let holds = factor.is_determined[place] || (!is_open && residual[place].abs() <= near * column);
             match at.and_then(|at| is_settled.get_mut(at)) {
                 Some(is_settled) => *is_settled = holds,
                 None if holds => {}

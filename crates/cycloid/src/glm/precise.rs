@@ -24,6 +24,12 @@ impl Sum {
 
     #[inline(always)]
     pub fn add_product(&mut self, a: f64, b: Self) {
+        // Indicators, which are most entries of many tables, need no exact product.
+        if a == 1.0 {
+            self.add(b.high);
+            self.low += b.low;
+            return;
+        }
         let product = a * b.high;
         self.add(product);
         self.low += a.mul_add(b.high, -product) + a * b.low;
@@ -56,7 +62,13 @@ pub fn multiply(matrix: &Matrix, shift: &[f64], v: &[Sum]) -> Vec<Sum> {
         constant
     };
     let mut z = v.chunks_exact(size).map(constant).collect::<Vec<_>>().repeat(matrix.rows());
-    matrix.for_each_entry(|i, j, a| (0..outputs).for_each(|k| z[i * outputs + k].add_product(a, v[k * size + j])));
+    for (k, class) in v.chunks_exact(size).enumerate() {
+        matrix.for_each_entry(|i, j, a| {
+            if a != 0.0 && class[j].high != 0.0 {
+                z[i * outputs + k].add_product(a, class[j]);
+            }
+        });
+    }
     z
 }
 
@@ -64,10 +76,12 @@ pub fn multiply(matrix: &Matrix, shift: &[f64], v: &[Sum]) -> Vec<Sum> {
 pub fn multiply_transposed(matrix: &Matrix, shift: &[f64], r: &[f64], outputs: usize) -> Vec<f64> {
     let size = matrix.columns() + 1;
     let mut sums = vec![Sum::default(); outputs * size];
-    matrix.for_each_entry(|i, j, a| {
-        (0..outputs).for_each(|k| sums[k * size + j].add_product(a, r[i * outputs + k].into()))
-    });
     for (k, class) in sums.chunks_exact_mut(size).enumerate() {
+        matrix.for_each_entry(|i, j, a| {
+            if a != 0.0 {
+                class[j].add_product(a, r[i * outputs + k].into());
+            }
+        });
         let mut total = Sum::default();
         r.iter().skip(k).step_by(outputs).for_each(|&r| total.add(r));
         class.iter_mut().zip(shift).for_each(|(sum, &shift)| sum.add_product(-shift, total));

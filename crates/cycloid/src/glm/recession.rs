@@ -81,6 +81,15 @@ impl Data<'_> {
         [count(|gain| gain < -HARMLESS || gain.is_nan()), count(|gain| gain > CLEAR)]
     }
 
+    /// Answers [`Request::Certain`](super::Request::Certain).
+    pub fn certain(&self, curvature: &[f64], threshold: f64) -> f64 {
+        let count = |(i, s): (usize, f64)| {
+            let least = if self.outputs == 1 { threshold * s } else { threshold };
+            curvature[i * self.outputs..][..self.outputs].iter().filter(|&&h| h < least).count()
+        };
+        self.present().map(count).sum::<usize>() as f64
+    }
+
     /// The weights of [`Weighting::Pinned`](super::Weighting::Pinned), in the form of a curvature.
     pub fn pinned(&self, curvature: &[f64], threshold: f64, refuted: &[Direction]) -> Vec<f64> {
         let gains: Vec<Vec<f64>> = refuted.iter().map(|direction| self.relative_gains(direction)).collect();

@@ -31,6 +31,8 @@ pub enum Request<'a> {
     /// The number of rows whose loss does not surely fall in a direction; the numbers of those whose loss rises without
     /// end, and of those whose loss clearly falls.
     Recession(Direction),
+    /// The number of margins whose ℓ″, or for softmax whose probability, is below this.
+    Certain { threshold: f64 },
     /// The sums of a [`Tally`](super::tally::Tally).
     Tally(WeightKind),
     /// The log-likelihood of perfect predictions.
@@ -123,6 +125,7 @@ impl Request<'_> {
         match self {
             Self::Value { gradient: false }
             | Self::Overshoot { .. }
+            | Self::Certain { .. }
             | Self::Peak { .. }
             | Self::LeastLoss
             | Self::Derivatives { .. } => 0,

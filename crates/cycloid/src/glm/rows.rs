@@ -304,6 +304,7 @@ impl Reduce for Rows<'_> {
                 sums = self.combination(direction, low, weighting, out)
             }
             Request::Recession(direction) => sums = self.data.recession(direction, &self.threads, &mut out[0]),
+            Request::Certain { threshold } => sums[0] = self.data.certain(&self.curvature, *threshold),
             Request::Tally(kind) => {
                 let (data, fitted) = self.fitted();
                 data.tally(fitted, *kind).write(out);

@@ -131,7 +131,7 @@ impl Analysis<'_> {
     /// Whether a Newton step, or the factor itself, hints that the fit has no end.
     fn may_be_separated(&mut self, x: &[f64]) -> Result<bool, Error> {
         let Self { evaluator, factor, grad, .. } = self;
-        if !evaluator.may_separate() || evaluator.profile.may_hide_separation(factor) {
+        if !evaluator.may_separate() || evaluator.may_hide_separation(x, evaluator.profile.is_plain(factor))? {
             return Ok(evaluator.may_separate());
         }
         let (step, _) = evaluator.newton_step(grad, &evaluator.unpenalised(), factor);
