@@ -79,7 +79,7 @@ def test_the_path_is_the_lasso_path(fit, trial, tmp_path):
     linear_model = pytest.importorskip("sklearn.linear_model")
     table = trial("linear").drop(columns="site")
     table.to_csv(tmp_path / "d.csv", index=False)
-    result = fit("linear", "d.csv", "--target", "y", "--path", "--path-length", 8)
+    result = fit("linear", "d.csv", "--target", "y", "--path", "--no-standardize", "--path-length", 8)
     path = result["path"]
     assert (len(path), path[0]["nonzeros"], result["l1"]) == (8, 0, path[-1]["l1"])
     assert path[1]["nonzeros"] > 0
@@ -91,7 +91,21 @@ def test_the_path_is_the_lasso_path(fit, trial, tmp_path):
 def test_leaving_one_out_gives_the_held_out_loss_of_ridge_regression(fit, trial, tmp_path):
     table = trial("linear").drop(columns="site").head(20)
     table.to_csv(tmp_path / "d.csv", index=False)
-    result = fit("linear", "d.csv", "--target", "y", "--l2", 1, "--cv", 20, "--path-length", 6, "--tol", 1e-13)
+    result = fit(
+        "linear",
+        "d.csv",
+        "--target",
+        "y",
+        "--l2",
+        1,
+        "--no-standardize",
+        "--cv",
+        20,
+        "--path-length",
+        6,
+        "--tol",
+        1e-13,
+    )
     x, y = table.drop(columns="y").assign(one=1.0).to_numpy(), table.y.to_numpy()
 
     def held_out(l2):
