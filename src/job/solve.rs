@@ -177,22 +177,8 @@ fn fields(solution: &Solution, own: Value) -> Value {
     let Value::Object(own) = own else { return own };
     let trace = &solution.trace;
     let counts = |count: fn(&cycloid::Counts) -> usize| trace.counts.iter().map(count).collect::<Vec<_>>();
-    let mut fields = json!({
-        "success": solution.success(),
-        "status": solution.reason.status(),
-        "reason": solution.reason.name(),
-        "message": solution.message,
-        "fun": solution.fun,
-        "gap": solution.gap,
-        "method": solution.method,
-        "nit": solution.nit,
-        "nfev": solution.counts.nfev,
-        "njev": solution.counts.njev,
-        "nhev": solution.counts.nhev,
-    });
-    if let Some(curvature) = solution.curvature {
-        fields["curvature"] = curvature.into();
-    }
+    let mut fields: Value =
+        cycloid_kit::fields::of(solution).iter().map(|(name, field)| (*name, json!(field))).collect();
     if !own.contains_key("x") {
         fields["x"] = solution.x.as_slice().into();
     }

@@ -158,6 +158,8 @@ pub(crate) struct Screened {
     pub rows: Vec<usize>,
     /// For each used column, whether it holds labels and not numbers.
     pub are_labels: Vec<bool>,
+    /// And its different labels in those rows, if they were all met on the way.
+    pub labels: Vec<Option<Vec<String>>>,
     pub findings: Findings,
 }
 
@@ -223,7 +225,7 @@ impl Findings {
 /// Examines some rows of the columns that are used.
 pub(crate) fn screen(used: &[Used], mut rows: Vec<usize>, door: Door) -> Screened {
     let (mut missing, mut unseen) = (Marks::default(), Marks::default());
-    let (mut faults, mut are_labels) = (Vec::new(), Vec::new());
+    let (mut faults, mut are_labels, mut labels) = (Vec::new(), Vec::new(), Vec::new());
     let mut censuses: Vec<Census> = used.iter().map(|&used| Census::new(used)).collect();
     rows.chunks(BLOCK_ROWS).for_each(|block| censuses.iter_mut().for_each(|census| census.count(block)));
     for (used, census) in used.iter().zip(censuses) {
@@ -242,13 +244,17 @@ pub(crate) fn screen(used: &[Used], mut rows: Vec<usize>, door: Door) -> Screene
             faults.push((used.table.name(used.column).to_owned(), fault));
         }
         are_labels.push(is_labels);
+        labels.push((census.numbers == 0).then(|| census.distinct.into_iter().map(|cell| cell.label).collect()));
     }
     let mut named = HashSet::new();
     faults.retain(|fault| named.insert(fault.0.clone()));
     let examined = rows.len();
     rows.retain(|&row| !missing.has(row) && !unseen.has(row));
+    if rows.len() < examined {
+        labels.fill(None);
+    }
     let findings = Findings { door, examined, missing: missing.account, unseen: unseen.account, faults };
-    Screened { rows, are_labels, findings }
+    Screened { rows, are_labels, labels, findings }
 }
 
 /// The rows that have one kind of defect.

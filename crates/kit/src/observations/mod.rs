@@ -127,8 +127,8 @@ pub struct Sample<'p> {
     positions: Positions,
     roles: Roles,
     screened: Screened,
-    /// For each variable of the plan, whether it is a category.
-    are_categories: Vec<bool>,
+    /// For each variable of the plan, the place of its first column among those that were screened.
+    firsts: Vec<usize>,
 }
 
 /// The arrays of a model. Each has an entry for each of `rows`.
@@ -181,16 +181,12 @@ impl<'p> Sample<'p> {
         let present = (0..table.rows()).filter(|&row| !roles.is_absent(&table, row)).collect();
         let screened = screen(&used, present, table.door());
 
-        let is_category = |(variable, first): (&Variable, usize)| {
-            !matches!(variable, Variable::Computed { .. }) && screened.are_labels[first]
-        };
-        let are_categories = plan.variables.iter().zip(firsts).map(is_category).collect();
         if let Some((name, expression)) = computed.filter(|_| screened.findings.faults.is_empty()) {
             let values = expression.values(&table, &positions, &screened.rows)?;
             let column = table.beside(name, &spread(&values, &screened.rows, table.rows(), 0.0))?;
             roles.target = Some(Vector::Apart(Box::new(column)));
         }
-        Ok(Self { table, plan, positions, roles, screened, are_categories })
+        Ok(Self { table, plan, positions, roles, screened, firsts })
     }
 
     pub fn table(&self) -> &Table {

@@ -110,14 +110,18 @@ impl Sample<'_> {
         if survey.rows == 0 {
             return Ok(survey);
         }
-        for (variable, &is_category) in self.plan.variables.iter().zip(&self.are_categories) {
+        for (variable, &first) in self.plan.variables.iter().zip(&self.firsts) {
             survey.variables.push(match variable {
                 Variable::Computed { expression, shape, .. } => {
                     let values = expression.values(table, &self.positions, rows)?;
                     Seen::Numbers(if shape.is_some() { values } else { Vec::new() })
                 }
-                _ if is_category => {
-                    Seen::Labels(Labels::of(table, self.positions.of(variable.name())?, rows, MOST_CATEGORIES))
+                _ if self.screened.are_labels[first] => {
+                    let column = self.positions.of(variable.name())?;
+                    Seen::Labels(match &self.screened.labels[first] {
+                        Some(labels) => Labels::found(table, column, labels.clone()),
+                        None => Labels::of(table, column, rows, MOST_CATEGORIES),
+                    })
                 }
                 _ => {
                     survey.warnings.extend(self.row_counter(self.positions.of(variable.name())?));

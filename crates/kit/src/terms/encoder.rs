@@ -16,6 +16,9 @@ use crate::text::counted;
 
 /// Products of categories soon pass any memory.
 const MOST_FEATURES: usize = 10_000_000;
+/// Indicators are written out while a row is at most this many times as long as its entries. An entry with its index
+/// takes the room of one and a half values, and several times as long to multiply.
+const MOST_WIDENING: usize = 2;
 
 /// A variable with all that the fitted rows settled.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -320,9 +323,8 @@ impl<'e> Writer<'e> {
             width += term.product(Factor::width);
             entries += term.product(Factor::entries);
         }
-        // Whichever takes less memory: a value for each feature, or a value and an index for each entry.
         let mut pattern = None;
-        if size_of::<f64>() * width > (size_of::<f64>() + size_of::<i32>()) * entries {
+        if width > MOST_WIDENING * entries {
             let (mut indices, mut pointers) = (Vec::new(), vec![0]);
             reserve(&mut indices, rows.saturating_mul(entries), table.path())?;
             reserve(&mut pointers, rows, table.path())?;

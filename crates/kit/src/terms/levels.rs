@@ -21,8 +21,13 @@ impl Labels {
     pub(crate) fn of(table: &Table, column: usize, rows: &[usize], most: usize) -> Self {
         let mut seen = HashSet::with_hasher(RandomState::default());
         let firsts = rows.iter().filter(|&&row| seen.insert(table.key(row, column))).take(most.saturating_add(1));
+        Self::found(table, column, firsts.map(|&row| table.cell(row, column).label()).collect())
+    }
+
+    /// Of a column whose different labels are known.
+    pub(crate) fn found(table: &Table, column: usize, found: Vec<String>) -> Self {
         let order = if let Declared::Categories(order) = table.declared(column) { order.clone() } else { Vec::new() };
-        Self { found: firsts.map(|&row| table.cell(row, column).label()).collect(), order }
+        Self { found, order }
     }
 
     pub(crate) fn merge(&mut self, other: Self) {
