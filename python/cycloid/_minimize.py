@@ -74,7 +74,8 @@ def minimize(
         `checkpoint`, and SciPy's `gtol`, `ftol`, `maxfun`, `disp`, `return_all`, `eps`, `finite_diff_rel_step` and
         `workers`.
     domain
-        `"reals"`, `"box"`, `"orthant"`, `"simplex"`, `"spectraplex"` or `"psd"`.
+        `"reals"`, `"box"`, `"orthant"`, `"simplex"`, `"spectraplex"`, `"psd"`, `"sphere"`, or `"stiefel"` for
+        orthonormal columns. The gradient is always the ordinary one.
     geometry
         The function h, as text such as `"entropy"` or as an object. By default the one that suits the domain.
     schedule

@@ -83,8 +83,8 @@ class Task:
                 raise ValueError(f"unknown SciPy method {plain!r}; choose from: {', '.join(ABILITIES)}")
             reports.check_method(name)
             return None
-        if self.domain in ("spectraplex", "psd") or self.target.x0.dtype.kind == "c":
-            raise ValueError(f"SciPy's {method} cannot handle complex variables or the domain of matrices")
+        if self.domain in ("spectraplex", "psd", "sphere", "stiefel") or self.target.x0.dtype.kind == "c":
+            raise ValueError(f"SciPy's {method} cannot handle complex variables, manifolds or the domain of matrices")
         needed = {"B"} if self.limits else set()
         needed |= {"C"} if self.constraints else set()
         if not needed <= set(ABILITIES[method]):

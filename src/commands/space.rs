@@ -15,7 +15,7 @@ pub(super) struct SpaceFlags {
     /// Bounds on some variables, as in x=0:1,y=:5
     #[arg(long, value_name = "NAME=LOW:HIGH,...", allow_hyphen_values = true)]
     pub bounds: Vec<String>,
-    /// Where the variables live: reals, box, orthant, simplex, spectraplex or psd [default: reals]
+    /// Where the variables live: reals, box, orthant, simplex, spectraplex, psd, sphere or stiefel:p=COLUMNS [default: reals]
     #[arg(long)]
     pub domain: Option<String>,
     /// The function h, such as entropy or power:p=3 [default: the one that suits the domain]

@@ -116,6 +116,11 @@ impl Descent {
         }
     }
 
+    /// After a stall, whether it came from steps without gain, and so not from a search that found no step.
+    pub fn has_idled(&self) -> bool {
+        self.aim.is_some()
+    }
+
     /// Moves `now` to the trial point, which has its slope and lies at t along the direction, and learns from the move.
     pub fn take(
         &mut self,

@@ -5,10 +5,10 @@ use serde::{Deserialize, Serialize};
 
 use super::chart::{self, Coordinates};
 use super::metric::{Diagonal, Mirror, Newton, Radius};
-use super::{Aim, Descent, Metric, Stall, Step, calibration, saddle};
+use super::{Aim, Descent, Metric, Stall, Step, calibration, noise, saddle};
 use crate::objective::Certificate;
 use crate::vector::max_abs;
-use crate::{Domain, Halt, Iterate, Outlook, Problem};
+use crate::{Domain, Halt, Iterate, Outlook, Problem, Reason};
 
 /// A step this much shorter than the metric proposed casts doubt on one-sided differences.
 const SUSPECT_STEP: f64 = 1e-3;
@@ -61,6 +61,8 @@ struct Learned {
     is_model: bool,
     /// Whether measured curvatures have shown that the variables have different units.
     has_units: bool,
+    /// The value at which idle steps last led to new scales.
+    rescaled_at: f64,
     turns: Option<Turns>,
 }
 
@@ -125,6 +127,7 @@ impl Learner {
             has_newton_failed: false,
             is_model,
             has_units: false,
+            rescaled_at: f64::INFINITY,
             turns,
         };
         let mut learner = Self { descent, metric };
@@ -154,7 +157,15 @@ impl Learner {
         if metric.turns.as_ref().is_some_and(|turns| is_slow(turns) || (has_met_walls && chart::has_weights(problem))) {
             metric.take_turn(problem, descent, now)?;
         }
-        let t = descent.step(problem, metric, now)?;
+        let t = match descent.step(problem, metric, now) {
+            // Steps that go on without gain may be leaving out a variable whose scale is unknown.
+            Err(Halt::Ended(Reason::Stalled, _)) if descent.has_idled() && metric.may_rescale(problem, now) => {
+                metric.rescaled_at = now.fun;
+                metric.calibrate(problem, descent, now)?;
+                descent.step(problem, metric, now)?
+            }
+            outcome => outcome?,
+        };
         if let Some(turns) = &mut metric.turns {
             let is_root = descent.frame.coordinates == Coordinates::Root || !chart::has_weights(problem);
             *(if is_root { &mut turns.root_steps } else { &mut turns.projected_steps }) += 1;
@@ -224,6 +235,11 @@ impl Learner {
 }
 
 impl Learned {
+    fn may_rescale(&self, problem: &Problem, now: &Iterate) -> bool {
+        let has_gained = now.fun < self.rescaled_at - problem.accuracy.max(noise(problem, now));
+        has_gained && !self.is_model && problem.has_exact_gradient()
+    }
+
     fn forget(&mut self, descent: &mut Descent) {
         descent.memory.clear();
         descent.aim = None;
@@ -252,7 +268,7 @@ impl Learned {
 
     /// Takes the gradient again if a closer look at f changes anything.
     fn sharpen(&mut self, problem: &mut Problem, descent: &mut Descent, now: &mut Iterate) -> Result<bool, Halt> {
-        let (noise, unseen) = (problem.noise(), problem.unseen_variable());
+        let (known_noise, unseen) = (problem.noise(), problem.unseen_variable());
         if !problem.sharpen_gradient(&now.x)? {
             return Ok(false);
         }
@@ -264,7 +280,8 @@ impl Learned {
             }
             descent.frame.read_gradient(problem, now);
             // The pairs came from gradients that were blind to a variable or to the noise.
-            if problem.noise() > noise.max(problem.accuracy * problem.tol) || problem.unseen_variable() != unseen {
+            if problem.noise() > known_noise.max(problem.accuracy * problem.tol) || problem.unseen_variable() != unseen
+            {
                 self.calibrate(problem, descent, now)?;
             }
         }

@@ -23,6 +23,8 @@ const MARGIN: f64 = 10.0;
 const NARROWEST: f64 = 1e4 * f64::EPSILON;
 /// The multiples of Newton's step that are tried. It may be too long where the curvature is barely resolved.
 const NEWTON_STEPS: [f64; 3] = [1.0, 0.1, 0.01];
+/// The multiples of a difference's step that are tried along the flattest direction of a noisy f.
+const VALLEY_STEPS: [f64; 8] = [1.0, -1.0, 2.0, -2.0, 4.0, -4.0, 10.0, -10.0];
 const MOST_DOUBLINGS: usize = 200;
 
 /// The neighbourhood of a point, in coordinates in which f has a curvature of about 1 along each axis.
@@ -145,6 +147,13 @@ impl Survey {
             let shown = (8.0 * worthwhile / -least).sqrt().max(self.levels.signal.sqrt());
             let t = if least < -FLAT * greatest { shown.min(CUBIC_STEP * size) } else { CUBIC_STEP * size };
             if self.slide(problem, &[t, -t])? {
+                return Ok(true);
+            }
+        }
+        // Noise in differences hides the curvature along a valley, but not the fall of the values over a long step.
+        if problem.noise() > 0.0 && !problem.has_exact_gradient() {
+            let step = self.levels.signal.sqrt();
+            if self.slide(problem, &VALLEY_STEPS.map(|multiple| multiple * step))? {
                 return Ok(true);
             }
         }

@@ -163,7 +163,10 @@ impl Stopping {
             self.nearly_passed = passes.then_some(now.fun).or(self.nearly_passed);
             let is_idle = decrease.max(last_gain) <= IDLE_SHARE * problem.accuracy.max(descent::noise(problem, now));
             self.idle_steps = if is_idle && decrease <= problem.accuracy { self.idle_steps + 1 } else { 0 };
-            (passes && last_gain <= problem.accuracy) || self.has_come_to_rest(problem, now)?
+            // Differences see further than noisy values do, so one small gain is then no reason to stop.
+            let is_noisy =
+                !problem.has_exact_gradient() && is_box(problem) && problem.accuracy <= NOISE_FLOOR * problem.noise();
+            (passes && last_gain <= problem.accuracy && !is_noisy) || self.has_come_to_rest(problem, now)?
         } else {
             // Without a probe to check it, a quiet window must be a third of the run.
             let share = if can_probe(problem) { 10 } else { 2 };
@@ -257,7 +260,10 @@ impl Stopping {
 
     /// Whether a run that has long gained next to nothing passes test 2 in the variables' measured scales.
     fn has_come_to_rest(&self, problem: &mut Problem, now: &mut Iterate) -> Result<bool, Halt> {
-        let wait = if problem.has_exact_gradient() { IDLE_STEPS } else { IDLE_STEPS_BY_DIFFERENCES };
+        // Under noise the pairs are poor, and finding a valley may take a step for each variable.
+        let by_differences = if problem.noise() > 0.0 { now.x.len() } else { 0 };
+        let by_differences = by_differences.clamp(IDLE_STEPS_BY_DIFFERENCES, IDLE_STEPS);
+        let wait = if problem.has_exact_gradient() { IDLE_STEPS } else { by_differences };
         if !(is_box(problem) && self.idle_steps >= wait && self.idle_steps.is_power_of_two() && now.has_grad) {
             return Ok(false);
         }

@@ -21,6 +21,11 @@ const LATITUDE: f64 = 300.0;
 /// The most that one attempt widens or narrows a step.
 const WIDENING: f64 = 1e3;
 const NARROWING: f64 = 1e-4;
+/// A change within this many times the noise says nothing of the right step, which is at least this much wider.
+const MERE_NOISE: f64 = 5.0;
+const BLIND_WIDENING: f64 = 10.0;
+/// The narrowest step, relative to the variable's size. Random noise would not let a fit stop before.
+const FINEST: f64 = 1e-25;
 /// Where f does not change, the step goes at once to this, below which no unit lies. The start may be a mere residue.
 const SMALLEST_UNIT: f64 = 1e-22;
 /// The widest step, in multiples of max(|x|, 1), where f does not change: a variable may be idle only for now, as b is
@@ -39,6 +44,8 @@ pub(crate) struct Differences {
     /// Whether a variable that has never changed f is followed as far as [`WIDEST`] in the next gradient, and has been.
     is_searching: bool,
     has_searched: bool,
+    /// Whether the fitted steps may lie deep in noise that was not known, so that the next fit begins from afar.
+    is_misled: bool,
     /// The height of f when all steps were last fitted.
     fitted_at: Option<f64>,
     /// Whether f was the same at every point of the last gradient.
@@ -99,6 +106,9 @@ impl Stencil {
         if self.change > LATITUDE * usual_change.max(WIDENING * signal) {
             return Some((usual_change / self.change).max(NARROWING));
         }
+        if self.change < MERE_NOISE * noise {
+            return Some(to_target.clamp(BLIND_WIDENING, WIDENING));
+        }
         (second < signal / latitude && self.change < LATITUDE * signal).then_some(to_target.min(WIDENING))
     }
 }
@@ -139,7 +149,7 @@ impl Differences {
             self.probe[range.clone()].copy_from_slice(&x[range.clone()]);
             problem.region.set(block).assemble_gradient(&mut grad[range]);
         }
-        (self.is_blind, self.is_searching) = (has_looked && !has_seen, false);
+        (self.is_blind, self.is_searching, self.is_misled) = (has_looked && !has_seen, false, false);
         if !is_one_sided {
             self.fitted_at = Some(levels.height);
         }
@@ -176,7 +186,9 @@ impl Differences {
     /// The step from which a fit begins.
     fn central_step(&self, problem: &Problem, curve: &Curve, levels: Levels) -> f64 {
         let known = problem.curvature_along(curve.at).map(|curvature| levels.step(curvature));
-        self.given_step(curve).unwrap_or(curve.exact(known.unwrap_or(f64::EPSILON.cbrt() * curve.length)))
+        let usual = f64::EPSILON.cbrt() * curve.length;
+        let step = known.map_or(usual, |known| if self.is_misled { known.max(usual) } else { known });
+        self.given_step(curve).unwrap_or(curve.exact(step))
     }
 
     /// Tells the objective the first points of each variable's difference, which are usually the only ones.
@@ -236,7 +248,9 @@ impl Differences {
                 }
                 Some(stencil) => {
                     found = Some(stencil);
-                    (h * stencil.correction(levels).unwrap_or(1.0)).min(h.max(WIDEST * size))
+                    (h * stencil.correction(levels).unwrap_or(1.0))
+                        .min(h.max(WIDEST * size))
+                        .max(h.min(FINEST * curve.length))
                 }
             };
             *(if wanted > h { &mut narrow } else { &mut wide }) = h;
@@ -304,6 +318,8 @@ impl Problem<'_> {
         }
         let (fun, before) = (self.best.fun, self.levels(self.best.fun));
         let is_news = self.measure_noise(x, fun)?;
+        let is_noisier = is_news && self.noise() > before.noise;
+        self.differences.iter_mut().for_each(|differences| differences.is_misled = is_noisier);
         // A large constant in f makes the first steps too wide: their error is about the signal squared over the variation.
         let was_coarse = before.signal.powi(2) > 0.01 * self.accuracy * self.decrease(fun)
             && before.signal > 4.0 * self.levels(fun).signal;
