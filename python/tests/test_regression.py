@@ -148,7 +148,7 @@ def test_the_lasso_path_is_that_of_scikit_learn(shape):
     rng = np.random.default_rng(1)
     X = rng.normal(size=shape)
     y = X[:, :4] @ [3, -2, 1, 1] + rng.normal(size=len(X))
-    path = cycloid.path(models.Linear(X, y), length=12, tol=1e-13)
+    path = cycloid.path(models.Linear(X, y, standardize=False), length=12, tol=1e-13)
     assert not path.coef[0].any()
     assert cycloid.solve(models.Linear(X, y, l1=0.999 * path.l1[0])).coef.any()
     _, expected, _ = lasso_path(X - X.mean(axis=0), y - y.mean(), alphas=path.l1, tol=1e-12, max_iter=10**6)

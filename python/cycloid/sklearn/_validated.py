@@ -35,13 +35,14 @@ class _ValidatedNet(_Validated):
         raise NotImplementedError
 
     def _alphas(self, model: models.Linear, y: Array, weights: Any, ratio: float) -> Array:
-        if not isinstance(self.alphas, numbers.Integral) and self.alphas is not None:
+        if np.ndim(self.alphas) > 0:
             return np.sort([non_negative(alpha, "alpha") for alpha in np.ravel(self.alphas)])[::-1]
         if ratio == 0:
             raise ValueError("no grid can be chosen for l1_ratio=0; give alphas")
         start = np.append(np.zeros(self.n_features_in_), [np.average(y, weights=weights)] if self.fit_intercept else [])
         pulls = -model.value_and_grad(start)[1][: self.n_features_in_]
-        first, length = (pulls if self.positive else abs(pulls)).max() / ratio, count(self.alphas or 100, "alphas")
+        first = (pulls if self.positive else abs(pulls)).max() / ratio
+        length = count(next(n for n in (self.alphas, self.n_alphas, 100) if isinstance(n, numbers.Real)), "alphas")
         least = np.finfo(np.float64).resolution
         return np.geomspace(first, first * self.eps, length) if first > least else np.full(length, least)
 
@@ -69,13 +70,13 @@ class _ValidatedNet(_Validated):
 
 
 class LassoCV(_ValidatedNet):
-    """`Lasso` with the alpha that predicts held-out rows best. `alphas` is their number, or the values."""
+    """`Lasso` with the alpha that predicts held-out rows best. `alphas` is the values, or like `n_alphas` their number."""
 
     def __init__(
         self,
         *,
         eps: float = 1e-3,
-        alphas: Any = 100,
+        alphas: Any = None,
         fit_intercept: bool = True,
         precompute: Any = "auto",
         max_iter: int = MAX_ITER,
@@ -87,6 +88,7 @@ class LassoCV(_ValidatedNet):
         positive: bool = False,
         random_state: Any = None,
         selection: str = "cyclic",
+        n_alphas: Any = 100,
     ) -> None:
         self.eps = eps
         self.alphas = alphas
@@ -101,6 +103,7 @@ class LassoCV(_ValidatedNet):
         self.positive = positive
         self.random_state = random_state
         self.selection = selection
+        self.n_alphas = n_alphas
 
     def _ratios(self) -> list[float]:
         return [1.0]
@@ -114,7 +117,7 @@ class ElasticNetCV(LassoCV):
         *,
         l1_ratio: Any = 0.5,
         eps: float = 1e-3,
-        alphas: Any = 100,
+        alphas: Any = None,
         fit_intercept: bool = True,
         precompute: Any = "auto",
         max_iter: int = MAX_ITER,
@@ -126,6 +129,7 @@ class ElasticNetCV(LassoCV):
         positive: bool = False,
         random_state: Any = None,
         selection: str = "cyclic",
+        n_alphas: Any = 100,
     ) -> None:
         super().__init__(
             eps=eps,
@@ -141,6 +145,7 @@ class ElasticNetCV(LassoCV):
             positive=positive,
             random_state=random_state,
             selection=selection,
+            n_alphas=n_alphas,
         )
         self.l1_ratio = l1_ratio
 
