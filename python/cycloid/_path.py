@@ -119,12 +119,13 @@ def path(
     chosen.finish()
     results = [completed(model, fit) for fit in fits]
     failures = sum(not result.success for result in results) + verdict.pop("unconverged", 0)
+    scores: dict[str, Any] = {name: value if name == "best" else np.array(value) for name, value in verdict.items()}
     traced = Path(
         np.array([result.l1 for result in results]),
         np.array([result.l2 for result in results]),
         results,
         standardize=any(result.standardize for result in results),
-        **{name: value if name == "best" else np.array(value) for name, value in verdict.items()},
+        **scores,
     )
     if interruption is not None:
         interruption.result = traced  # type: ignore[attr-defined]

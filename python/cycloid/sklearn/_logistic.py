@@ -37,7 +37,9 @@ def _class_weights(factors: Array, y: Any, weights: Any) -> Any:
 def _class_factors(class_weight: Any, classes: Array, totals: Array) -> Array:
     if not (isinstance(class_weight, str) and class_weight == "balanced"):
         return np.asarray(compute_class_weight(class_weight, classes=classes, y=classes), np.float64)
-    return np.divide(totals.sum() / np.count_nonzero(totals), totals, out=np.zeros(len(totals)), where=totals != 0)
+    factors = np.zeros(len(totals))
+    np.divide(totals.sum() / np.count_nonzero(totals), totals, out=factors, where=totals != 0)
+    return factors
 
 
 class _Classifier(ClassifierMixin, Estimator):
@@ -164,6 +166,12 @@ class LogisticRegression(_Classifier):
 
 class LogisticRegressionCV(_Classifier):
     """`LogisticRegression` with the C, and the l1_ratio, that score best on held-out rows, by default in accuracy."""
+
+    # Their shapes depend on `use_legacy_attributes`.
+    C_: Any
+    l1_ratio_: Any
+    coefs_paths_: Any
+    scores_: Any
 
     def __init__(
         self,
