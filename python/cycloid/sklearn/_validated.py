@@ -70,7 +70,7 @@ class _ValidatedNet(_Validated):
 
 
 class LassoCV(_ValidatedNet):
-    """`Lasso` with the alpha that predicts held-out rows best. `alphas` is the values, or like `n_alphas` their number."""
+    """`Lasso` with the alpha that predicts held-out rows best. `alphas` may be their number."""
 
     def __init__(
         self,
