@@ -96,7 +96,8 @@ class Part:
     def observe(self, learned: str | None, penalised: bool) -> tuple[Rows, Any]:
         """The arrays and, if nothing was learned before, what these rows settle."""
         fields, lesson = _native.table.observe(self.table, self.vectors, self.recipe, learned, penalised)
-        rows = Rows(**fields | {"X": self.matrix if self.recipe.is_matrix else Matrix(*fields["X"])})
+        fields["X"] = self.matrix if self.recipe.is_matrix else Matrix(*fields["X"])
+        rows = Rows(**fields)
         if self.class_offsets is None:
             return rows, lesson
         if len(self.class_offsets) != self.table.rows:
@@ -106,7 +107,7 @@ class Part:
 
 def class_offsets(vectors: dict[str, Any]) -> Array | None:
     """Takes out the offset of a softmax, which has a column for each class."""
-    return floats(vectors.pop("offset"), "offset") if np.ndim(vectors.get("offset")) == 2 else None
+    return floats(vectors.pop("offset"), "offset") if np.ndim(vectors.get("offset", 0)) == 2 else None
 
 
 def vector_table(name: str, values: Column) -> Table:
@@ -189,13 +190,13 @@ class Observations:
             self.target = header.names[places["y"]]
         self.target, self.intercept = plan["response"] or self.target, bool(plan["intercept"])
         target = places.get("y", plan["response_column"]) if recipe.classifies else None
-        labelled = {*plan["categories"], *(places[name] for name in recipe.labels if name in places), target} - {None}
+        labelled = {*plan["categories"], *(places[name] for name in recipe.labels if name in places), target}
         self.recipe = replace(
             recipe,
             plan=plan["text"],
             is_matrix=is_matrix,
             places=[*plan["columns"], *plan["named"]],
-            labelled=labelled,
+            labelled={place for place in labelled if place is not None},
             target=target,
         )
 
