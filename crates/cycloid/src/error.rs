@@ -9,15 +9,83 @@ pub type UserError = Box<dyn std::error::Error + Send + Sync>;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The input cannot be used. The text says what was found, where, and what to do.
+    /// The input cannot be used, for a cause that has no variant of its own. The text says what was found, where, and
+    /// what to do. [`is_input`](Self::is_input) also covers the next four.
     #[error("{0}")]
     Input(String),
+    /// A name in a text form, or one of its keys, is not known.
+    #[error("{message}")]
+    #[non_exhaustive]
+    UnknownName {
+        /// What was to be named, such as `method`, `geometry` or `key`.
+        kind: String,
+        /// The name that was given.
+        name: String,
+        /// The names that are known.
+        choices: Vec<&'static str>,
+        /// All of it in words.
+        message: String,
+    },
+    /// An input has more or fewer entries than the rest of the problem calls for.
+    #[error("{message}")]
+    #[non_exhaustive]
+    WrongLength {
+        /// How many it has.
+        found: usize,
+        /// How many it should have.
+        expected: usize,
+        /// Which input it is, in words.
+        message: String,
+    },
+    /// The data or the start has a NaN or an infinity.
+    #[error("{message}")]
+    #[non_exhaustive]
+    NotFinite {
+        /// The row of a matrix or the index in a vector, from 0.
+        row: usize,
+        /// The column, if the input is a matrix.
+        column: Option<usize>,
+        /// What is there.
+        value: f64,
+        /// Which input it is, in words.
+        message: String,
+    },
+    /// The start is outside the domain, or on a boundary from which the geometry cannot move.
+    #[error("{message}")]
+    #[non_exhaustive]
+    OutsideDomain {
+        /// The entry at fault, if it is a single one.
+        entry: Option<usize>,
+        /// The cause in words.
+        message: String,
+    },
     /// A checkpoint could not be read or written.
     #[error("{0}")]
     Checkpoint(String),
     /// The user's objective, geometry, schedule or callback failed.
     #[error(transparent)]
     User(#[from] UserError),
+}
+
+impl Error {
+    /// Whether the input was refused, for any cause.
+    pub fn is_input(&self) -> bool {
+        !matches!(self, Self::Checkpoint(_) | Self::User(_))
+    }
+
+    pub(crate) fn unknown(kind: &str, name: &str, choices: Vec<&'static str>) -> Self {
+        let message = format!("unknown {kind} '{name}'; choose one of: {}", choices.join(", "));
+        Self::UnknownName { kind: kind.into(), name: name.into(), choices, message }
+    }
+
+    /// An entry that cannot be used, whether or not it is finite.
+    pub(crate) fn entry(row: usize, column: Option<usize>, value: f64, message: String) -> Self {
+        if value.is_finite() { Self::Input(message) } else { Self::NotFinite { row, column, value, message } }
+    }
+
+    pub(crate) fn outside(message: String) -> Self {
+        Self::OutsideDomain { entry: None, message }
+    }
 }
 
 /// Returned by the user's own code as its [`UserError`], this ends the run like the interruption hook, with its best point.
@@ -98,3 +166,14 @@ macro_rules! require {
     };
 }
 pub(crate) use require;
+
+/// Returns [`Error::WrongLength`] with a formatted message unless the two lengths agree.
+macro_rules! require_length {
+    ($found:expr, $expected:expr, $($message:tt)+) => {
+        let (found, expected): (usize, usize) = ($found, $expected);
+        if found != expected {
+            return Err($crate::Error::WrongLength { found, expected, message: format!($($message)+) }.into());
+        }
+    };
+}
+pub(crate) use require_length;

@@ -38,6 +38,7 @@ pub mod least_squares;
 mod linalg;
 pub mod method;
 pub mod model;
+mod non_finite;
 mod numeric;
 pub mod objective;
 pub mod operator;
@@ -69,3 +70,7 @@ pub use schedule::Schedule;
 pub use solution::{Counts, Reason, Solution, Trace};
 pub use solver::{Options, Solver, minimize, solve};
 pub use threads::Threads;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/rust.md")]
+struct Guide;

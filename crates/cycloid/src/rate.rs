@@ -8,7 +8,8 @@ const SAMPLES: usize = 64;
 const ROUNDINGS: f64 = 1e3;
 
 /// How an error falls with the iteration k.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Rate {
     /// The error falls as k to minus this power.

@@ -9,7 +9,8 @@ const LONGEST_TRACE: usize = 10_000_000;
 const MOST_STORED_NUMBERS: usize = 1 << 27;
 
 /// Why a run ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Reason {
     /// The stopping test passed.
@@ -109,25 +110,32 @@ impl std::ops::Add for Counts {
 }
 
 /// One entry for each iteration; index 0 is the start.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Trace {
     /// The objective.
+    #[serde(with = "crate::non_finite")]
     pub fun: Vec<f64>,
     /// The proven bound on `fun` − f* at that time, or NaN where there was none.
+    #[serde(with = "crate::non_finite")]
     pub gap: Vec<f64>,
     /// The calls made so far.
     pub counts: Vec<Counts>,
     /// Seconds since the start.
+    #[serde(with = "crate::non_finite")]
     pub time: Vec<f64>,
     /// The iterates, one after another. Empty unless they were asked for.
+    #[serde(with = "crate::non_finite")]
     pub x: Vec<f64>,
     /// The step that led to each iterate. This and the next two are empty unless they were asked for and the method
     /// has them, and are NaN at an iterate where it has not.
+    #[serde(with = "crate::non_finite")]
     pub step: Vec<f64>,
     /// The dual points ∇h(z), one after another.
+    #[serde(with = "crate::non_finite")]
     pub dual: Vec<f64>,
     /// The method's Lyapunov function about [`Options::x_star`](crate::Options::x_star).
+    #[serde(with = "crate::non_finite")]
     pub lyapunov: Vec<f64>,
     /// The evaluations so far that the method did not need to reach each iterate. Empty if there were none.
     pub(crate) uncharged: Vec<usize>,
@@ -174,15 +182,18 @@ impl Trace {
     }
 }
 
-/// The outcome of a solve.
-#[derive(Clone, Debug)]
+/// The outcome of a solve. In JSON and other text formats, NaN and ±∞ are the strings `"NaN"`, `"inf"` and `"-inf"`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Solution {
     /// The point that passed the stopping test, or else the best one seen.
+    #[serde(with = "crate::non_finite")]
     pub x: Vec<f64>,
     /// The objective at `x`, penalties included.
+    #[serde(with = "crate::non_finite")]
     pub fun: f64,
     /// The gradient of the smooth part at `x`, where the run computed it.
+    #[serde(with = "crate::non_finite")]
     pub grad: Option<Vec<f64>>,
     /// Why the run ended.
     pub reason: Reason,
@@ -193,12 +204,16 @@ pub struct Solution {
     /// Calls of the objective.
     pub counts: Counts,
     /// A proven upper bound on `fun` − f*, where the problem offers one. Never an estimate.
+    #[serde(with = "crate::non_finite")]
     pub gap: Option<f64>,
     /// The least curvature that was found at `x`, where the method looked for it.
+    #[serde(with = "crate::non_finite")]
     pub curvature: Option<f64>,
     /// Under general constraints, the largest distance of any from its bounds at `x`.
+    #[serde(with = "crate::non_finite")]
     pub violation: Option<f64>,
     /// Under general constraints, the λ for which f − Σ λᵢcᵢ is stationary: the rate at which `fun` grows with each bound.
+    #[serde(with = "crate::non_finite")]
     pub multipliers: Vec<f64>,
     /// What really ran.
     pub method: String,

@@ -1,15 +1,16 @@
 //! The builder that gathers a problem and its settings, and hands them to the driver.
 
 mod constraints;
+mod options;
 
 use std::ops::ControlFlow;
-use std::path::PathBuf;
 use std::time::Duration;
 
+pub use options::Options;
 use rand::SeedableRng;
 
 use crate::driver::{self, Callback, Plan};
-use crate::error::require;
+use crate::error::{require, require_length};
 use crate::method::{self, Choice, erased};
 use crate::problem::Stack;
 use crate::vector::blend;
@@ -21,51 +22,6 @@ use crate::{
 pub(crate) const DEFAULT_TOL: f64 = 1e-8;
 /// The share of the domain's centre that is mixed into a start on the boundary, which mirror steps could never leave.
 const INWARD_SHARE: f64 = 0.01;
-
-/// Settings that apply to every method. `None` is the default.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Options {
-    /// The relative accuracy that counts as success, usually 1e-8. With 0 a run ends on a budget or a stall.
-    pub tol: Option<f64>,
-    /// In place of the usual test, success once no entry of the projected gradient exceeds this. It depends on the units
-    /// of f and x, and has no effect where there is a `gap`.
-    pub gtol: Option<f64>,
-    /// Whether finite differences are central from the start, rather than only near the end.
-    pub central_differences: bool,
-    /// The step of each variable's finite differences, until the run can go no further with them. Empty to learn them.
-    pub difference_steps: Vec<f64>,
-    /// The budget of iterations, by default 100,000.
-    pub max_iterations: Option<usize>,
-    /// The budget of calls of f.
-    pub max_evaluations: Option<usize>,
-    /// The budget of time, in seconds.
-    pub max_time: Option<f64>,
-    /// Threads for a model's kernels, by default `RAYON_NUM_THREADS` or one for each core.
-    pub threads: Option<usize>,
-    /// The seed of all random choices, by default 0.
-    pub seed: Option<u64>,
-    /// Whether the trace holds every iterate.
-    pub keep_iterates: bool,
-    /// Whether the trace holds the method's step and dual point at every iterate.
-    pub keep_states: bool,
-    /// A minimiser. With it the trace holds the method's states and its Lyapunov function.
-    pub x_star: Option<Vec<f64>>,
-    /// A file to which the run is saved at intervals, and from which it resumes if the file exists.
-    pub checkpoint: Option<PathBuf>,
-}
-
-impl Options {
-    fn validate(&self) -> Result<(), Error> {
-        let (tol, seconds) = (self.tol.unwrap_or(0.0), self.max_time.unwrap_or(0.0));
-        require!(tol >= 0.0 && tol.is_finite(), "tol must be zero or a positive number, not {tol}");
-        require!(seconds >= 0.0, "the time limit must be zero or a positive number of seconds, not {seconds}");
-        require!(self.gtol.is_none_or(|gtol| gtol >= 0.0), "gtol must be zero or a positive number");
-        require!(self.max_evaluations != Some(0), "the budget of evaluations must be at least 1");
-        require!(self.threads != Some(0), "threads must be at least 1");
-        Ok(())
-    }
-}
 
 enum Source<'a> {
     Function(Box<dyn Objective + 'a>),
@@ -178,41 +134,6 @@ impl<'a> Solver<'a> {
         self
     }
 
-    /// Replaces all [`Options`].
-    pub fn options(self, options: Options) -> Self {
-        Self { options, ..self }
-    }
-
-    /// Sets [`Options::tol`].
-    pub fn tol(mut self, tol: f64) -> Self {
-        self.options.tol = Some(tol);
-        self
-    }
-
-    /// Sets [`Options::max_iterations`].
-    pub fn max_iterations(mut self, iterations: usize) -> Self {
-        self.options.max_iterations = Some(iterations);
-        self
-    }
-
-    /// Sets [`Options::threads`].
-    pub fn threads(mut self, threads: usize) -> Self {
-        self.options.threads = Some(threads);
-        self
-    }
-
-    /// Sets [`Options::seed`].
-    pub fn seed(mut self, seed: u64) -> Self {
-        self.options.seed = Some(seed);
-        self
-    }
-
-    /// Sets [`Options::keep_iterates`].
-    pub fn keep_iterates(mut self) -> Self {
-        self.options.keep_iterates = true;
-        self
-    }
-
     /// Called after every iteration. `Break` ends the run with the reason `stopped`.
     pub fn callback(self, callback: impl FnMut(&Progress) -> Result<ControlFlow<()>, UserError> + 'a) -> Self {
         Self { callback: Some(Box::new(callback)), ..self }
@@ -253,7 +174,7 @@ impl<'a> Solver<'a> {
         let plain_start = model.map(Model::start);
         let mut x0 = x0.or_else(|| model?.warm_start()).or_else(|| plain_start.clone()).unwrap_or_default();
         let n = plain_start.as_ref().map_or(x0.len(), Vec::len);
-        require!(x0.len() == n, "the start has {} entries, but the model has {n} variables", x0.len());
+        require_length!(x0.len(), n, "the start has {} entries, but the model has {n} variables", x0.len());
         require!(n > 0, "the start is empty; there must be at least one variable");
         domain.iter().try_for_each(|domain| domain.validate(n))?;
 
@@ -375,7 +296,9 @@ fn interior_start(problem: &mut Problem) -> Result<Vec<f64>, Error> {
         let centre = problem.region.centre_near(&x);
         blend(&mut x, &centre, INWARD_SHARE);
         let name = problem.geometry().name();
-        require!(problem.geometry().contains(&x)?, "the start is outside the domain of the geometry {name}");
+        if !problem.geometry().contains(&x)? {
+            return Err(Error::outside(format!("the start is outside the domain of the geometry {name}")));
+        }
     }
     Ok(x)
 }

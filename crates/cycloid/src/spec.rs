@@ -22,15 +22,17 @@ pub struct Spec<'t> {
 /// Finds `text` in the table of a word such as "method". Letter case and spaces do not matter.
 pub fn lookup<'t, 'e, B>(word: &str, table: &'e [Entry<B>], text: &'t str) -> Result<(&'e B, Spec<'t>), Error> {
     let (name, rest) = text.split_once(':').unwrap_or((text, ""));
-    let entry = table.iter().find(|entry| entry.name.eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
-        Error::Input(format!("unknown {word} '{}'; choose one of: {}", name.trim(), names(table).join(", ")))
-    })?;
+    let entry = table
+        .iter()
+        .find(|entry| entry.name.eq_ignore_ascii_case(name.trim()))
+        .ok_or_else(|| Error::unknown(word, name.trim(), names(table)))?;
     let mut spec = Spec { name: entry.name, values: Vec::new() };
     for pair in split_outside_brackets(rest)?.into_iter().filter(|pair| !pair.trim().is_empty()) {
         let (given, value) = pair.split_once('=').map_or((pair.trim(), ""), |(key, value)| (key.trim(), value.trim()));
         let key = *entry.keys.iter().find(|key| key.eq_ignore_ascii_case(given)).ok_or_else(|| {
             let valid = if entry.keys.is_empty() { "none".into() } else { entry.keys.join(", ") };
-            Error::Input(format!("unknown key '{given}' for the {word} {}; its keys are: {valid}", entry.name))
+            let message = format!("unknown key '{given}' for the {word} {}; its keys are: {valid}", entry.name);
+            Error::UnknownName { kind: "key".into(), name: given.into(), choices: entry.keys.to_vec(), message }
         })?;
         require!(!value.is_empty(), "{}: {key} has no value; write {key}=VALUE", entry.name);
         require!(spec.text(key).is_none(), "{}: {key} is given twice", entry.name);

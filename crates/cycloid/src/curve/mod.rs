@@ -18,10 +18,9 @@
 mod guess;
 mod search;
 
-use crate::error::require;
+use crate::error::{require, require_length};
 use crate::formula::{Batch, Formula, Values};
 use crate::least_squares::{Jacobian, Residuals, RobustLoss, SumOfSquares};
-use crate::vector::all_finite;
 use crate::{Domain, Error, Threads, UserError};
 
 /// The rows of one task for a thread.
@@ -46,16 +45,24 @@ impl Curve {
         require!(names.len() > columns.len(), "the formula has no parameters, so there is nothing to fit");
         require!(rows > 0, "there are no points to fit");
         for (column, name) in columns.iter().zip(names.iter().map(String::as_str)).chain([(&y, "the target")]) {
-            require!(column.len() == rows, "{name} has {} values, but the target has {rows}", column.len());
-            let row = column.iter().position(|value| !value.is_finite()).unwrap_or(0);
-            require!(all_finite(column), "{name} is {} at index {row}; leave out that point", column[row]);
+            require_length!(column.len(), rows, "{name} has {} values, but the target has {rows}", column.len());
+            if let Some(row) = column.iter().position(|value| !value.is_finite()) {
+                let message = format!("{name} is {} at index {row}; leave out that point", column[row]);
+                return Err(Error::entry(row, None, column[row], message));
+            }
         }
         Ok(Self { formula, columns, y, weights: Vec::new(), loss: (RobustLoss::Linear, 1.0), domain: Domain::Reals })
     }
 
     /// The standard deviation of each y.
     pub fn sigma(self, sigma: &[f64]) -> Result<Self, Error> {
-        require!(sigma.len() == self.y.len(), "sigma has {} values, but the target has {}", sigma.len(), self.y.len());
+        require_length!(
+            sigma.len(),
+            self.y.len(),
+            "sigma has {} values, but the target has {}",
+            sigma.len(),
+            self.y.len()
+        );
         let row = sigma.iter().position(|&sigma| sigma <= 0.0 || sigma.is_nan());
         require!(row.is_none(), "sigma must be positive, but it is not at index {}", row.unwrap_or(0));
         Ok(Self { weights: sigma.iter().map(|sigma| 1.0 / sigma).collect(), ..self })

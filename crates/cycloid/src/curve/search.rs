@@ -9,7 +9,7 @@ use rand::{RngExt, SeedableRng};
 
 use super::guess::Guesses;
 use super::{Curve, Rows};
-use crate::error::require;
+use crate::error::{require, require_length};
 use crate::least_squares::{Jacobian, Metric, Residuals};
 use crate::vector::{all_finite, dot, norm};
 use crate::{Error, Halt, Interrupted, Threads};
@@ -47,7 +47,7 @@ impl Curve {
         interrupted: &mut dyn FnMut() -> bool,
     ) -> Result<Vec<f64>, Error> {
         let n = self.parameters().len();
-        require!(given.len() == n, "the start has {} entries, but the curve has {n} parameters", given.len());
+        require_length!(given.len(), n, "the start has {} entries, but the curve has {n} parameters", given.len());
         if let Some(start) = given.iter().copied().collect() {
             return Ok(start);
         }

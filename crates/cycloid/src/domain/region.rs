@@ -65,7 +65,7 @@ impl Region {
     /// Checks a user's start, and removes the rounding from its sums, lengths and symmetry.
     pub fn admit(&mut self, x: &mut [f64]) -> Result<(), Error> {
         if let Some(i) = x.iter().position(|x| !x.is_finite()) {
-            return Err(Error::Input(format!("the start must be finite, but entry {i} is {}", x[i])));
+            return Err(Error::entry(i, None, x[i], format!("the start must be finite, but entry {i} is {}", x[i])));
         }
         let given = x.to_vec();
         self.symmetrise(x);
@@ -73,15 +73,20 @@ impl Region {
         require!(is_symmetric, "the start must be a symmetric (or Hermitian) matrix");
         for Block { range, domain, set } in &mut self.blocks {
             let part = &mut x[range.clone()];
-            let cause = match set.violation(part) {
-                Some(Violation::Entry(i)) => format!("entry {} is {}", range.start + i, part[i]),
-                Some(Violation::Measure { name, found, wanted }) => format!("its {name} is {found}, not {wanted}"),
+            let (entry, cause) = match set.violation(part) {
+                Some(Violation::Entry(i)) => {
+                    (Some(range.start + i), format!("entry {} is {}", range.start + i, part[i]))
+                }
+                Some(Violation::Measure { name, found, wanted }) => {
+                    (None, format!("its {name} is {found}, not {wanted}"))
+                }
                 None => {
                     set.tidy(part);
                     continue;
                 }
             };
-            return Err(Error::Input(format!("the start is outside the domain {}: {cause}", domain.name())));
+            let message = format!("the start is outside the domain {}: {cause}", domain.name());
+            return Err(Error::OutsideDomain { entry, message });
         }
         Ok(())
     }

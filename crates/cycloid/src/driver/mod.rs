@@ -112,12 +112,6 @@ pub(crate) fn run(
     run.conclude(verdict)
 }
 
-impl Verdict {
-    fn new(reason: Reason, message: String) -> Self {
-        Self { reason, message, choice: None, warning: None }
-    }
-}
-
 /// The value of work that the run can do without, or `None` if a budget cut it short.
 fn optional<T>(outcome: Result<T, Halt>) -> Result<Option<T>, Error> {
     match outcome {

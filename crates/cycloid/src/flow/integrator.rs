@@ -84,8 +84,9 @@ impl Integrator {
             "bjw" => Scheme::Direct { descent: None },
             "bjw-gradient" => Scheme::Direct { descent: descent.or(Some(2.0)) },
             _ => {
-                let valid = "separable, bjw, bjw-gradient";
-                return Err(Error::Input(format!("symplectic: unknown variant '{variant}'; choose one of: {valid}")));
+                let choices = vec!["separable", "bjw", "bjw-gradient"];
+                let message = format!("symplectic: unknown variant '{variant}'; choose one of: {}", choices.join(", "));
+                return Err(Error::UnknownName { kind: "variant".into(), name: variant, choices, message });
             }
         };
         Self::new("symplectic", scheme, spec)

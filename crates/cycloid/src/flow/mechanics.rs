@@ -6,7 +6,7 @@
 use super::equation::Phase;
 use super::integrator::Stages;
 use super::{Dynamics, Flow, System, Trajectory, check_times};
-use crate::error::require;
+use crate::error::{require, require_length};
 use crate::schedule::{Scaling, alpha_rate};
 use crate::vector::{add_scaled, all_finite, between, combine, dot_difference, max_abs};
 use crate::{Error, Halt};
@@ -288,7 +288,7 @@ impl Flow<'_> {
     /// and mirror flows have t − t₀ for e^β, and the rescaled flow has E = f(x) − f(x*).
     pub fn lyapunov(&mut self, path: &Trajectory, x_star: &[f64]) -> Result<Vec<f64>, Error> {
         let start = first_point(path)?;
-        require!(x_star.len() == start.len(), "x_star has {} entries, but x has {}", x_star.len(), start.len());
+        require_length!(x_star.len(), start.len(), "x_star has {} entries, but x has {}", x_star.len(), start.len());
         self.with_system(start, |system| {
             system.problem.stay_interior = false;
             let (f_star, mass) = (system.problem.value(x_star)?, system.equation.mass);

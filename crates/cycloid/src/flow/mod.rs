@@ -312,10 +312,11 @@ impl<'a> Flow<'a> {
         problem.budget.interrupt = self.interrupt.as_mut().map(|hook| &mut **hook as _);
         problem.rng = SeedableRng::seed_from_u64(self.seed);
         let start = problem.x0().to_vec();
-        require!(
-            problem.geometry().contains(&start)?,
-            "the start is on or outside the boundary of the domain of the geometry {name}, which has no gradient there; move it inside"
-        );
+        if !problem.geometry().contains(&start)? {
+            return Err(Error::outside(format!(
+                "the start is on or outside the boundary of the domain of the geometry {name}, which has no gradient there; move it inside"
+            )));
+        }
         if let Some(integrator) = &integrator {
             integrator.check(&equation, &mut problem)?;
         }
@@ -420,7 +421,7 @@ impl System<'_, '_> {
         if schedule.lyapunov_weight(end)?.is_none() {
             // A schedule that stops being finite is reported when the flow gets there.
             let violations = schedule::check_ideal(schedule, start, end).or_else(|error| match error {
-                Error::Input(_) => Ok(Vec::new()),
+                error if error.is_input() => Ok(Vec::new()),
                 error => Err(error),
             })?;
             let warn = |violation| format!("the schedule is not ideal, so no rate is guaranteed: {violation}");

@@ -4,18 +4,23 @@ use super::equation::Phase;
 use crate::{Counts, Reason};
 
 /// A flow at the times that it reached. Each array of points holds one point after another.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Trajectory {
     /// The times.
+    #[serde(with = "crate::non_finite")]
     pub t: Vec<f64>,
     /// The position.
+    #[serde(with = "crate::non_finite")]
     pub x: Vec<f64>,
     /// The velocity.
+    #[serde(with = "crate::non_finite")]
     pub v: Vec<f64>,
     /// The dual point ∇h(x + m e^(−α) v), up to a normal of the domain.
+    #[serde(with = "crate::non_finite")]
     pub w: Vec<f64>,
     /// The objective.
+    #[serde(with = "crate::non_finite")]
     pub fun: Vec<f64>,
     /// Why the flow ended before its last time, if it did.
     pub ending: Option<Reason>,

@@ -36,7 +36,11 @@ struct Form {
 impl<'a> Regression<'a> {
     /// A model of `target` from `features`, which have a row for each observation. Labels may be any numbers. A logistic
     /// target within 0 and 1 holds proportions if it has more than two values, or a fraction and weights.
-    pub fn builder(loss: Loss, features: Matrix<'a>, target: impl Into<Cow<'a, [f64]>>) -> RegressionBuilder<'a> {
+    pub fn builder(
+        loss: Loss,
+        features: impl Into<Matrix<'a>>,
+        target: impl Into<Cow<'a, [f64]>>,
+    ) -> RegressionBuilder<'a> {
         let form = Form {
             loss,
             setting: None,
@@ -47,7 +51,7 @@ impl<'a> Regression<'a> {
             names: Vec::new(),
             threads: Threads::default(),
         };
-        let rows = Given { matrix: features, target: target.into(), weights: None, offset: None, trials: None };
+        let rows = Given { matrix: features.into(), target: target.into(), weights: None, offset: None, trials: None };
         RegressionBuilder { rows, form }
     }
 }

@@ -1,7 +1,7 @@
 //! A fitted regression, apart from its data.
 
 use super::{Link, Loss, require_rows};
-use crate::error::require;
+use crate::error::{require, require_length};
 use crate::operator::Matrix;
 use crate::vector::{add_scaled, all_finite, scale, sum};
 use crate::{Error, Threads};
@@ -41,9 +41,15 @@ impl Coefficients {
     }
 
     /// a·w + b + offset, as rows × outputs.
-    pub fn margins(&self, features: &Matrix, offset: Option<&[f64]>, threads: &Threads) -> Result<Vec<f64>, Error> {
+    pub fn margins<'a>(
+        &self,
+        features: impl Into<Matrix<'a>>,
+        offset: Option<&[f64]>,
+        threads: &Threads,
+    ) -> Result<Vec<f64>, Error> {
+        let features = features.into();
         let (given, needed) = (features.columns(), self.coef().len() / self.outputs);
-        require!(given == needed, "the features have {given} columns, but the model was fitted to {needed}");
+        require_length!(given, needed, "the features have {given} columns, but the model was fitted to {needed}");
         offset.iter().try_for_each(|offset| require_rows("the offset", offset, features.rows(), self.outputs))?;
         features.require_finite("the table of features")?;
         let mut z = vec![0.0; features.rows() * self.outputs];
@@ -53,7 +59,12 @@ impl Coefficients {
     }
 
     /// The mean of the target, the probability of the larger label, or that of each class, as rows × outputs.
-    pub fn predict(&self, features: &Matrix, offset: Option<&[f64]>, threads: &Threads) -> Result<Vec<f64>, Error> {
+    pub fn predict<'a>(
+        &self,
+        features: impl Into<Matrix<'a>>,
+        offset: Option<&[f64]>,
+        threads: &Threads,
+    ) -> Result<Vec<f64>, Error> {
         let mut z = self.margins(features, offset, threads)?;
         for z in z.chunks_exact_mut(self.outputs) {
             match self.loss.link() {

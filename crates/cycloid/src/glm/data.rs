@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::{Family, Link, Loss};
 use crate::Error;
-use crate::error::require;
+use crate::error::{require, require_length};
 use crate::kernel::loss::Observed;
 use crate::operator::{Matrix, Weights, scaled};
 use crate::vector::{add_scaled, dot};
@@ -177,8 +177,9 @@ impl<'a> Data<'a> {
 
 /// Refuses anything but `width` finite numbers for each row.
 pub fn require_rows(name: &str, values: &[f64], rows: usize, width: usize) -> Result<(), Error> {
-    require!(
-        values.len() == rows * width,
+    require_length!(
+        values.len(),
+        rows * width,
         "there are {} values in {name}, but the features have {rows} rows{}",
         values.len(),
         if width > 1 { format!(", and each needs one for each of the {width} classes") } else { String::new() }
@@ -186,6 +187,7 @@ pub fn require_rows(name: &str, values: &[f64], rows: usize, width: usize) -> Re
     values.iter().position(|value| value.is_nan() || value.abs() > LARGEST).map_or(Ok(()), |at| {
         let (value, row) = (values[at], at / width);
         let remedy = if value.is_finite() { "that is too large, so rescale it" } else { "remove or replace it" };
-        Err(Error::Input(format!("row {row} of {name} is {value:e}; {remedy}")))
+        let message = format!("row {row} of {name} is {value:e}; {remedy}");
+        Err(Error::entry(row, (width > 1).then_some(at % width), value, message))
     })
 }

@@ -8,7 +8,7 @@ use super::{
     Continuation, Costs, Data, Evaluation, Metric, Profile, Reach, Reduce, Regulariser, Repair, Request, Sampling,
     Shape, Weighting,
 };
-use crate::objective::{Bound, Certificate, Curvature, Review, Verdict};
+use crate::objective::{Bound, Certificate, Curvature, Review, Structure, Verdict};
 use crate::vector::scale;
 use crate::{Counts, Objective, Threads, UserError};
 
@@ -211,8 +211,8 @@ impl Objective for Evaluator<'_> {
         self.work
     }
 
-    fn composite(&mut self) -> Option<&mut dyn Composite> {
-        Some(self)
+    fn structure(&mut self) -> Option<Structure<'_>> {
+        Some(Structure::composite(self))
     }
 }
 

@@ -10,7 +10,7 @@ use rand::seq::SliceRandom;
 use super::model::Source;
 use super::scoring::FoldScore;
 use super::{Data, Link, Penalty, Regression, Regulariser};
-use crate::error::require;
+use crate::error::{require, require_length};
 use crate::vector::sum;
 use crate::{Error, Solution, Threads};
 
@@ -75,18 +75,21 @@ impl FromStr for CvRule {
 }
 
 /// The held-out deviance per unit of weight, for each penalty.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct CrossValidation {
     /// The mean over all held-out rows; for `linear`, the mean squared error.
+    #[serde(with = "crate::non_finite")]
     pub mean: Vec<f64>,
     /// The standard error of that mean, from the spread of the folds.
+    #[serde(with = "crate::non_finite")]
     pub standard_error: Vec<f64>,
     /// The place of the chosen penalty.
     pub best: usize,
     /// The place of the least mean, which is the same unless the rule asks for a stronger penalty.
     pub least: usize,
     /// Each fold's own means.
+    #[serde(with = "crate::non_finite")]
     pub scores: Vec<Vec<f64>>,
     /// How many of the fits did not converge.
     pub unconverged: usize,
@@ -178,7 +181,7 @@ impl Regression<'_> {
         match folds {
             Folds::Random { count, seed } => Ok(Splits::Partition(draw_folds(data, *count, *seed)?, *count)),
             Folds::Labels(labels) => {
-                require!(labels.len() == rows, "there are {} fold labels for {rows} rows", labels.len());
+                require_length!(labels.len(), rows, "there are {} fold labels for {rows} rows", labels.len());
                 let mut distinct: Vec<usize> = data.present().map(|(i, _)| labels[i]).collect();
                 distinct.sort_unstable();
                 distinct.dedup();

@@ -70,8 +70,9 @@ pub(crate) mod public {
 
 /// The choice that has this name.
 fn choose<T: Copy>(what: &str, text: &str, choices: &[T], name: fn(T) -> &'static str) -> Result<T, crate::Error> {
-    choices.iter().copied().find(|&choice| name(choice).eq_ignore_ascii_case(text.trim())).ok_or_else(|| {
-        let names: Vec<_> = choices.iter().copied().map(name).collect();
-        crate::Error::Input(format!("unknown {what} '{text}'; choose one of: {}", names.join(", ")))
-    })
+    choices
+        .iter()
+        .copied()
+        .find(|&choice| name(choice).eq_ignore_ascii_case(text.trim()))
+        .ok_or_else(|| crate::Error::unknown(what, text, choices.iter().copied().map(name).collect()))
 }

@@ -67,15 +67,13 @@ impl Summary {
             let (first, second) = (first * share, *variance * share);
             let is_tiny = (first != 0.0 || second != 0.0) && second < LARGEST.powi(-2);
             if is_tiny || !(second <= LARGEST.powi(2) && mean.abs() <= LARGEST) {
-                return Err(Error::Input(match matrix.find(|value| !value.is_finite()) {
-                    Some((row, j, value)) => {
-                        format!("row {row} of the features has {value} in {}; remove or replace it", label(names, j))
-                    }
-                    None if is_tiny => {
-                        format!("{} varies by less than {:e}; rescale it", label(names, j), 1.0 / LARGEST)
-                    }
-                    None => format!("{} has values beyond {LARGEST:e}; rescale it", label(names, j)),
-                }));
+                if let Some((row, j, value)) = matrix.find(|value| !value.is_finite()) {
+                    let message =
+                        format!("row {row} of the features has {value} in {}; remove or replace it", label(names, j));
+                    return Err(Error::entry(row, Some(j), value, message));
+                }
+                require!(!is_tiny, "{} varies by less than {:e}; rescale it", label(names, j), 1.0 / LARGEST);
+                return Err(Error::Input(format!("{} has values beyond {LARGEST:e}; rescale it", label(names, j))));
             }
             (*mean, *variance) = (*mean + first, (second - first * first).max(f64::EPSILON * second));
         }

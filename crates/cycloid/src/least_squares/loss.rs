@@ -38,9 +38,7 @@ impl FromStr for RobustLoss {
             "soft_l1" | "soft-l1" => Ok(Self::SoftL1),
             "cauchy" => Ok(Self::Cauchy),
             "arctan" => Ok(Self::Arctan),
-            _ => Err(Error::Input(format!(
-                "unknown loss '{text}'; choose one of: linear, huber, soft_l1, cauchy, arctan"
-            ))),
+            _ => Err(Error::unknown("loss", text, vec!["linear", "huber", "soft_l1", "cauchy", "arctan"])),
         }
     }
 }

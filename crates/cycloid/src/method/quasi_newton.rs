@@ -11,7 +11,7 @@ use super::nesterov::Momentum;
 use super::{Choice, Spelling, resumable};
 use crate::descent::{Coordinates, Learner, Plan, chart};
 use crate::objective::Certificate;
-use crate::objective::nonnegative::Structure;
+use crate::objective::nonnegative::Unknowns;
 use crate::spec::Entry;
 use crate::{Domain, Halt, Iterate, Method, Problem, Reason};
 
@@ -29,8 +29,8 @@ impl QuasiNewton {
     /// The method under this name. It may land on the boundary, unless the user has named a geometry that cannot.
     pub fn on(problem: &mut Problem, name: &'static str) -> Self {
         problem.stay_interior = problem.geometry_is_chosen();
-        let structure = problem.objective().nonnegative().map(|objective| objective.structure());
-        problem.keeps_zeros = matches!(structure, Some(Structure::Intensities { .. })) && !problem.stay_interior;
+        let unknowns = problem.objective().nonnegative().map(|objective| objective.unknowns());
+        problem.keeps_zeros = matches!(unknowns, Some(Unknowns::Intensities { .. })) && !problem.stay_interior;
         Self { name }
     }
 }
@@ -92,11 +92,18 @@ fn start_learner(problem: &mut Problem, now: &mut Iterate) -> Result<Learner, Ha
         return Learner::start(problem, now, &Plan::for_function(problem, Coordinates::Mirror));
     }
     let usual = Plan::for_function(problem, Coordinates::Projected);
-    if let Some(Structure::Intensities { ease, pairs }) = problem.objective().nonnegative().map(|f| f.structure()) {
+    if let Some(Unknowns::Intensities { preconditioner, pairs }) =
+        problem.objective().nonnegative().map(|f| f.unknowns())
+    {
         // Root coordinates could never leave the zeros of an earlier answer.
         let coordinates = if now.x.contains(&0.0) { Coordinates::Projected } else { Coordinates::Root };
-        let plan =
-            Plan { coordinates, pairs, patience: PATIENCE_WITH_INTENSITIES, model_weights: Some(&ease), ..usual };
+        let plan = Plan {
+            coordinates,
+            pairs,
+            patience: PATIENCE_WITH_INTENSITIES,
+            model_weights: Some(&preconditioner),
+            ..usual
+        };
         return Learner::start(problem, now, &plan);
     }
     let is_model = problem.objective().certificate() != Certificate::None && !problem.domain().is_rectangular();

@@ -1,8 +1,11 @@
 //! The function to minimise, and the further things that it may offer a method.
 
-#[doc(hidden)]
-pub mod nonnegative;
+pub(crate) mod nonnegative;
 mod squares;
+mod structure;
+
+pub use nonnegative::{Costs, Homogeneous};
+pub use structure::Structure;
 
 use crate::least_squares::{Residuals, SumOfSquares};
 use crate::{Reason, UserError};
@@ -50,27 +53,19 @@ pub trait Objective {
         Ok(None)
     }
 
-    /// A test of the objective's own, made after every iteration and once more when the run ends.
-    #[doc(hidden)]
+    /// A test of the objective's own, made after every iteration and once more when the run ends. A [`Verdict`] ends
+    /// the run, or at its end replaces the driver's.
     fn review(&mut self, _run: &Review) -> Result<Option<Verdict>, UserError> {
         Ok(None)
     }
 
-    /// Work done in `lower_bound`, `review` and the structure below, which `eval` does not count.
-    #[doc(hidden)]
+    /// The work done so far outside `eval`, as in `lower_bound` and `review`. It is added to the run's counts.
     fn extra_work(&self) -> crate::Counts {
         crate::Counts::default()
     }
 
-    /// f(x) = loss(Ax), opened up.
-    #[doc(hidden)]
-    fn composite(&mut self) -> Option<&mut dyn crate::glm::Composite> {
-        None
-    }
-
-    /// The structure of a likelihood over weights, intensities or states.
-    #[doc(hidden)]
-    fn nonnegative(&mut self) -> Option<&mut dyn nonnegative::Nonnegative> {
+    /// The form of f, if `auto` has a special method for it. The answer must be of the same kind throughout a run.
+    fn structure(&mut self) -> Option<Structure<'_>> {
         None
     }
 }
@@ -108,11 +103,8 @@ macro_rules! forward_objective {
             fn extra_work(&self) -> crate::Counts {
                 (**self).extra_work()
             }
-            fn composite(&mut self) -> Option<&mut dyn crate::glm::Composite> {
-                (**self).composite()
-            }
-            fn nonnegative(&mut self) -> Option<&mut dyn nonnegative::Nonnegative> {
-                (**self).nonnegative()
+            fn structure(&mut self) -> Option<Structure<'_>> {
+                (**self).structure()
             }
         }
     )*};
@@ -187,11 +179,14 @@ impl Bound {
 }
 
 /// The state of a run, for [`Objective::review`].
-#[doc(hidden)]
+#[derive(Debug)]
 #[non_exhaustive]
 pub struct Review<'a> {
+    /// The iterations so far.
     pub k: usize,
+    /// The iterate.
     pub x: &'a [f64],
+    /// The objective there.
     pub fun: f64,
     /// True if the user set neither a tolerance nor a budget of iterations.
     pub default_stopping: bool,
@@ -200,14 +195,25 @@ pub struct Review<'a> {
 }
 
 /// An objective's own reason to end a run.
-#[doc(hidden)]
+#[derive(Debug)]
+#[non_exhaustive]
 pub struct Verdict {
+    /// The solution's reason.
     pub reason: Reason,
-    /// Empty to leave the driver's own, and only add the warning.
+    /// The cause in words. When a run is [ending](Review::ending), an empty one keeps the driver's verdict and only adds
+    /// the warning.
     pub message: String,
     /// An earlier iterate and its value, to be returned in place of the best one.
     pub choice: Option<(Vec<f64>, f64)>,
+    /// Something to add to the solution's warnings.
     pub warning: Option<String>,
+}
+
+impl Verdict {
+    /// Ends the run, with no choice of iterate and no warning.
+    pub fn new(reason: Reason, message: String) -> Self {
+        Self { reason, message, choice: None, warning: None }
+    }
 }
 
 /// The objective whose value `f(x, grad)` returns, and whose gradient it writes.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::UserError;
 
 pub trait Nonnegative {
-    fn structure(&mut self) -> Structure<'_>;
+    fn unknowns(&mut self) -> Unknowns<'_>;
 
     /// The counts behind a Poisson likelihood, if it has no penalty, so that its minimiser is amplified noise.
     fn counted(&mut self) -> Option<&mut dyn Counted> {
@@ -39,9 +39,9 @@ pub struct Unprocessed {
 }
 
 pub struct Acquisition {
-    /// Aᵀ1 is sensitivity/ease. The ease is empty if it is 1 throughout.
+    /// Aᵀ1 is sensitivity/preconditioner. The preconditioner is empty if it is 1 throughout.
     pub sensitivity: f64,
-    pub ease: Arc<[f64]>,
+    pub preconditioner: Arc<[f64]>,
     /// The level of the flat x that explains the counts.
     pub level: f64,
     /// The number of iterations, if the user has set it.
@@ -63,13 +63,13 @@ pub struct Energy {
     pub simulated: f32,
 }
 
-pub enum Structure<'a> {
+pub enum Unknowns<'a> {
     /// Weights on the simplex.
     Weights(&'a mut dyn Homogeneous),
     /// Intensities on the orthant, under a Poisson likelihood.
     Intensities {
-        /// 1/Aᵀ1 up to a factor: the curvature along xⱼ is about 1/(easeⱼ·xⱼ). Empty if all are equal.
-        ease: Arc<[f64]>,
+        /// 1/Aᵀ1 up to a factor: the curvature along xⱼ is about 1/(preconditionerⱼ·xⱼ). Empty if all are equal.
+        preconditioner: Arc<[f64]>,
         /// The BFGS pairs for which there is room.
         pairs: usize,
     },
@@ -77,9 +77,10 @@ pub enum Structure<'a> {
 
 /// A convex f with f(cx) = f(x) − degree·log c, so that ⟨∇f(x), x⟩ = −degree and ∇²f(x)·x = −∇f(x).
 pub trait Homogeneous {
+    /// It is 1 for a mean log-likelihood −(1/m) Σ log (Lx)ᵢ.
     fn degree(&self) -> f64;
 
-    /// The entries of ∇²f(x) in these rows and columns, which are in ascending order.
+    /// The entries of ∇²f(x) in these rows and columns, which are in ascending order, as a full matrix.
     fn hessian(&mut self, x: &[f64], columns: &[usize], hessian: &mut [f64]) -> Result<(), UserError>;
 
     /// Whether some likelihood is negative at x, which has negative entries. False where that is not worth a look.
@@ -87,11 +88,20 @@ pub trait Homogeneous {
         Ok(false)
     }
 
+    /// The work of a gradient, and of a Hessian on this many columns, from which the working set gets its size.
     fn costs(&self, columns: usize) -> Costs;
 }
 
+impl<T: Homogeneous> Nonnegative for T {
+    fn unknowns(&mut self) -> Unknowns<'_> {
+        Unknowns::Weights(self)
+    }
+}
+
 /// Work, in multiply-adds of a plain loop.
+#[derive(Clone, Copy, Debug)]
 pub struct Costs {
+    /// That of a gradient.
     pub gradient: f64,
     /// That of a Hessian on the given number of columns.
     pub hessian: f64,

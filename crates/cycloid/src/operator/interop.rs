@@ -1,9 +1,34 @@
-//! Matrices of other crates, each behind the feature of its name. They are borrowed where their layout allows it.
+//! Arrays of rows, and the matrices of other crates, each behind the feature of its name. They are borrowed where their
+//! layout allows it.
 
 use super::{Matrix, Order, Values};
 
 fn dense(values: Values, (rows, columns): (usize, usize), order: Order) -> Matrix {
     Matrix::dense(values, rows, columns, order).expect("a matrix has as many entries as its shape says")
+}
+
+impl<'a> From<&'a Matrix<'_>> for Matrix<'a> {
+    fn from(matrix: &'a Matrix<'_>) -> Self {
+        matrix.view()
+    }
+}
+
+impl<'a, const COLUMNS: usize> From<&'a [[f64; COLUMNS]]> for Matrix<'a> {
+    fn from(rows: &'a [[f64; COLUMNS]]) -> Self {
+        dense(rows.as_flattened().into(), (rows.len(), COLUMNS), Order::RowMajor)
+    }
+}
+
+impl<'a, const ROWS: usize, const COLUMNS: usize> From<&'a [[f64; COLUMNS]; ROWS]> for Matrix<'a> {
+    fn from(rows: &'a [[f64; COLUMNS]; ROWS]) -> Self {
+        rows[..].into()
+    }
+}
+
+impl<'a, const COLUMNS: usize> From<&'a Vec<[f64; COLUMNS]>> for Matrix<'a> {
+    fn from(rows: &'a Vec<[f64; COLUMNS]>) -> Self {
+        rows[..].into()
+    }
 }
 
 #[cfg(feature = "ndarray")]

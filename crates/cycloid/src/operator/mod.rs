@@ -14,7 +14,6 @@ mod column_products;
 mod columns;
 mod entries;
 mod gram;
-#[cfg(any(feature = "ndarray", feature = "nalgebra", feature = "faer"))]
 mod interop;
 mod pass;
 mod statistics;
@@ -310,7 +309,8 @@ impl<'a> Matrix<'a> {
     /// Refuses NaN and infinity, in a matrix that the user knows as `name`.
     pub(crate) fn require_finite(&self, name: &str) -> Result<(), Error> {
         self.find(|value| !value.is_finite()).map_or(Ok(()), |(row, column, value)| {
-            Err(Error::Input(format!("{name} has {value} in row {row}, column {column}; remove or replace it")))
+            let message = format!("{name} has {value} in row {row}, column {column}; remove or replace it");
+            Err(Error::entry(row, Some(column), value, message))
         })
     }
 }

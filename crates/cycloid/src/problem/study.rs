@@ -1,7 +1,7 @@
 //! What a method offers to those who study it: which of its calls it really needs, and its state for the trace.
 
 use super::{Iterate, Mirrored, Problem};
-use crate::error::require;
+use crate::error::{require, require_length};
 use crate::{Counts, Halt, Schedule, Trace};
 
 /// What the method has noted of its present iterate.
@@ -90,7 +90,7 @@ impl<'a> Problem<'a> {
     /// f(x*), which must neither become the run's best point nor be refused for lying on the boundary.
     fn value_at_optimum(&mut self, x: &[f64]) -> Result<f64, Halt> {
         let n = self.dimension();
-        require!(x.len() == n, "x_star has {} entries, but x has {n}", x.len());
+        require_length!(x.len(), n, "x_star has {} entries, but x has {n}", x.len());
         require!(self.region.contains(x), "x_star is outside the domain {}", self.domain().name());
         let fun = self.uncharged(|problem| {
             problem.counts.nfev += 1;

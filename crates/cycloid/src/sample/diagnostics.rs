@@ -15,22 +15,29 @@ pub const FEWEST_DRAWS: usize = 8;
 const TAIL: f64 = 0.05;
 
 /// What the draws say about one variable. The diagnostics are NaN if it never moved, or for under 8 draws a chain.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Summary {
     /// The mean.
+    #[serde(with = "crate::non_finite")]
     pub mean: f64,
     /// The standard deviation.
+    #[serde(with = "crate::non_finite")]
     pub sd: f64,
     /// The Monte Carlo standard error of the mean.
+    #[serde(with = "crate::non_finite")]
     pub mcse: f64,
     /// The 5%, 50% and 95% quantiles.
+    #[serde(with = "crate::non_finite")]
     pub quantiles: [f64; 3],
     /// The effective sample size of the bulk.
+    #[serde(with = "crate::non_finite")]
     pub ess: f64,
     /// The effective sample size of the 5% or the 95% quantile, whichever is less.
+    #[serde(with = "crate::non_finite")]
     pub ess_tail: f64,
     /// The ratio of the spread of all draws to that within a chain, which tends to 1 as the chains mix.
+    #[serde(with = "crate::non_finite")]
     pub rhat: f64,
 }
 

@@ -4,7 +4,6 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use crate::error::require;
 use crate::flow::metric::{Coordinates, Metric};
 use crate::geometry::MirrorError;
 use crate::vector::{add_scaled, all_finite};
@@ -39,7 +38,9 @@ impl Dual {
     /// The chart of this geometry, and the variables at the start.
     pub fn new(mut geometry: Box<dyn Geometry + Send>, x0: &[f64]) -> Result<(Self, Vec<f64>), Error> {
         let (n, name) = (x0.len(), geometry.name());
-        require!(geometry.contains(x0)?, "the start is on the boundary of the geometry {name}; move it inside");
+        if !geometry.contains(x0)? {
+            return Err(Error::outside(format!("the start is on the boundary of the geometry {name}; move it inside")));
+        }
         let (basis, mut dual, mut start) = (Coordinates::of(geometry.domain(), n)?, vec![0.0; n], vec![0.0; n]);
         geometry.to_dual(x0, &mut dual)?;
         let mut coordinates = basis.of_dual(&dual);

@@ -30,7 +30,7 @@ pub use fokker_planck::{Diffusion, FokkerPlanck, Law};
 pub use samples::Samples;
 pub use scheme::names;
 
-use crate::error::require;
+use crate::error::{require, require_length};
 use crate::{Counts, Domain, Error, Geometry, Model, Objective, Reason, Threads, geometry};
 use chart::Chart;
 use checks::Checks;
@@ -191,7 +191,7 @@ impl<'a> Sampler<'a> {
             require!(temperature > 0.0 && temperature.is_finite(), "temperature must be positive, not {temperature}");
         }
         let n = if let Source::Model(model) = source { model.start().len() } else { x0.as_ref().map_or(0, Vec::len) };
-        require!(x0.as_ref().is_none_or(|x0| x0.len() == n), "the start must have the model's {n} entries");
+        require_length!(x0.as_ref().map_or(n, Vec::len), n, "the start must have the model's {n} entries");
         // Each draw also has its potential, and needs room while it is ranked.
         let (room, mut length) = (MOST_NUMBERS / chains / (n + 4), draws.unwrap_or(FIRST_DRAWS));
         require!(length <= room, "chains × draws × (variables + 4) must not pass {MOST_NUMBERS}; keep fewer draws");

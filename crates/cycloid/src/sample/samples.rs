@@ -7,16 +7,18 @@ use super::scheme::Learning;
 use crate::Threads;
 
 /// The draws of all chains, with what is needed to judge them.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Samples {
     /// The draws, as chains × [`length`](Self::length) × variables.
+    #[serde(with = "crate::non_finite")]
     pub draws: Vec<f64>,
     /// The number of chains.
     pub chains: usize,
     /// The draws in each chain. If a number was asked for, it is less only after an interruption.
     pub length: usize,
     /// The potential at each draw.
+    #[serde(with = "crate::non_finite")]
     pub potentials: Vec<f64>,
     /// For each draw, whether the integrator blew up on the way to it.
     pub diverging: Vec<bool>,
@@ -40,10 +42,13 @@ pub struct Samples {
     /// The part of `njev` that was spent before the first draw.
     pub warmup_njev: usize,
     /// The share of the proposals that were accepted.
+    #[serde(with = "crate::non_finite")]
     pub acceptance: f64,
     /// The mean of the chains' steps, in the learned metric if there is one.
+    #[serde(with = "crate::non_finite")]
     pub step: f64,
     /// The friction of an underdamped sampler, in the same units.
+    #[serde(with = "crate::non_finite")]
     pub friction: Option<f64>,
 }
 

@@ -3,7 +3,7 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::{self, ThreadId};
 
-use cycloid::{Error, Halt, Iterate, Problem};
+use cycloid::{Halt, Iterate, Problem};
 use pyo3::exceptions::{PyBaseException, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 
@@ -110,7 +110,7 @@ impl Oracle {
         let outcome = work(unsafe { &mut *served.problem });
         self.session().served = Some(served);
         outcome.or_else(|halt| match halt {
-            Halt::Failed(error @ Error::Input(_)) => Err(error).or_raise(),
+            Halt::Failed(error) if error.is_input() => Err(error).or_raise(),
             halt => {
                 self.session().halt = Some(halt);
                 Err(RunEnded::new_err(()))

@@ -45,7 +45,8 @@ impl FromStr for WeightKind {
 }
 
 /// The kinds of standard error.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Errors {
     /// Clustered if there are clusters, robust where the model's cannot be trusted, and otherwise the model's.

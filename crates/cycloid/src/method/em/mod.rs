@@ -160,7 +160,7 @@ impl Method for Em {
         let floor = (FLOOR * acquisition.level).max(f64::MIN_POSITIVE.sqrt());
         let momentum = state.k.saturating_sub(1) as f64 / (state.k + 2) as f64;
         for j in 0..now.x.len() {
-            let rate = acquisition.ease.get(j).unwrap_or(&1.0) / acquisition.sensitivity;
+            let rate = acquisition.preconditioner.get(j).unwrap_or(&1.0) / acquisition.sensitivity;
             let (y, factor) = (now.x[j], 1.0 - rate * now.grad[j]);
             let (old, new) = (state.x[j].max(floor), (y * factor).max(floor));
             let (growth, elasticity) = extrapolation(new / old, momentum);

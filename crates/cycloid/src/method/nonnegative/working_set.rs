@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::descent::line_search::{LineSearch, ROUNDING, Sample};
 use crate::numeric::active_set::{ActiveSet, Quadratic};
-use crate::objective::nonnegative::{Homogeneous, Structure};
+use crate::objective::nonnegative::{Homogeneous, Unknowns};
 use crate::vector::{combine, dot, scale, sum, sum_pairs};
 use crate::{Halt, Iterate, Problem};
 
@@ -23,8 +23,8 @@ const INNER_ACCURACY: f64 = 1e-3;
 const BULK_ROUNDING: f64 = 1e-14;
 
 pub fn homogeneous<'p>(problem: &'p mut Problem) -> &'p mut dyn Homogeneous {
-    match problem.objective().nonnegative().map(|objective| objective.structure()) {
-        Some(Structure::Weights(objective)) => objective,
+    match problem.objective().nonnegative().map(|objective| objective.unknowns()) {
+        Some(Unknowns::Weights(objective)) => objective,
         _ => unreachable!("`auto` runs Newton's method only on objectives that offer this structure"),
     }
 }

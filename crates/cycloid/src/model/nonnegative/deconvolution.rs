@@ -9,8 +9,8 @@ use super::image::{Image, by, coordinates, place, volume};
 use super::photons::{Photons, Sensitivity};
 use super::variation::Variation;
 use crate::error::require;
-use crate::objective::nonnegative::{Acquisition, Counted, Nonnegative, Response, Structure, Unprocessed};
-use crate::objective::{Bound, Certificate, Review, Verdict};
+use crate::objective::nonnegative::{Acquisition, Counted, Nonnegative, Response, Unknowns, Unprocessed};
+use crate::objective::{Bound, Certificate, Review, Structure, Verdict};
 use crate::{Counts, Domain, Error, Model, Objective, Threads, UserError};
 
 /// By this tolerance an image no longer changes to the eye.
@@ -356,16 +356,19 @@ impl Objective for Blur<'_> {
         self.responses
     }
 
-    fn nonnegative(&mut self) -> Option<&mut dyn Nonnegative> {
-        Some(self)
+    fn structure(&mut self) -> Option<Structure<'_>> {
+        Some(Structure::nonnegative(self))
     }
 }
 
 impl Nonnegative for Blur<'_> {
-    fn structure(&mut self) -> Structure<'_> {
+    fn unknowns(&mut self) -> Unknowns<'_> {
         let Deconvolution { convolution, photons, sensitivity, .. } = self.model;
         let room = MOST_IMAGES.saturating_sub(FIXED_IMAGES + convolution.storage() / photons.counts.len());
-        Structure::Intensities { ease: sensitivity.ease.clone(), pairs: (room / 2).clamp(3, MOST_PAIRS) }
+        Unknowns::Intensities {
+            preconditioner: sensitivity.preconditioner.clone(),
+            pairs: (room / 2).clamp(3, MOST_PAIRS),
+        }
     }
 
     fn counted(&mut self) -> Option<&mut dyn Counted> {

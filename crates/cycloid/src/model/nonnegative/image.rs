@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use crate::Error;
-use crate::error::require;
+use crate::error::{require, require_length};
 use crate::spec::{self, Entry};
 
 /// A Gaussian is cut off this many deviations from its centre, as in `scipy.ndimage.gaussian_filter`.
@@ -23,7 +23,7 @@ impl<'a> Image<'a> {
     /// The image of this shape: (length), (rows, columns) or (planes, rows, columns).
     pub fn new(pixels: impl Into<Cow<'a, [f64]>>, shape: &[usize]) -> Result<Self, Error> {
         let (pixels, count) = (pixels.into(), Self::count(shape)?);
-        require!(pixels.len() == count, "{} values do not make an image of {}", pixels.len(), by(shape));
+        require_length!(pixels.len(), count, "{} values do not make an image of {}", pixels.len(), by(shape));
         Ok(Self { pixels, shape: shape.to_vec() })
     }
 

@@ -45,13 +45,18 @@ enum Source<'a> {
 
 impl<'a> Mixture<'a> {
     /// From likelihoods, with a weight s for each row if they are not equal. A row of weight 0 is absent.
-    pub fn new(likelihoods: Matrix<'a>, weights: Option<&[f64]>) -> Result<Self, Error> {
+    pub fn new(likelihoods: impl Into<Matrix<'a>>, weights: Option<&[f64]>) -> Result<Self, Error> {
+        let likelihoods = likelihoods.into();
         require_components(&likelihoods)?;
         Self::of(Likelihoods::new(likelihoods, weights, &LIKELIHOODS)?)
     }
 
     /// From log-likelihoods, which may be far too small to exponentiate, or −∞.
-    pub fn from_logs(log_likelihoods: &Matrix, weights: Option<&[f64]>) -> Result<Mixture<'static>, Error> {
+    pub fn from_logs(
+        log_likelihoods: impl Into<Matrix<'a>>,
+        weights: Option<&[f64]>,
+    ) -> Result<Mixture<'static>, Error> {
+        let log_likelihoods = &log_likelihoods.into();
         require_components(log_likelihoods)?;
         Mixture::of(Likelihoods::from_logs(log_likelihoods, weights, &LOGS)?)
     }

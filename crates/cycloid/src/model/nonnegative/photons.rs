@@ -142,12 +142,12 @@ impl<'a> Photons<'a> {
     }
 }
 
-/// Aᵀ1 over the counts that are observed, as mean/ease.
+/// Aᵀ1 over the counts that are observed, as mean/preconditioner.
 pub struct Sensitivity {
     mean: f64,
     /// Empty if it is 1 throughout.
-    pub ease: Arc<[f64]>,
-    /// The variables that the counts hardly see, in ascending order. Their ease is 1.
+    pub preconditioner: Arc<[f64]>,
+    /// The variables that the counts hardly see, in ascending order. Their preconditioner is 1.
     pub hidden: Vec<usize>,
     /// The level of the flat start, which explains the counts that the background does not.
     pub level: f64,
@@ -160,27 +160,33 @@ impl Sensitivity {
         let mean = total / n as f64;
         let is_hidden = |sum: f64| sum <= least * mean || sum < mean / WIDEST_SCALE;
         let is_even = sums.iter().all(|sum| (sum - mean).abs() <= EVEN * mean);
-        let ease = sums.iter().map(|&sum| if is_hidden(sum) { 1.0 } else { mean / sum });
+        let preconditioner = sums.iter().map(|&sum| if is_hidden(sum) { 1.0 } else { mean / sum });
         let observed = photons.counts.iter().enumerate().filter(|(_, count)| !count.is_nan());
         let background: f64 = observed.map(|(at, _)| photons.background(at)).sum();
         Self {
             mean,
-            ease: if is_even { Arc::default() } else { ease.collect() },
+            preconditioner: if is_even { Arc::default() } else { preconditioner.collect() },
             hidden: (0..n).filter(|&j| is_hidden(sums[j])).collect(),
             level: (photons.total - background).max(0.1 * photons.total) / total,
         }
     }
 
     pub fn acquisition(&self, iterations: Option<usize>) -> Acquisition {
-        Acquisition { sensitivity: self.mean, ease: self.ease.clone(), level: self.level, iterations }
+        Acquisition {
+            sensitivity: self.mean,
+            preconditioner: self.preconditioner.clone(),
+            level: self.level,
+            iterations,
+        }
     }
 
     /// The bound of this module. No hidden variable is above `ceiling` at the optimum, and the floor added `floored`.
     pub fn bound(&self, photons: &Photons, (x, fun, grad): (&[f64], f64, &[f64]), ceiling: f64, floored: f64) -> Bound {
         let starts = std::iter::once(0).chain(self.hidden.iter().map(|j| j + 1));
         let runs = starts.zip(self.hidden.iter().copied().chain([x.len()]));
-        let steepest =
-            runs.map(|(start, end)| steepest(&grad[start..end], self.ease.get(start..end))).fold(0.0, f64::max);
+        let steepest = runs
+            .map(|(start, end)| steepest(&grad[start..end], self.preconditioner.get(start..end)))
+            .fold(0.0, f64::max);
         let hidden: f64 = self.hidden.iter().map(|&j| (-grad[j]).max(0.0)).sum();
         let gap = dot(grad, x) + photons.total * steepest / self.mean + ceiling * hidden;
         let mut bound = Bound::new(fun - gap, fun.abs() + gap.abs() + 2.0 * photons.total);
@@ -191,13 +197,13 @@ impl Sensitivity {
     }
 }
 
-/// max(0, maxⱼ −gⱼ·easeⱼ).
-fn steepest(grad: &[f64], ease: Option<&[f64]>) -> f64 {
+/// max(0, maxⱼ −gⱼ·preconditionerⱼ).
+fn steepest(grad: &[f64], preconditioner: Option<&[f64]>) -> f64 {
     vectorized!(simd => {
         let mut least = Lanes::splat(simd, 0.0);
         for at in (0..grad.len()).step_by(LANES) {
             let slope = load(simd, grad, at);
-            least = least.min(if let Some(ease) = ease { slope * load(simd, ease, at) } else { slope });
+            least = least.min(if let Some(preconditioner) = preconditioner { slope * load(simd, preconditioner, at) } else { slope });
         }
         -least.to_array().into_iter().fold(0.0, f64::min)
     })

@@ -5,9 +5,9 @@ use std::borrow::Cow;
 use super::deconvolution::IMAGING_TOL;
 use super::ending::Ending;
 use super::photons::{Photons, Sensitivity, WIDEST_SCALE};
-use crate::error::require;
-use crate::objective::nonnegative::{Acquisition, Counted, Nonnegative, Response, Structure};
-use crate::objective::{Bound, Certificate, Review, Verdict};
+use crate::error::{require, require_length};
+use crate::objective::nonnegative::{Acquisition, Counted, Nonnegative, Response, Unknowns};
+use crate::objective::{Bound, Certificate, Review, Structure, Verdict};
 use crate::operator::{Matrix, Pass};
 use crate::{Counts, Domain, Error, Model, Objective, Threads, UserError};
 
@@ -37,16 +37,17 @@ pub struct PoissonInverse<'a> {
 impl<'a> PoissonInverse<'a> {
     /// `background` has one value for all counts, or one for each. NaN counts are left out.
     pub fn new(
-        operator: Matrix<'a>,
+        operator: impl Into<Matrix<'a>>,
         counts: impl Into<Cow<'a, [f64]>>,
         background: impl Into<Cow<'a, [f64]>>,
     ) -> Result<Self, Error> {
-        let (counts, threads) = (counts.into(), Threads::new(Some(1)));
+        let (operator, counts, threads) = (operator.into(), counts.into(), Threads::new(Some(1)));
         let (rows, columns) = (operator.rows(), operator.columns());
-        require!(counts.len() == rows, "there are {} counts, but A has {rows} rows", counts.len());
+        require_length!(counts.len(), rows, "there are {} counts, but A has {rows} rows", counts.len());
         require!(columns > 0, "A has no columns; it needs one for each unknown");
         if let Some((i, j, a)) = operator.find(|a| !(0.0..=WIDEST_SCALE).contains(&a)) {
-            return Err(Error::Input(format!("A has {a} in row {i}, column {j}; its entries must be from 0 to 1e100")));
+            let message = format!("A has {a} in row {i}, column {j}; its entries must be from 0 to 1e100");
+            return Err(Error::entry(i, Some(j), a, message));
         }
         let photons = Photons::new(counts, background.into(), &|i| format!("the count in row {i}"))?;
         let (mut per_row, mut sums) = (vec![0.0; rows], vec![1.0; columns]);
@@ -161,17 +162,17 @@ impl Objective for Projection<'_> {
         self.responses
     }
 
-    fn nonnegative(&mut self) -> Option<&mut dyn Nonnegative> {
-        Some(self)
+    fn structure(&mut self) -> Option<Structure<'_>> {
+        Some(Structure::nonnegative(self))
     }
 }
 
 impl Nonnegative for Projection<'_> {
     /// The pairs may take about as long to read as the operator.
-    fn structure(&mut self) -> Structure<'_> {
+    fn unknowns(&mut self) -> Unknowns<'_> {
         let PoissonInverse { operator, sensitivity, .. } = self.model;
         let pairs = (operator.entries().max(1 << 18) / operator.columns() / 8).clamp(5, 40);
-        Structure::Intensities { ease: sensitivity.ease.clone(), pairs }
+        Unknowns::Intensities { preconditioner: sensitivity.preconditioner.clone(), pairs }
     }
 
     fn counted(&mut self) -> Option<&mut dyn Counted> {

@@ -1,7 +1,7 @@
 //! The log-optimal portfolio (Kelly, 1956; Cover, 1984).
 
 use super::likelihood::{Likelihoods, LocalRows, LogLikelihood, Words};
-use crate::error::require;
+use crate::error::{require, require_length};
 use crate::operator::{Matrix, Order};
 use crate::{Domain, Error, Model, Objective, Threads};
 
@@ -57,7 +57,8 @@ pub struct Record {
 
 impl<'a> Portfolio<'a> {
     /// From price relatives, with a row for each period and a column for each asset.
-    pub fn new(relatives: Matrix<'a>) -> Result<Self, Error> {
+    pub fn new(relatives: impl Into<Matrix<'a>>) -> Result<Self, Error> {
+        let relatives = relatives.into();
         require!(relatives.columns() > 0, "there are no assets; the table needs a column for each");
         require!(relatives.rows() > 0, "there are no periods; the table needs a row for each");
         let rescaled = Likelihoods::rescaled(&relatives, None, &RELATIVES)?;
@@ -65,16 +66,17 @@ impl<'a> Portfolio<'a> {
     }
 
     /// From positive prices, with a row for each date, oldest first.
-    pub fn from_prices(prices: &Matrix) -> Result<Portfolio<'static>, Error> {
+    pub fn from_prices(prices: impl Into<Matrix<'a>>) -> Result<Portfolio<'static>, Error> {
+        let prices = prices.into();
         let (dates, assets) = (prices.rows(), prices.columns());
         require!(dates > 1, "prices on at least two dates are needed, but there are {dates}");
         let mut relatives = Vec::new();
         for (i, j) in (0..dates).flat_map(|i| (0..assets).map(move |j| (i, j))) {
             let price = prices.get(i, j);
-            require!(
-                price > 0.0 && price.is_finite(),
-                "the price in row {i}, column {j} is {price}; prices must be positive"
-            );
+            if !(price > 0.0 && price.is_finite()) {
+                let message = format!("the price in row {i}, column {j} is {price}; prices must be positive");
+                return Err(Error::entry(i, Some(j), price, message));
+            }
             relatives.extend(i.checked_sub(1).map(|before| price / prices.get(before, j)));
         }
         Ok(Portfolio {
@@ -116,7 +118,7 @@ impl<'a> Portfolio<'a> {
     /// How the weights x would have done, beside the best single asset and equal weights.
     pub fn record(&self, x: &[f64]) -> Result<Record, Error> {
         let (assets, best_asset) = (self.relatives.columns(), self.best_asset());
-        require!(x.len() == assets, "there are {} weights for {assets} assets", x.len());
+        require_length!(x.len(), assets, "there are {} weights for {assets} assets", x.len());
         let alone: Vec<f64> = (0..assets).map(|j| f64::from(j == best_asset)).collect();
         let [own, best, equal] = [x, &alone, &self.start()].map(|weights| self.log_wealth(weights));
         Ok(Record { own, best_asset, best, equal })

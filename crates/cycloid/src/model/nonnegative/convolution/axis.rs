@@ -28,7 +28,7 @@ impl FromStr for Boundary {
             "reflect" => Ok(Self::Reflect),
             "periodic" => Ok(Self::Periodic),
             "zero" => Ok(Self::Zero),
-            _ => Err(Error::Input(format!("unknown boundary '{text}'; choose one of: reflect, periodic, zero"))),
+            _ => Err(Error::unknown("boundary", text, vec!["reflect", "periodic", "zero"])),
         }
     }
 }

@@ -6,8 +6,8 @@ use faer::{Accum, Mat, MatMut, MatRef, Par};
 
 use super::Design;
 use crate::linalg::Cholesky;
-use crate::objective::nonnegative::{BLOCKED_SPEED, Costs, Homogeneous, Nonnegative, Structure};
-use crate::objective::{Bound, Certificate};
+use crate::objective::nonnegative::{BLOCKED_SPEED, Costs, Homogeneous};
+use crate::objective::{Bound, Certificate, Structure};
 use crate::vector::{combine, dot, max_abs};
 use crate::{Objective, Threads, UserError};
 
@@ -142,14 +142,8 @@ impl Objective for Information<'_> {
         Ok(Some(self.bound(fun, grad)))
     }
 
-    fn nonnegative(&mut self) -> Option<&mut dyn Nonnegative> {
-        Some(self)
-    }
-}
-
-impl Nonnegative for Information<'_> {
-    fn structure(&mut self) -> Structure<'_> {
-        Structure::Weights(self)
+    fn structure(&mut self) -> Option<Structure<'_>> {
+        Some(Structure::homogeneous(self))
     }
 }
 

@@ -12,7 +12,7 @@ use faer::{Mat, MatMut, Par};
 use information::Information;
 pub use runs::Runs;
 
-use crate::error::require;
+use crate::error::{require, require_length};
 use crate::objective::Bound;
 use crate::operator::Matrix;
 use crate::vector::{norm, sum};
@@ -52,18 +52,23 @@ pub struct Design {
 
 impl Design {
     /// Fails unless the columns are independent, since otherwise no design can estimate all parameters.
-    pub fn new(candidates: &Matrix) -> Result<Self, Error> {
+    pub fn new<'a>(candidates: impl Into<Matrix<'a>>) -> Result<Self, Error> {
         Self::with_names(candidates, &[])
     }
 
     /// The same, with the names of the columns for use in messages.
-    pub fn with_names(candidates: &Matrix, names: &[String]) -> Result<Self, Error> {
+    pub fn with_names<'a>(candidates: impl Into<Matrix<'a>>, names: &[String]) -> Result<Self, Error> {
         Self::with_optional(candidates, names, &[])
     }
 
     /// The same, but an `optional` column is left out if those before it imply it, as the shares of a blend imply the
     /// intercept.
-    pub fn with_optional(candidates: &Matrix, names: &[String], optional: &[usize]) -> Result<Self, Error> {
+    pub fn with_optional<'a>(
+        candidates: impl Into<Matrix<'a>>,
+        names: &[String],
+        optional: &[usize],
+    ) -> Result<Self, Error> {
+        let candidates = &candidates.into();
         let (n, given) = (candidates.rows(), candidates.columns());
         let name = |j: usize| names.get(j).map_or_else(|| format!("column {j}"), |name| format!("the column '{name}'"));
         require!(
@@ -132,7 +137,7 @@ impl Design {
     /// x, checked and scaled to sum 1.
     fn shares(&self, x: &[f64]) -> Result<Vec<f64>, Error> {
         let total = sum(x);
-        require!(x.len() == self.len(), "there are {} shares for {} candidates", x.len(), self.len());
+        require_length!(x.len(), self.len(), "there are {} shares for {} candidates", x.len(), self.len());
         require!(
             x.iter().all(|&x| x >= 0.0) && total.is_normal(),
             "shares must be finite, and not negative or all zero"

@@ -9,8 +9,8 @@ mod table;
 pub use rows::{LocalRows, Rows};
 pub use table::{Likelihoods, Words};
 
-use crate::objective::nonnegative::{Costs, Homogeneous, Nonnegative, Structure};
-use crate::objective::{Bound, Certificate};
+use crate::objective::nonnegative::{Costs, Homogeneous};
+use crate::objective::{Bound, Certificate, Structure};
 use crate::vector::max_abs;
 use crate::{Objective, UserError};
 
@@ -53,14 +53,8 @@ impl Objective for LogLikelihood<'_> {
         Ok(Some(jensen_bound(fun, max_abs(grad), self.magnitude)))
     }
 
-    fn nonnegative(&mut self) -> Option<&mut dyn Nonnegative> {
-        Some(self)
-    }
-}
-
-impl Nonnegative for LogLikelihood<'_> {
-    fn structure(&mut self) -> Structure<'_> {
-        Structure::Weights(self)
+    fn structure(&mut self) -> Option<Structure<'_>> {
+        Some(Structure::homogeneous(self))
     }
 }
 

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 
 use fearless_simd::prelude::*;
 
-use crate::error::require;
+use crate::error::{require, require_length};
 use crate::kernel::{LANES, Lanes, exp, load, store, vectorized};
 use crate::operator::{Matrix, Order, Weights};
 use crate::vector::sum;
@@ -134,9 +134,10 @@ fn exponentiate_row(row: &mut [f64]) -> f64 {
 
 fn check_weights(weights: Option<&[f64]>, rows: usize) -> Result<(), Error> {
     let Some(weights) = weights else { return Ok(()) };
-    require!(weights.len() == rows, "there are {} weights for {rows} rows", weights.len());
+    require_length!(weights.len(), rows, "there are {} weights for {rows} rows", weights.len());
     if let Some(i) = weights.iter().position(|weight| !(0.0..f64::INFINITY).contains(weight)) {
-        return Err(Error::Input(format!("the weight of row {i} is {}, but it must be zero or positive", weights[i])));
+        let message = format!("the weight of row {i} is {}, but it must be zero or positive", weights[i]);
+        return Err(Error::entry(i, None, weights[i], message));
     }
     require!(sum(weights).is_finite(), "the sum of the weights overflows; rescale them");
     Ok(())
@@ -155,7 +156,7 @@ fn row_peaks(matrix: &Matrix, weights: Weights, zero: f64, words: &Words) -> Res
     let name = words.matrix;
     if let Some((i, j, a)) = fault {
         let remedy = if a < 0.0 { words.negative } else { "remove or replace it" };
-        return Err(Error::Input(format!("{name} has {a} in row {i}, column {j}; {remedy}")));
+        return Err(Error::entry(i, Some(j), a, format!("{name} has {a} in row {i}, column {j}; {remedy}")));
     }
     match (0..peaks.len()).find(|&i| peaks[i] == zero && weights.of(i) > 0.0) {
         Some(i) => Err(Error::Input(format!("row {i} of {name} is all {zero}, {}", words.empty_row))),

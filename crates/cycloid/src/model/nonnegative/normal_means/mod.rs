@@ -20,7 +20,7 @@ pub use posterior::Posterior;
 
 use super::Mixture;
 use super::likelihood::Likelihoods;
-use crate::error::require;
+use crate::error::{require, require_length};
 use crate::{Domain, Error, Model, Objective, Threads};
 
 /// The most likelihoods that are held (8 GB).
@@ -121,7 +121,7 @@ impl<'a> NormalMeans<'a> {
     /// The posterior of each row under the prior with the weights x.
     pub fn posterior(&self, x: &[f64]) -> Result<Vec<Posterior>, Error> {
         let all = self.grid.components();
-        require!(x.len() == all.means.len(), "there are {} weights for a grid of {}", x.len(), all.means.len());
+        require_length!(x.len(), all.means.len(), "there are {} weights for a grid of {}", x.len(), all.means.len());
         let is_prior = x.iter().all(|x| (0.0..f64::INFINITY).contains(x)) && x.iter().any(|&x| x > 0.0);
         require!(is_prior, "the weights of a prior must be finite, and not negative or all zero");
         let kept = |values: &[f64]| {

@@ -11,22 +11,29 @@ const ACCURACY: f64 = 1e-6;
 const MOST_STEPS: usize = 100;
 
 /// What the data and a prior say of one true effect θ.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Posterior {
     /// The mean of θ.
+    #[serde(with = "crate::non_finite")]
     pub mean: f64,
     /// Its standard deviation.
+    #[serde(with = "crate::non_finite")]
     pub deviation: f64,
     /// min(P(θ ≥ 0), P(θ ≤ 0)): the chance that the better guess at its sign is wrong.
+    #[serde(with = "crate::non_finite")]
     pub false_sign_rate: f64,
     /// P(θ = 0).
+    #[serde(with = "crate::non_finite")]
     pub local_fdr: f64,
     /// The expected share of wrong signs among this row and all that are at least as sure.
+    #[serde(with = "crate::non_finite")]
     pub s_value: f64,
     /// The lower end of the interval with equal tails.
+    #[serde(with = "crate::non_finite")]
     pub lower: f64,
     /// Its upper end.
+    #[serde(with = "crate::non_finite")]
     pub upper: f64,
 }
 
