@@ -16,6 +16,8 @@ FilePath: TypeAlias = str | os.PathLike[str]
 SLOWEST_VALUE = 2.5e-4
 # More entries of x than this are drawn as a curve or an image, not as named bars.
 MOST_BARS = 30
+# Up to this many entries of x are also written out above the pictures.
+MOST_FACTS = 3
 
 
 class Text(str):
@@ -31,7 +33,7 @@ class Display:
     """The methods of a result that draw and save it."""
 
     def save(self: Any, path: FilePath, *, fun: Callable[[Array], Any] | None = None) -> None:
-        """Write a self-contained HTML report: the verdict, the convergence, and the picture that suits the problem.
+        """Write a self-contained HTML report: the picture that suits the problem, then how it was solved.
 
         With the option `keep_iterates`, it shows the path of two variables or of three weights. Pass the objective
         as `fun` to have its contours under the path.
@@ -123,9 +125,29 @@ def _page(result: Any, fun: Callable[[Array], Any] | None) -> Page:
     model = result.get("model")
     page = Page(f"A {model} model" if model else "The minimum of a function", result.warnings)
     page.run(result)
+    _quality(page, result)
     draw_paths(page, [("", result)], fun)
     draw_point(page, result)
     return page
+
+
+def _quality(page: Page, result: Any) -> None:
+    """The few numbers that say how good the answer is."""
+    if "log_wealth" in result:
+        for prefix, name in [("", "the portfolio"), ("best_asset_", "the best asset"), ("equal_", "equal weights")]:
+            page.fact(f"{name}: 1 grew to", f"{result[f'{prefix}wealth']:.6g}")
+    elif "observed" in result and result.reason in ("whitened", "completed"):
+        page.deviance_per_pixel(result.fun, result.observed)
+    elif "efficiency" in result:
+        page.fact("D-efficiency", f"{100 * result.efficiency:.6g} %")
+    elif "coef" in result:
+        page.fact("mean loss, with any penalty", f"{result.fun:.6g}")
+        page.fact("nonzero coefficients", f"{np.count_nonzero(result.coef)} of {result.coef.size}")
+    else:
+        page.fact("objective" if result.get("model") else "value", f"{result.fun:.10g}")
+        if result.x.size <= MOST_FACTS:
+            for name, value in zip(entries(result.x.shape), result.x.flat, strict=True):
+                page.fact(name, f"{value:.8g}")
 
 
 def draw_point(page: Page, result: Any) -> None:
@@ -150,8 +172,8 @@ def draw_point(page: Page, result: Any) -> None:
         page.prior(result.grid_mean, result.grid_sd, x)
         page.shrinkage(result.estimates, result.posterior_mean)
     elif "observed" in result:
-        pair = [("Before", result.observed), ("After", x)]
-        page.images(x.shape, pair) if x.ndim > 1 else page.lines("The signal", "position", pair)
+        pair = [("Result", x), ("Blurred", result.observed)]
+        page.images(x.shape, pair) if x.ndim > 1 else page.lines("The signal", "position", pair[::-1])
     elif result.get("model") in ("mixture", "design"):
         page.bars("Weights", "weight", entries(x.shape), x)
     elif x.size <= MOST_BARS and x.dtype.kind != "c":

@@ -112,9 +112,9 @@ class Samples:
     def _page(self, with_traces: bool) -> reports.Page:
         page = reports.Page("Draws from exp(−f)", self.warnings)
         page.verdict(self.success, self.message)
-        page.fact("method", self.method)
-        page.fact("gradients", str(self.njev))
-        page.fact("seed", str(self.seed))
+        page.work("method", self.method)
+        page.work("gradients", str(self.njev))
+        page.work("seed", str(self.seed))
         page.chains(self.names, len(self.draws), self.draws, with_traces)
         return page
 

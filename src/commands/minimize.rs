@@ -8,7 +8,7 @@ use super::space::{Space, SpaceFlags};
 use crate::error::{Error, Result, listed, quoted};
 use crate::job::{Answer, Job, JobFlags, SolveFlags, Status, non_negative};
 use crate::output::text;
-use crate::report::{Figure, Path, Run, Table};
+use crate::report::{Figure, MOST_DRAWN_VARIABLES, Path, Run, Table};
 
 /// The digits of a coordinate that are shown. The usual tolerance leaves no more of them right.
 const DIGITS: usize = 7;
@@ -74,7 +74,14 @@ pub(super) fn run_with(arguments: &Arguments, solve: &SolveFlags) -> Result<Stat
         let paths: Vec<Path> = solved.runs().iter().map(Run::path).collect();
         let values = || Figure::bars("The point", "value", &space.names, &best.x);
         let picture = landscape_within("The path", &formula, &relations, &space, &paths).unwrap_or_else(values);
-        page.subject(formula.text()).figure(&picture);
+        page.subject(formula.text()).fact("value", text::significant(best.fun, DIGITS));
+        for (name, &value) in space.names.iter().zip(&best.x).filter(|_| best.x.len() <= MOST_DRAWN_VARIABLES) {
+            page.fact(name, text::significant(value, DIGITS));
+        }
+        if let Some(violation) = best.violation {
+            page.fact("largest violation", text::significant(violation, 2));
+        }
+        page.figure(&picture);
         if !rows.is_empty() {
             page.table(Table::new(&CONSTRAINT_HEADER, rows));
         }

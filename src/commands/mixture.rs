@@ -98,10 +98,10 @@ pub(super) fn run(arguments: &Arguments) -> Result<Status> {
             page.fact(name, value);
         }
         page.figures([
+            Figure::prior(&means, &deviations, weights),
             Figure::shrinkage(&estimates, &shrunk),
             Figure::new("The chance of a wrong sign", "estimate", "false sign rate").points("", &estimates, &rates),
             Figure::histogram("The estimates", "estimate", &estimates),
-            Figure::prior(&means, &deviations, weights),
         ]);
         Ok(())
     })

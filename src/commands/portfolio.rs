@@ -68,7 +68,11 @@ pub(super) fn run(arguments: &Arguments) -> Result<Status> {
     }
     job.finish_solve(&solved, answer(&history, weights, &record), |page| {
         let (names, held): (Vec<_>, Vec<_>) = holdings(assets, weights).into_iter().unzip();
-        page.subject(&history.extent()).figure(&Figure::bars("The assets that are held", "weight", &names, &held));
+        page.subject(&history.extent());
+        for (_, name, path) in strategies(&history, &record) {
+            page.fact(&format!("{name}: 1 grew to"), wealth(path[history.periods()]));
+        }
+        page.figure(&Figure::bars("The assets that are held", "weight", &names, &held));
         page.figure(&wealth_figure(&history, &record));
         Ok(())
     })
@@ -99,17 +103,23 @@ fn answer(history: &History, weights: &[f64], record: &Record) -> Answer {
         let (log_wealth, growth) = (path[periods], path[periods] / periods as f64);
         json[format!("{prefix}wealth")] = log_wealth.exp().into();
         json[format!("{prefix}growth")] = growth.into();
-        let wealth = match log_wealth.exp() {
-            f64::INFINITY => format!("10^{}", text::number(log_wealth / LN_10)),
-            wealth => text::number(wealth),
-        };
         let yearly = |years: f64| format!("{} %", text::significant(100.0 * (growth / years).exp_m1(), 4));
-        [name, wealth, text::number(growth)].into_iter().chain(history.period().map(yearly)).collect::<Vec<_>>()
+        [name, wealth(log_wealth), text::number(growth)]
+            .into_iter()
+            .chain(history.period().map(yearly))
+            .collect::<Vec<_>>()
     });
     let header = &["strategy", "1 grew to", "log-growth a period", "return a year"][..outcomes[0].len()];
     let held = holdings(assets, weights).into_iter().map(|(asset, weight)| vec![asset.into(), text::number(weight)]);
     let (held, outcomes) = (text::table(&["asset", "weight"], held), text::table(header, outcomes));
     Answer { text: format!("{}\n\n{held}\n{outcomes}", history.extent()), json }
+}
+
+fn wealth(logarithm: f64) -> String {
+    match logarithm.exp() {
+        f64::INFINITY => format!("10^{}", text::number(logarithm / LN_10)),
+        wealth => text::number(wealth),
+    }
 }
 
 fn wealth_figure(history: &History, record: &Record) -> Figure {

@@ -158,7 +158,8 @@ fn draw(
         false => Status::FellShort,
     };
     job.finish(status, Answer { text, json }, |page| {
-        page.subject(subject).verdict(samples.success, &verdict).fact("method", &samples.method).fact("work", work);
+        page.subject(subject).verdict(samples.success, &verdict);
+        page.appendix(|page| page.fact("method", &samples.method).fact("work", work));
         page.table(chains.table()).traces(&chains);
         Ok(())
     })

@@ -12,6 +12,9 @@ const CROWDED: f64 = 0.05;
 
 pub(super) fn illustrate(page: &mut Page, summary: &Summary) {
     let table = |(header, rows): Cells| Table::new(&header, rows);
+    for (name, value) in summary.facts() {
+        page.fact(name, value);
+    }
     page.table(table(summary.parameters()));
     let (target, y) = (summary.equation.target_name(), summary.curve.target());
     let inputs: Vec<_> = summary.equation.inputs().zip(summary.curve.columns()).collect();
@@ -32,9 +35,6 @@ pub(super) fn illustrate(page: &mut Page, summary: &Summary) {
         let figure = Figure::new("The data against the fit", "fitted", &target).points("", fitted, y);
         page.figure(&figure.guide("", &[ends.low, ends.high], &[ends.low, ends.high]));
         page.figures(inputs.iter().map(|(name, x)| against(&format!("The residuals along {name}"), name, x)));
-    }
-    for (name, value) in summary.facts() {
-        page.fact(name, value);
     }
     if let Some(correlations) = summary.correlation_table() {
         page.table(table(correlations));

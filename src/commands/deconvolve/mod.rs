@@ -138,7 +138,13 @@ pub(super) fn run(arguments: &Arguments) -> Result<Status> {
     job.finish_solve(&solved, answer, |page| {
         let shown = if places.len() > 1 { format!("; {name} is shown") } else { String::new() };
         page.subject(&format!("{} pixels, with the PSF {}{shown}", place.picture.size(), psf.display()));
-        page.images(&shape, &[("Blurred", &inputs.counts(place)?), ("Result", &solved.best().x)]);
+        let (best, counts) = (solved.best(), inputs.counts(place)?);
+        if arguments.tv == 0.0 {
+            page.deviance_per_pixel(best.fun, &counts);
+        } else {
+            page.fact("objective", text::number(best.fun));
+        }
+        page.images(&shape, &[("Result", &best.x), ("Blurred", &counts)]);
         Ok(())
     })
 }

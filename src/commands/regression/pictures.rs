@@ -8,7 +8,7 @@ use super::path::PenaltyPath;
 use super::predict::{Predictions, likeliest};
 use super::summary;
 use crate::error::Result;
-use crate::output::text::number;
+use crate::output::text::{number, significant};
 use crate::report::{Figure, Page, Table};
 
 /// The lines of a path that are drawn, and how many of them the legend names.
@@ -16,11 +16,14 @@ const MOST_LINES: usize = 60;
 const MOST_NAMED_LINES: usize = 6;
 /// The groups of equal size in which predictions are held against what was observed.
 const GROUPS: usize = 20;
+/// More digits than these of a fit's quality would be sampling noise.
+const QUALITY_DIGITS: usize = 3;
 
 pub(super) fn draw_fit(page: &mut Page, fit: &Fit, data: &Observations, threads: &Threads) -> Result<()> {
-    page.subject(&summary::heading(fit)).figure(&coefficients(fit));
-    let predicted = fit.fitted.coefficients()?.predict(&data.features.matrix()?, data.offset.as_deref(), threads)?;
-    page.figure(&calibration(fit, data, &predicted));
+    let predicted = fit.fitted.coefficients()?.predict(data.features.matrix()?, data.offset.as_deref(), threads)?;
+    let rows = outcomes(fit, data, &predicted);
+    quality(page.subject(&summary::heading(fit)), fit, &rows);
+    page.figure(&coefficients(fit)).figure(&calibration(fit, rows));
     if let Some(path) = &fit.path {
         page.figure(&path_lines(fit, path)).figures(validation(path));
     }
@@ -51,29 +54,65 @@ fn coefficients(fit: &Fit) -> Figure {
     .caption(&(units.to_owned() + &fit.inference.as_ref().map(summary::quality).unwrap_or_default()))
 }
 
-/// The mean outcome against the mean prediction, in groups of rows with like predictions.
-fn calibration(fit: &Fit, data: &Observations, predicted: &[f64]) -> Figure {
-    let pair = |(row, values): (usize, &[f64])| {
+/// A fitted row. For a classifier, both numbers are chances: of the last class, or for softmax of the likeliest.
+struct Outcome {
+    predicted: f64,
+    observed: f64,
+    weight: f64,
+}
+
+fn outcomes(fit: &Fit, data: &Observations, predicted: &[f64]) -> Vec<Outcome> {
+    let outcome = |(row, values): (usize, &[f64])| {
         let (weight, class) = (data.weights.as_ref().map_or(1.0, |weights| weights[row]), likeliest(values));
-        let outcome = if values.len() > 1 { f64::from(data.target[row] == class as f64) } else { data.target[row] };
+        let total = if values.len() > 1 { f64::from(data.target[row] == class as f64) } else { data.target[row] };
         let trials = data.trials().map_or(1.0, |trials| trials[row]);
-        (weight * trials > 0.0).then_some([values[class], outcome / trials, weight * trials])
+        let weight = weight * trials;
+        (weight > 0.0).then_some(Outcome { predicted: values[class], observed: total / trials, weight })
     };
-    let mut rows: Vec<[f64; 3]> = predicted.chunks(fit.fitted.coef.len()).enumerate().filter_map(pair).collect();
-    rows.sort_unstable_by(|a, b| a[0].total_cmp(&b[0]));
-    let means = |part: usize| -> Vec<f64> {
-        let total = |group: &[[f64; 3]]| group.iter().map(|row| row[2]).sum::<f64>();
-        let mean = |group: &[[f64; 3]]| group.iter().map(|row| row[part] * row[2]).sum::<f64>() / total(group);
-        rows.chunks(rows.len().div_ceil(GROUPS)).map(mean).collect()
+    predicted.chunks(fit.fitted.coef.len()).enumerate().filter_map(outcome).collect()
+}
+
+fn mean(rows: &[Outcome], value: impl Fn(&Outcome) -> f64) -> f64 {
+    rows.iter().map(|row| row.weight * value(row)).sum::<f64>() / rows.iter().map(|row| row.weight).sum::<f64>()
+}
+
+/// How well the model predicts the rows that it was fitted to, and those held out if there were any.
+fn quality(page: &mut Page, fit: &Fit, rows: &[Outcome]) {
+    if fit.fitted.classes.is_empty() {
+        let (centre, error) =
+            (mean(rows, |row| row.observed), mean(rows, |row| (row.observed - row.predicted).powi(2)));
+        let explained = 1.0 - error / mean(rows, |row| (row.observed - centre).powi(2));
+        if explained.is_finite() {
+            page.fact("R², fitted rows", significant(explained, QUALITY_DIGITS));
+        }
+        page.fact("root mean square error", significant(error.sqrt(), QUALITY_DIGITS));
+    } else {
+        let is_softmax = fit.fitted.is_softmax();
+        let right = mean(rows, |row| if is_softmax || row.predicted > 0.5 { row.observed } else { 1.0 - row.observed });
+        page.fact("accuracy, fitted rows", format!("{} %", significant(100.0 * right, QUALITY_DIGITS)));
+    }
+    if let Some(inference) = fit.inference.as_ref().filter(|inference| inference.aic.is_finite()) {
+        page.fact("AIC", number(inference.aic));
+    }
+    if let Some((_, validation)) = fit.path.as_ref().and_then(|path| path.validation.as_ref()) {
+        page.fact("held-out deviance", significant(validation.mean[validation.best], QUALITY_DIGITS));
+    }
+}
+
+/// The mean outcome against the mean prediction, in groups of rows with like predictions.
+fn calibration(fit: &Fit, mut rows: Vec<Outcome>) -> Figure {
+    rows.sort_unstable_by(|a, b| a.predicted.total_cmp(&b.predicted));
+    let means = |value: fn(&Outcome) -> f64| -> Vec<f64> {
+        rows.chunks(rows.len().div_ceil(GROUPS)).map(|group| mean(group, value)).collect()
     };
     let (across, up) = match &fit.fitted.classes[..] {
         [] => ("predicted".into(), format!("observed {}", fit.fitted.target)),
         _ if fit.fitted.is_softmax() => ("probability of the predicted class".into(), "share that is right".into()),
         [.., class] => (format!("probability of {class}"), format!("share that is {class}")),
     };
-    let predictions = means(0);
+    let predictions = means(|row| row.predicted);
     Figure::new("Predicted and observed", &across, &up)
-        .points("", &predictions, &means(1))
+        .points("", &predictions, &means(|row| row.observed))
         .guide("", &predictions, &predictions)
         .caption("Means over groups of the fitted rows, sorted by prediction. A model that fits follows the diagonal.")
 }

@@ -75,7 +75,7 @@ impl<'a> Chains<'a> {
 }
 
 impl Page {
-    /// A trace and a marginal for each variable, or for those that mixed worst, and the joint draws of a pair.
+    /// A marginal and a trace for each variable, or for those that mixed worst, and the joint draws of a pair.
     pub fn traces(&mut self, chains: &Chains) -> &mut Self {
         let (drawn, length) = (chains.drawn(), chains.length().max(1));
         if drawn.len() < chains.names.len() {
@@ -84,10 +84,10 @@ impl Page {
         let steps: Vec<f64> = (1..=length).map(|k| k as f64).collect();
         for &i in &drawn {
             let (name, values) = (&chains.names[i], chains.variable(i));
+            self.figure(&Figure::histogram(&format!("Marginal of {name}"), name, &values));
             let add = |figure: Figure, (k, chain)| figure.thin_line(&format!("chain {}", k + 1), &steps, chain);
             let axes = Figure::new(&format!("Trace of {name}"), "draw", name);
             self.figure(&values.chunks(length).take(MOST_TRACES).enumerate().fold(axes, add));
-            self.figure(&Figure::histogram(&format!("Marginal of {name}"), name, &values));
         }
         if let [x, y] | [x, y, _] = chains.names {
             self.figure(&Figure::new("Joint draws", x, y).points("", &chains.variable(0), &chains.variable(1)));

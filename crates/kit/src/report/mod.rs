@@ -1,6 +1,6 @@
 //! Self-contained HTML pages and SVG figures.
 //!
-//! A [`Page`] is a verdict followed by figures, tables and text. Every string given to this module is shown as
+//! A [`Page`] leads with the answer, and ends with how it was found. Every string given to this module is shown as
 //! text, and any numbers may be plotted: long series are thinned, and what an axis cannot show is left out and counted.
 
 mod axis;

@@ -1,7 +1,19 @@
 //! The pictures of fitted models that the command and the Python package share.
 
-use super::Figure;
 use super::axis::extent;
+use super::{Figure, Page};
+use crate::text::significant;
+
+impl Page {
+    /// How well a blurred result explains the counts, from the objective of a deconvolution without a penalty.
+    pub fn deviance_per_pixel(&mut self, objective: f64, observed: &[f64]) -> &mut Self {
+        let pixels = observed.iter().filter(|count| !count.is_nan()).count();
+        self.fact(
+            "deviance per pixel (photon noise alone gives about 1)",
+            significant(2.0 * objective / pixels as f64, 3),
+        )
+    }
+}
 
 impl Figure {
     /// What 1 grew to, from named curves of its logarithm. `dates` labels their points, or is empty.

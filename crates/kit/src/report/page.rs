@@ -78,6 +78,8 @@ enum Block {
 pub struct Page {
     title: String,
     blocks: Vec<Block>,
+    /// How the answer was found, which comes after it whenever it is set.
+    appendix: Vec<Block>,
     /// The first and last time of the timed series, which get a slider.
     times: Option<(f64, f64)>,
 }
@@ -85,13 +87,13 @@ pub struct Page {
 #[derive(Template)]
 #[template(path = "fragment.html")]
 struct Fragment<'p> {
-    blocks: &'p [Block],
+    blocks: Vec<&'p Block>,
 }
 
 impl Page {
     /// An empty page.
     pub fn new(title: &str) -> Self {
-        Self { title: title.into(), blocks: Vec::new(), times: None }
+        Self { title: title.into(), blocks: Vec::new(), appendix: Vec::new(), times: None }
     }
 
     /// Starts a section.
@@ -196,6 +198,17 @@ impl Page {
         self
     }
 
+    /// What `fill` adds goes in the last section, which tells how the answer was found.
+    pub fn appendix(&mut self, fill: impl FnOnce(&mut Self) -> &mut Self) -> &mut Self {
+        std::mem::swap(&mut self.blocks, &mut self.appendix);
+        if self.blocks.is_empty() {
+            self.heading("How it was found");
+        }
+        fill(self);
+        std::mem::swap(&mut self.blocks, &mut self.appendix);
+        self
+    }
+
     /// The text of the HTML file.
     pub fn render(&self) -> String {
         self.to_string()
@@ -207,13 +220,17 @@ impl Page {
             return self.render();
         }
         let panels =
-            self.blocks.iter().flat_map(|block| if let Block::Panels(panels) = block { &panels[..] } else { &[] });
+            self.in_order().flat_map(|block| if let Block::Panels(panels) = block { &panels[..] } else { &[] });
         Sheet::new(&self.title, &panels.collect::<Vec<_>>()).to_string()
     }
 
     /// HTML for a notebook's cell, which brings no script and no style sheet into the page around it.
     pub fn fragment(&self) -> String {
-        Fragment { blocks: &self.blocks }.to_string()
+        Fragment { blocks: self.in_order().collect() }.to_string()
+    }
+
+    fn in_order(&self) -> impl Iterator<Item = &Block> {
+        self.blocks.iter().chain(&self.appendix)
     }
 
     fn block(&mut self, block: Block) -> &mut Self {

@@ -111,10 +111,19 @@ impl Run {
 }
 
 impl Page {
-    /// The verdict of a solve, its counts and its convergence. The job's own pictures follow.
+    /// The verdict of a solve, its counts and its convergence. They follow the job's own answer, except that a failure is
+    /// told at once.
     pub fn run(&mut self, run: &Run) -> &mut Self {
-        self.verdict(run.success, &run.verdict())
-            .fact("objective", significant(run.fun, 12))
+        if run.success {
+            self.appendix(|page| page.verdict(true, &run.verdict()));
+        } else {
+            self.verdict(false, &run.verdict());
+        }
+        self.appendix(|page| page.work(run))
+    }
+
+    fn work(&mut self, run: &Run) -> &mut Self {
+        self.fact("objective", significant(run.fun, 12))
             .fact("certified gap", run.gap.map_or("none".into(), |gap| significant(gap, 2)))
             .fact("reason", &run.reason)
             .fact("values", run.nfev)

@@ -68,6 +68,15 @@ impl NativePage {
         self.0.fact(name, value);
     }
 
+    /// A fact about how the answer was found.
+    fn work(&mut self, name: &str, value: &str) {
+        self.0.appendix(|page| page.fact(name, value));
+    }
+
+    fn deviance_per_pixel(&mut self, objective: f64, observed: Numbers) {
+        self.0.deviance_per_pixel(objective, &observed.0);
+    }
+
     fn table(&mut self, header: Vec<String>, rows: Vec<Vec<String>>) {
         self.0.table(Table::new(&header, rows));
     }
