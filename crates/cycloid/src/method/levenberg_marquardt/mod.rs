@@ -287,6 +287,8 @@ impl State {
             let is_real = |j: usize| image[j].abs() > MEASURABLE * linear.precision[j] * linear.norms[j] * typical;
             if (0..image.len()).any(is_real) {
                 self.model.secant.learn(step, image, &self.model.scales, self.model.damping > 0.0);
+            } else {
+                self.model.secant.clear();
             }
         } else {
             self.model.secant.clear();

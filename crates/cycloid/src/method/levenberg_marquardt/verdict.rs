@@ -6,7 +6,7 @@
 
 use rand::RngExt;
 
-use super::{MEASURABLE, State, linearisation, squares, try_point};
+use super::{FAST, MEASURABLE, State, linearisation, squares, try_point};
 use crate::least_squares::{Linearisation, TRUSTED_CONDITION};
 use crate::vector::{dot, max_abs, norm, scale};
 use crate::{Halt, Iterate, Outlook, Problem, Reason};
@@ -34,9 +34,8 @@ const VANISHED_STEP: f64 = 1e-14;
 const VANISHED_VALUE: f64 = 1e-28;
 const VANISHED_ITERATIONS: usize = 3;
 
-/// A run is adrift if, in this many iterations, f lost less than this share while a variable grew by this factor.
+/// A run is adrift if, in this many iterations, f never fell fast while a variable grew by this factor.
 const DRIFT_ITERATIONS: usize = 20;
-const DRIFT_SHARE: f64 = 0.2;
 const DRIFT_GROWTH: f64 = 2.0;
 /// Such a run is ended once f has lost less than this share in this many iterations.
 const CRAWL_SHARE: f64 = 1e-4;
@@ -47,9 +46,9 @@ pub(super) struct History {
     vanished: usize,
     /// Whether the point is where the method stalled, rather than one that passed the test.
     has_stalled: bool,
-    /// The last point at which f had fallen by a clear share, its value, and the iterations since.
+    /// The last point to which f fell fast, the latest value of f, and the iterations since that point.
     anchor: Vec<f64>,
-    anchor_value: f64,
+    last_value: f64,
     creeping: usize,
     /// f at the last look for a crawl.
     checked_value: f64,
@@ -62,7 +61,7 @@ impl History {
             vanished: 0,
             has_stalled: false,
             anchor: Vec::new(),
-            anchor_value: f64::INFINITY,
+            last_value: f64::INFINITY,
             creeping: 0,
             checked_value: first_value,
         }
@@ -94,9 +93,9 @@ impl State {
         self.history.vanished = if has_vanished { self.history.vanished + 1 } else { 0 };
         self.history.has_stalled = false;
         self.history.creeping += 1;
-        if value < (1.0 - DRIFT_SHARE) * self.history.anchor_value {
+        if value < (1.0 - FAST) * std::mem::replace(&mut self.history.last_value, value) {
             self.history.anchor.clone_from(&linear.point.x);
-            (self.history.anchor_value, self.history.creeping) = (value, 0);
+            self.history.creeping = 0;
         }
         let gains_nothing = self.model.decrement <= (tol * value.abs()).max(linear.value_noise());
         self.history.vanished >= VANISHED_ITERATIONS || (gains_nothing && is_still)
