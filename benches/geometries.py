@@ -125,8 +125,8 @@ def pymanopt_calls(fun, x0, goal):
 
 
 def print_manifolds():
-    methods = ["auto", "nesterov", "symplectic", "gradient"]
-    print("\n| Brockett's cost | Seed |", " | ".join(f"`{m}`" for m in methods), "| pymanopt |\n" + "|---" * 7 + "|")
+    methods = ["auto", "nesterov", "symplectic"]
+    print("\n| Brockett's cost | Seed |", " | ".join(f"`{m}`" for m in methods), "| pymanopt |\n" + "|---" * 6 + "|")
     for columns, seed in [(5, 0), (5, 1), (5, 2), (5, 3), (1, 0)]:
         fun, x0, least = brockett(seed, 200, columns)
         goal, domain = least + 1e-9 * (fun(x0)[0] - least), "stiefel" if columns > 1 else "sphere"
