@@ -42,6 +42,7 @@ mod non_finite;
 mod numeric;
 pub mod objective;
 pub mod operator;
+mod options;
 mod problem;
 mod rate;
 pub mod sample;
@@ -56,7 +57,6 @@ mod vector;
 
 pub use constraint::Constraints;
 pub use domain::Domain;
-pub use driver::Progress;
 pub use error::{Error, Halt, Interrupted, UserError};
 pub use field::Field;
 pub use geometry::Geometry;
@@ -64,11 +64,12 @@ pub use inverse_hessian::{InverseHessian, inverse_hessian};
 pub use method::{Iterate, Method, Outlook};
 pub use model::Model;
 pub use objective::Objective;
+pub use options::Options;
 pub use problem::{Mirrored, Problem};
 pub use rate::Rate;
 pub use schedule::Schedule;
-pub use solution::{Counts, Reason, Solution, Trace};
-pub use solver::{Options, Solver, minimize, solve};
+pub use solution::{Counts, Progress, Reason, Solution, Trace};
+pub use solver::{Solver, minimize, solve};
 pub use threads::Threads;
 
 #[cfg(doctest)]

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Progress, Rate};
+use crate::Rate;
 
 /// The trace stops growing at this many iterations (480 MB), and its iterates at this many numbers (1 GiB).
 const LONGEST_TRACE: usize = 10_000_000;
@@ -230,4 +230,22 @@ impl Solution {
     pub fn success(&self) -> bool {
         self.reason.status() == 0
     }
+}
+
+/// What a callback sees after an iteration.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Progress<'a> {
+    /// The iterations so far.
+    pub nit: usize,
+    /// The current point.
+    pub x: &'a [f64],
+    /// The objective there.
+    pub fun: f64,
+    /// The proven bound on `fun` − f*, if there is one yet.
+    pub gap: Option<f64>,
+    /// Under general constraints, the largest distance of any from its bounds.
+    pub violation: Option<f64>,
+    /// The calls so far.
+    pub counts: Counts,
 }

@@ -6,12 +6,12 @@ mod options;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
-pub use options::Options;
 use rand::SeedableRng;
 
 use crate::driver::{self, Callback, Plan};
 use crate::error::{require, require_length};
 use crate::method::{self, Choice, erased};
+use crate::options::Options;
 use crate::problem::Stack;
 use crate::vector::blend;
 use crate::{

@@ -12,27 +12,9 @@ use stopping::Stopping;
 
 use crate::error::require;
 use crate::objective::{Review, Verdict};
-use crate::{Counts, Error, Halt, Iterate, Method, Options, Outlook, Problem, Reason, Solution, Trace, UserError};
+use crate::{Error, Halt, Iterate, Method, Options, Outlook, Problem, Progress, Reason, Solution, Trace, UserError};
 
 pub(crate) const DEFAULT_MAX_ITERATIONS: usize = 100_000;
-
-/// What a callback sees after an iteration.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Progress<'a> {
-    /// The iterations so far.
-    pub nit: usize,
-    /// The current point.
-    pub x: &'a [f64],
-    /// The objective there.
-    pub fun: f64,
-    /// The proven bound on `fun` − f*, if there is one yet.
-    pub gap: Option<f64>,
-    /// Under general constraints, the largest distance of any from its bounds.
-    pub violation: Option<f64>,
-    /// The calls so far.
-    pub counts: Counts,
-}
 
 impl<'a> Progress<'a> {
     fn of(problem: &Problem, now: &'a Iterate) -> Self {
