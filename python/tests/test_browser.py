@@ -79,6 +79,22 @@ def test_every_command_has_its_report(name, command, visit, root, tmp_path):
     assert visit(tmp_path / f"{name}.html", titles).locator(".verdict.good").count() == 1
 
 
+@pytest.mark.parametrize("size", [(1366, 768), (390, 844)])
+def test_the_first_screen_has_the_answer_and_its_quality(size, command, visit, root, tmp_path):
+    command(*COMMANDS["fit"][0], "--report", tmp_path / "first.html", cwd=root / "examples")
+    page = visit(tmp_path / "first.html", [])
+    page.set_viewport_size({"width": size[0], "height": size[1]})
+    titles, box = page.locator("h3").all_text_contents(), page.locator("figure").first.bounding_box()
+    assert (titles[0], titles[-1]) == ("Coefficients", "Convergence")
+    assert page.locator("dt", has_text="R²").bounding_box()["y"] < box["y"] + box["height"] < size[1]
+
+
+def test_a_failure_is_told_before_the_answer(visit, tmp_path):
+    cycloid.minimize(rosen, [-1.2, 1], options={"maxiter": 2}).save(tmp_path / "failure.html")
+    page = visit(tmp_path / "failure.html", ["The point"])
+    assert page.locator(".verdict.bad").bounding_box()["y"] < page.locator("figure").first.bounding_box()["y"]
+
+
 def test_python_results_save_their_reports(visit, tmp_path):
     race = cycloid.compare(rosen, ["auto", "nesterov", "BFGS"], [-1.2, 1], jac=rosen_der)
     samples = cycloid.sample(cycloid.models.Poisson(np.eye(2), [4, 9], l2=1), seed=0)

@@ -144,12 +144,7 @@ impl Job<'_> {
             json["runs"] = comparison.json();
         }
         self.finish(solved.status(), Answer { text, json }, |page| {
-            match solved.runs() {
-                // The answer comes first, unless the reader must know that there is none.
-                [run] if best.success() => illustrate(page).map(|()| _ = page.heading("The solve").run(run)),
-                [run] => illustrate(page.run(run)),
-                _ => illustrate(page.comparison(&comparison)),
-            }
+            illustrate(if let [run] = solved.runs() { page.run(run) } else { page.comparison(&comparison) })
         })
     }
 }
