@@ -39,6 +39,11 @@ fn results_survive_json_with_their_nans_and_infinities() {
     let text = saved(&banana().max_iterations(2).run().unwrap());
     assert!(text.contains(r#""reason":"max-iterations""#) && text.contains(r#""gap":["NaN""#), "{text}");
 
+    let counts = Regression::builder(Loss::Poisson, &[[0.0], [0.0], [1.0], [1.0]], &[2.0, 3.0, 7.0, 8.0]);
+    let model = counts.build().unwrap();
+    let fit = cycloid::solve(&model).run().unwrap();
+    assert!(saved(&model.inference(&fit.x, &Threads::default()).unwrap()).contains(r#""degrees":"inf""#));
+
     let bowl = Formula::parse("x^2/2").unwrap();
     saved(&Flow::new(bowl.clone()).run(&[1.0], &[0.0, 1.0]).unwrap());
     saved(&cycloid::sample::function(bowl, &[0.0]).draws(4).warmup(20).run().unwrap());

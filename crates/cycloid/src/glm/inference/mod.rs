@@ -63,21 +63,27 @@ impl InferenceOptions<'_> {
 
 /// The statistics of a maximum-likelihood fit. Under separation they are those of the rows that are not predicted
 /// perfectly.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Inference {
     /// For each entry of x; NaN where the data do not determine the entry. Those of softmax belong to coefficients that
     /// sum to zero over the classes.
+    #[serde(with = "crate::non_finite")]
     pub standard_errors: Vec<f64>,
     /// Their whole matrix, row after row; `None` beyond 4096 variables.
+    #[serde(with = "crate::non_finite")]
     pub covariance: Option<Vec<f64>>,
     /// The two-sided p-value of each entry against 0.
+    #[serde(with = "crate::non_finite")]
     pub p_values: Vec<f64>,
     /// The ends of each entry's interval.
+    #[serde(with = "crate::non_finite")]
     pub intervals: Vec<(f64, f64)>,
     /// Their confidence.
+    #[serde(with = "crate::non_finite")]
     pub level: f64,
     /// The degrees of freedom of Student's law behind both; infinite for the normal law.
+    #[serde(with = "crate::non_finite")]
     pub degrees: f64,
     /// The kind of errors that was used, which is never [`Errors::Auto`].
     pub errors: Errors,
@@ -86,16 +92,22 @@ pub struct Inference {
     /// Both in a sentence, with the reasons.
     pub description: String,
     /// Twice the log-likelihood's distance from that of a perfect fit; for `linear`, the sum of squared residuals.
+    #[serde(with = "crate::non_finite")]
     pub deviance: f64,
     /// Pearson's estimate for quasi errors and for a family that has a dispersion; otherwise 1.
+    #[serde(with = "crate::non_finite")]
     pub dispersion: f64,
     /// The rows, or the sum of their frequencies.
+    #[serde(with = "crate::non_finite")]
     pub observations: f64,
     /// The observations less the independent variables.
+    #[serde(with = "crate::non_finite")]
     pub residual_degrees: f64,
     /// NaN for a family without a likelihood, and for sampling weights.
+    #[serde(with = "crate::non_finite")]
     pub log_likelihood: f64,
     /// Akaike's criterion. It counts an estimated setting as a parameter, but no dispersion.
+    #[serde(with = "crate::non_finite")]
     pub aic: f64,
 }
 
