@@ -1,11 +1,11 @@
 //! The native module of the Python package: conversion only. Signatures and docstrings are in `python/cycloid`.
 
 mod array;
+mod borrowed;
 mod constraints;
 mod error;
 mod function;
 mod least_squares;
-mod loan;
 mod model;
 mod nonnegative;
 mod partition;

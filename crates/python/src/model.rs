@@ -8,8 +8,8 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::array::Layout;
+use crate::borrowed::{BorrowedArrays, Pointers};
 use crate::error::OrRaise;
-use crate::loan::{Loan, Pointers};
 use crate::solve::{Outcome, Settings, Signals};
 
 /// What Python needs to know of a model beyond solving it.
@@ -49,17 +49,17 @@ struct Evaluator {
 
 impl NativeModel {
     /// The model that `build` makes from borrowed arrays.
-    pub fn new(build: impl for<'a> FnOnce(&'a Loan) -> PyResult<Box<dyn Exposed + 'a>>) -> PyResult<Self> {
-        let loan = Loan::default();
-        // SAFETY: the model is `Send` and a loan is not `Sync`, so it can only borrow the loan's arrays, which are
+    pub fn new(build: impl for<'a> FnOnce(&'a BorrowedArrays) -> PyResult<Box<dyn Exposed + 'a>>) -> PyResult<Self> {
+        let borrowed = BorrowedArrays::default();
+        // SAFETY: the model is `Send` and `borrowed` is not `Sync`, so it can only hold its arrays, which are
         // kept until after it is dropped.
-        let model = unsafe { std::mem::transmute::<Box<dyn Exposed + '_>, Box<dyn Exposed>>(build(&loan)?) };
+        let model = unsafe { std::mem::transmute::<Box<dyn Exposed + '_>, Box<dyn Exposed>>(build(&borrowed)?) };
         Ok(Self {
             evaluator: Mutex::default(),
             layout: model.layout(),
             model,
-            pointers: loan.take_pointers(),
-            _arrays: loan.into_arrays(),
+            pointers: borrowed.take_pointers(),
+            _arrays: borrowed.into_arrays(),
         })
     }
 

@@ -13,8 +13,8 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::array::Layout;
+use crate::borrowed::BorrowedArrays;
 use crate::error::OrRaise;
-use crate::loan::Loan;
 use crate::model::{Exposed, NativeModel};
 use crate::table::{refusal, table_of};
 
@@ -36,8 +36,8 @@ impl Exposed for Mixture<'_> {}
 
 #[pyfunction]
 fn mixture(matrix: &Bound<PyAny>, weights: Option<&Bound<PyAny>>, log: bool) -> PyResult<NativeModel> {
-    NativeModel::new(|loan| {
-        let (py, matrix, weights) = (matrix.py(), loan.matrix(matrix)?, loan.optional(weights)?);
+    NativeModel::new(|borrowed| {
+        let (py, matrix, weights) = (matrix.py(), borrowed.matrix(matrix)?, borrowed.optional(weights)?);
         let build = || if log { Mixture::from_logs(&matrix, weights) } else { Mixture::new(matrix, weights) };
         Ok(Box::new(py.detach(build).or_raise()?))
     })
@@ -71,14 +71,14 @@ fn normal_means(
     points: Option<Vec<f64>>,
     level: f64,
 ) -> PyResult<NativeModel> {
-    NativeModel::new(|loan| {
-        let (py, estimates, errors) = (errors.py(), loan.slice::<f64>(estimates)?, loan.slice::<f64>(errors)?);
+    NativeModel::new(|borrowed| {
+        let (py, estimates, errors) = (errors.py(), borrowed.slice::<f64>(estimates)?, borrowed.slice::<f64>(errors)?);
         let grid = match points {
             Some(points) if grid == "scales" => Grid::Scales(points),
             Some(points) => Grid::Locations(points),
             None => Grid::parse(grid, estimates, errors).or_raise()?,
         };
-        let df = loan.slice::<f64>(df)?;
+        let df = borrowed.slice::<f64>(df)?;
         Ok(Box::new(py.detach(|| NormalMeans::student(estimates, errors, df, grid)?.level(level)).or_raise()?))
     })
 }
@@ -120,8 +120,8 @@ fn price_history<'py>(
 
 #[pyfunction]
 fn portfolio(matrix: &Bound<PyAny>, are_prices: bool, assets: Names, dates: Names) -> PyResult<NativeModel> {
-    NativeModel::new(|loan| {
-        let (py, matrix) = (matrix.py(), loan.matrix(matrix)?);
+    NativeModel::new(|borrowed| {
+        let (py, matrix) = (matrix.py(), borrowed.matrix(matrix)?);
         let build = || if are_prices { Portfolio::from_prices(&matrix) } else { Portfolio::new(matrix) };
         Ok(Box::new(py.detach(build).or_raise()?.with_names(assets, dates)))
     })
@@ -135,8 +135,8 @@ impl Exposed for Design {
 
 #[pyfunction]
 fn design(candidates: &Bound<PyAny>, names: Vec<String>) -> PyResult<NativeModel> {
-    NativeModel::new(|loan| {
-        let matrix = loan.matrix(candidates)?;
+    NativeModel::new(|borrowed| {
+        let matrix = borrowed.matrix(candidates)?;
         Ok(Box::new(candidates.py().detach(|| Design::with_names(&matrix, &names)).or_raise()?))
     })
 }
@@ -169,8 +169,8 @@ fn run_order(py: Python<'_>, counts: Vec<usize>, seed: u64) -> Bound<'_, PyArray
 /// The counts, their objective and their efficiency.
 #[pyfunction]
 fn round_design(candidates: &Bound<PyAny>, x: &Bound<PyAny>, runs: usize) -> PyResult<(Vec<usize>, f64, f64)> {
-    let loan = Loan::default();
-    let (matrix, x) = (loan.matrix(candidates)?, loan.slice::<f64>(x)?);
+    let borrowed = BorrowedArrays::default();
+    let (matrix, x) = (borrowed.matrix(candidates)?, borrowed.slice::<f64>(x)?);
     let runs = candidates.py().detach(|| Design::new(&matrix)?.round(x, runs)).or_raise()?;
     Ok((runs.counts, runs.fun, runs.efficiency))
 }
@@ -185,8 +185,8 @@ impl Exposed for Deconvolution<'_> {
     }
 }
 
-fn image<'a>(loan: &'a Loan, array: &Bound<PyUntypedArray>) -> PyResult<Image<'a>> {
-    Image::new(loan.slice::<f64>(array)?, array.shape()).or_raise()
+fn image<'a>(borrowed: &'a BorrowedArrays, array: &Bound<PyUntypedArray>) -> PyResult<Image<'a>> {
+    Image::new(borrowed.slice::<f64>(array)?, array.shape()).or_raise()
 }
 
 /// `psf` is an array or its text form. With no `background` it is estimated.
@@ -199,15 +199,15 @@ fn deconvolution(
     boundary: &str,
     iterations: Option<usize>,
 ) -> PyResult<NativeModel> {
-    NativeModel::new(|loan| {
-        let observed = image(loan, blurred)?;
+    NativeModel::new(|borrowed| {
+        let observed = image(borrowed, blurred)?;
         let psf = match psf.extract::<String>() {
             Ok(text) => observed.point_spread(&text).or_raise()?,
-            Err(_) => image(loan, psf.cast()?)?,
+            Err(_) => image(borrowed, psf.cast()?)?,
         };
         let mut builder = Deconvolution::builder(observed, psf).tv(tv).boundary(boundary.parse().or_raise()?);
         builder = match background {
-            Some(levels) => builder.backgrounds(loan.slice::<f64>(levels)?),
+            Some(levels) => builder.backgrounds(borrowed.slice::<f64>(levels)?),
             None => builder.estimate_background(),
         };
         if let Some(iterations) = iterations {
@@ -226,8 +226,9 @@ fn poisson_inverse(
     background: &Bound<PyAny>,
     iterations: Option<usize>,
 ) -> PyResult<NativeModel> {
-    NativeModel::new(|loan| {
-        let (matrix, counts, background) = (loan.matrix(operator)?, loan.slice(counts)?, loan.slice(background)?);
+    NativeModel::new(|borrowed| {
+        let (matrix, counts, background) =
+            (borrowed.matrix(operator)?, borrowed.slice(counts)?, borrowed.slice(background)?);
         let model = operator.py().detach(|| PoissonInverse::new(matrix, counts, background)).or_raise()?;
         Ok(Box::new(if let Some(iterations) = iterations { model.iterations(iterations) } else { model }))
     })
@@ -243,8 +244,8 @@ impl Exposed for Tomography {
 /// Complex `effects` come as (re, im) pairs.
 #[pyfunction]
 fn tomography(effects: &Bound<PyAny>, is_complex: bool, counts: &Bound<PyAny>) -> PyResult<NativeModel> {
-    NativeModel::new(|loan| {
-        let (py, effects, counts) = (counts.py(), loan.slice(effects)?, loan.slice(counts)?);
+    NativeModel::new(|borrowed| {
+        let (py, effects, counts) = (counts.py(), borrowed.slice(effects)?, borrowed.slice(counts)?);
         let field = if is_complex { Field::Complex } else { Field::Real };
         Ok(Box::new(py.detach(|| Tomography::new(effects, field, counts)).or_raise()?))
     })

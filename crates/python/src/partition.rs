@@ -8,8 +8,8 @@ use numpy::prelude::*;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
+use crate::borrowed::BorrowedArrays;
 use crate::error::{OrRaise, call_python};
-use crate::loan::Loan;
 use crate::model::NativeModel;
 use crate::regression::{Rows, Terms};
 
@@ -36,11 +36,11 @@ struct Partition {
 }
 
 impl Partition {
-    fn new(build: impl for<'a> FnOnce(&'a Loan) -> PyResult<View<'a>>) -> PyResult<Self> {
-        let loan = Loan::default();
-        // SAFETY: a view can only borrow the loan's arrays, which are kept until after it is dropped.
-        let view = unsafe { std::mem::transmute::<View<'_>, View<'static>>(build(&loan)?) };
-        Ok(Self { view, _arrays: loan.into_arrays() })
+    fn new(build: impl for<'a> FnOnce(&'a BorrowedArrays) -> PyResult<View<'a>>) -> PyResult<Self> {
+        let borrowed = BorrowedArrays::default();
+        // SAFETY: a view can only borrow the arrays of `borrowed`, which are kept until after it is dropped.
+        let view = unsafe { std::mem::transmute::<View<'_>, View<'static>>(build(&borrowed)?) };
+        Ok(Self { view, _arrays: borrowed.into_arrays() })
     }
 }
 
@@ -64,8 +64,8 @@ fn for_engine(round: Py<PyAny>) -> impl Fn(&[u8]) -> Result<Vec<f64>, UserError>
 
 #[pyfunction]
 fn regression_rows(py: Python<'_>, terms: Terms, classes: Vec<f64>, rows: Rows) -> PyResult<Partition> {
-    Partition::new(|loan| {
-        let builder = terms.builder(Some((loan, &rows)))?;
+    Partition::new(|borrowed| {
+        let builder = terms.builder(Some((borrowed, &rows)))?;
         Ok(Box::new(py.detach(|| builder.partition(&classes)).or_raise()?))
     })
 }
@@ -79,8 +79,8 @@ fn regression(terms: Terms, classes: Vec<f64>, summaries: Vec<Vec<u8>>, round: P
 
 #[pyfunction]
 fn mixture_rows(matrix: &Bound<PyAny>, weights: Option<&Bound<PyAny>>, log: bool) -> PyResult<Partition> {
-    Partition::new(|loan| {
-        let (py, matrix, weights) = (matrix.py(), loan.matrix(matrix)?, loan.optional(weights)?);
+    Partition::new(|borrowed| {
+        let (py, matrix, weights) = (matrix.py(), borrowed.matrix(matrix)?, borrowed.optional(weights)?);
         Ok(Box::new(py.detach(|| MixturePartition::new(matrix, weights, log)).or_raise()?))
     })
 }

@@ -19,8 +19,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::array::Layout;
+use crate::borrowed::BorrowedArrays;
 use crate::error::OrRaise;
-use crate::loan::Loan;
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<NativeSaved>()?;
@@ -352,11 +352,11 @@ impl NativeSaved {
         class_offsets: Option<&Bound<PyAny>>,
         rules: (String, String),
     ) -> PyResult<(Bound<'py, PyAny>, Vec<String>)> {
-        let (py, table, loan) = (table.py(), table_of(table)?, Loan::default());
+        let (py, table, borrowed) = (table.py(), table_of(table)?, BorrowedArrays::default());
         let vector = |name| vectors.get(name).map(|value| vector_of(value, &table)).transpose();
         let (rows, offset, exposure) = (table.rows(), vector("offset")?, vector("exposure")?);
         let (matrix, class_offsets) =
-            (matrix.map(|matrix| loan.matrix(matrix)).transpose()?, loan.optional(class_offsets)?);
+            (matrix.map(|matrix| borrowed.matrix(matrix)).transpose()?, borrowed.optional(class_offsets)?);
         let (missing, unseen) = (rules.0.parse().map_err(refusal)?, rules.1.parse().map_err(refusal)?);
         let new = NewRows { table, matrix, offset, exposure, class_offsets, missing, unseen };
         let found = py.detach(|| self.0.predict(new, &Threads::default())).map_err(refusal)?;

@@ -14,7 +14,7 @@ use crate::{Halt, Problem};
 /// A change is resolved if it is this many times the noise.
 const RESOLVED: f64 = 1e3;
 /// A second difference above this share of a function's size means that the step is too wide for its formula.
-const SHARP_BEND: f64 = 1e-6;
+const LARGE_SECOND_DIFFERENCE: f64 = 1e-6;
 /// A function is straight enough if its second difference is this share of its first, or of one that is too sharp.
 const STRAIGHT: f64 = 1e-3;
 const MOST_NARROWING: f64 = 1e-3;
@@ -54,17 +54,19 @@ struct Probe<'a> {
 /// First and second differences along one variable. The second are empty for a one-sided difference.
 struct Stencil {
     slopes: Vec<f64>,
-    bends: Vec<f64>,
+    second_differences: Vec<f64>,
 }
 
 impl Stencil {
     /// Whether it was worth narrowing the step by this factor. It was not if the functions bend as much for their
     /// slope as before, as x·log x does at 0, or if they no longer change at all.
     fn improves_on(&self, wider: &Self, narrowing: f64) -> bool {
-        let [slope, wider_slope, bend, wider_bend] =
-            [&self.slopes, &wider.slopes, &self.bends, &wider.bends].map(|part| max_abs(part));
+        let [slope, wider_slope, second_difference, wider_second_difference] =
+            [&self.slopes, &wider.slopes, &self.second_differences, &wider.second_differences]
+                .map(|part| max_abs(part));
         let is_same_scale = slope < SAME_SCALE * wider_slope && wider_slope < SAME_SCALE * slope;
-        slope.max(bend) > 0.0 && !(is_same_scale && bend > narrowing.powf(1.5) * wider_bend)
+        slope.max(second_difference) > 0.0
+            && !(is_same_scale && second_difference > narrowing.powf(1.5) * wider_second_difference)
     }
 }
 
@@ -101,17 +103,23 @@ impl Probe<'_> {
         let mix = |a: &[f64], p: f64, b: &[f64], q: f64| a.iter().zip(b).map(|(a, b)| p * a + q * b).collect();
         let (near, h) = match (ahead, behind) {
             (Some(a), Some(b)) => {
-                return Ok(Some(Stencil { slopes: mix(&a, 0.5 / h, &b, -0.5 / h), bends: mix(&a, 1.0, &b, 1.0) }));
+                return Ok(Some(Stencil {
+                    slopes: mix(&a, 0.5 / h, &b, -0.5 / h),
+                    second_differences: mix(&a, 1.0, &b, 1.0),
+                }));
             }
             (Some(near), None) => (near, h),
             (None, Some(near)) => (near, -h),
             (None, None) => return Ok(None),
         };
         if !is_central {
-            return Ok(Some(Stencil { slopes: mix(&near, 1.0 / h, &near, 0.0), bends: Vec::new() }));
+            return Ok(Some(Stencil { slopes: mix(&near, 1.0 / h, &near, 0.0), second_differences: Vec::new() }));
         }
         let far = self.changes(problem, j, 2.0 * h)?;
-        Ok(far.map(|far| Stencil { slopes: mix(&near, 2.0 / h, &far, -0.5 / h), bends: mix(&near, -2.0, &far, 1.0) }))
+        Ok(far.map(|far| Stencil {
+            slopes: mix(&near, 2.0 / h, &far, -0.5 / h),
+            second_differences: mix(&near, -2.0, &far, 1.0),
+        }))
     }
 }
 
@@ -234,17 +242,17 @@ impl Differences {
 
     /// The factor by which the step h should change.
     fn rescaling(&self, stencil: &Stencil, base: &[f64], h: f64) -> f64 {
-        if stencil.bends.is_empty() {
+        if stencil.second_differences.is_empty() {
             return 1.0;
         }
         let (mut is_resolved, mut sharpness) = (false, 0.0f64);
-        for (((slope, bend), value), magnitude) in
-            stencil.slopes.iter().zip(&stencil.bends).zip(base).zip(&self.magnitudes)
+        for (((slope, second_difference), value), magnitude) in
+            stencil.slopes.iter().zip(&stencil.second_differences).zip(base).zip(&self.magnitudes)
         {
-            is_resolved |= (slope * h).abs().max(bend.abs()) > RESOLVED * self.noise * value.abs();
-            let allowed = SHARP_BEND.max(RESOLVED * self.noise) * magnitude;
-            if *magnitude > 0.0 && bend.abs() > STRAIGHT * (slope * h).abs() {
-                sharpness = sharpness.max(bend.abs() / allowed);
+            is_resolved |= (slope * h).abs().max(second_difference.abs()) > RESOLVED * self.noise * value.abs();
+            let allowed = LARGE_SECOND_DIFFERENCE.max(RESOLVED * self.noise) * magnitude;
+            if *magnitude > 0.0 && second_difference.abs() > STRAIGHT * (slope * h).abs() {
+                sharpness = sharpness.max(second_difference.abs() / allowed);
             }
         }
         match sharpness {

@@ -28,7 +28,7 @@ const TRIES: usize = 6;
 const CHECKS: [f64; 2] = [1e-5, 1e-7];
 const DISAGREEMENT: f64 = 1e-2;
 /// It is allowed these multiples of the second difference and of the rounding besides.
-const BENDS: f64 = 10.0;
+const SECOND_DIFFERENCES: f64 = 10.0;
 const ROUNDINGS: f64 = 100.0;
 /// Steps up to this length, in sizes of the variables, are short enough for the trapezoid rule.
 const SHORT: f64 = 0.1;
@@ -137,7 +137,7 @@ pub fn infeasible(problem: &mut Problem, site: &Site, multipliers: &[f64], row: 
 pub fn contradicts_derivatives(problem: &Problem, from: &Site, to: &Site, units: &Units) -> bool {
     let step: Vec<f64> = to.x.iter().zip(&from.x).map(|(to, from)| to - from).collect();
     let is_off = |change: f64, first: f64, last: f64, noise: f64| {
-        let allowed = BENDS * DISAGREEMENT * change.abs() + 0.5 * (last - first).abs() + ROUNDINGS * noise;
+        let allowed = SECOND_DIFFERENCES * DISAGREEMENT * change.abs() + 0.5 * (last - first).abs() + ROUNDINGS * noise;
         (change - f64::midpoint(first, last)).abs() > allowed
     };
     let slope = |site: &Site, i: usize| site.jacobian.row(i).map(|(j, a)| a * step[j]).sum::<f64>();
@@ -182,9 +182,10 @@ pub fn wrong_derivative(problem: &mut Problem, site: &Site, sizes: &[f64]) -> Re
                     site.grad.iter().zip(&step).map(|(g, step)| g * step).collect(),
                 ),
             };
-            let (change, bend) = (2.0 * (near[i] - value) - 0.5 * (far[i] - value), far[i] - 2.0 * near[i] + value);
+            let (change, second_difference) =
+                (2.0 * (near[i] - value) - 0.5 * (far[i] - value), far[i] - 2.0 * near[i] + value);
             let allowed = DISAGREEMENT * dot(&terms, &terms).sqrt().max(change.abs())
-                + BENDS * bend.abs()
+                + SECOND_DIFFERENCES * second_difference.abs()
                 + ROUNDINGS * f64::EPSILON * value.abs();
             is_wrong[i] &= all_finite(&[change]) && (change - terms.iter().sum::<f64>()).abs() > allowed;
         }

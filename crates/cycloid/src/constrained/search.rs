@@ -120,8 +120,9 @@ impl State {
             return true;
         }
         let linear = self.here.linearised(&arc.d);
-        let bends = trial.values.iter().zip(&linear).map(|(found, linear)| found - linear);
-        let lagrangian = trial.fun + bends.zip(&self.direction.multipliers).map(|(bend, y)| bend * y).sum::<f64>();
+        let remainders = trial.values.iter().zip(&linear).map(|(found, linear)| found - linear);
+        let lagrangian =
+            trial.fun + remainders.zip(&self.direction.multipliers).map(|(remainder, y)| remainder * y).sum::<f64>();
         arc.accepts(lagrangian + penalty(problem, &self.weights, &linear), 1.0)
     }
 
@@ -145,8 +146,10 @@ impl State {
         }
         let (linear, mut values) = (self.here.linearised(&arc.corrected), self.here.values.clone());
         for (i, row) in problem.constraints.rows.iter().enumerate() {
-            let (bend, is_near_upper) = (trial.values[i] - linear[i], row.upper - linear[i] < linear[i] - row.lower);
-            values[i] += if row.is_kept && (bend > 0.0) == is_near_upper { OVERSHOOT * bend } else { bend };
+            let (remainder, is_near_upper) =
+                (trial.values[i] - linear[i], row.upper - linear[i] < linear[i] - row.lower);
+            values[i] +=
+                if row.is_kept && (remainder > 0.0) == is_near_upper { OVERSHOOT * remainder } else { remainder };
         }
         let sides = self.sides(problem, &values);
         let programme = sides.programme(&self.here, &self.direction.hessian, self.units.negligible());

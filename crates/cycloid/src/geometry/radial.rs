@@ -55,12 +55,12 @@ impl Geometry for Power {
         }
         /// Below this two terms of the series are more accurate than the difference.
         const SERIES_RANGE: f64 = 1e-5;
-        let bend = if s.abs() < SERIES_RANGE {
+        let remainder = if s.abs() < SERIES_RANGE {
             0.5 * q * (q - 1.0) * s * s * (1.0 + (q - 2.0) * s / 3.0)
         } else {
             (q * s.ln_1p()).exp_m1() - q * s
         };
-        Ok(length.powf(p) * (0.5 * sum_pairs(y, x, |y, x| ((y - x) / length).powi(2)) + bend / p))
+        Ok(length.powf(p) * (0.5 * sum_pairs(y, x, |y, x| ((y - x) / length).powi(2)) + remainder / p))
     }
 
     fn hessian_solve(&mut self, x: &[f64], g: &[f64], out: &mut [f64]) -> Result<(), MirrorError> {

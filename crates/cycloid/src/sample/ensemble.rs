@@ -66,7 +66,8 @@ impl<'a> Ensemble<'a> {
         chart: &'a Chart,
         scheme: Scheme,
         objectives: Objectives<'a>,
-        (threads, interrupt): (&'a Threads, &'a mut dyn FnMut(f64) -> bool),
+        threads: &'a Threads,
+        interrupt: &'a mut dyn FnMut(f64) -> bool,
         chains: usize,
         seed: u64,
     ) -> Self {

@@ -255,7 +255,7 @@ impl<'a> Sampler<'a> {
                 Objectives::Own((0..chains).map(|_| Box::new(scaling.apply(model.objective(&within))) as _).collect())
             }
         };
-        let mut ensemble = Ensemble::new(&chart, scheme, objectives, (&threads, &mut *interrupt), chains, self.seed);
+        let mut ensemble = Ensemble::new(&chart, scheme, objectives, &threads, &mut *interrupt, chains, self.seed);
         ensemble.warm_up(&w0, warmup, length)?;
         loop {
             ensemble.draw_until(length)?;

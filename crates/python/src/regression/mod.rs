@@ -13,8 +13,8 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::array::Layout;
+use crate::borrowed::BorrowedArrays;
 use crate::error::OrRaise;
-use crate::loan::Loan;
 use crate::model::{Exposed, NativeModel};
 use crate::solve::Signals;
 
@@ -58,11 +58,11 @@ pub struct Terms {
 
 impl Terms {
     /// The model of these rows, or of none.
-    pub fn builder<'a>(self, rows: Option<(&'a Loan, &Rows)>) -> PyResult<RegressionBuilder<'a>> {
+    pub fn builder<'a>(self, rows: Option<(&'a BorrowedArrays, &Rows)>) -> PyResult<RegressionBuilder<'a>> {
         let loss = self.loss.parse().or_raise()?;
         let mut builder = match rows {
-            Some((loan, rows)) => {
-                Regression::builder(loss, loan.matrix(&rows.matrix)?, loan.slice::<f64>(&rows.target)?)
+            Some((borrowed, rows)) => {
+                Regression::builder(loss, borrowed.matrix(&rows.matrix)?, borrowed.slice::<f64>(&rows.target)?)
             }
             None => Regression::builder(
                 loss,
@@ -70,14 +70,14 @@ impl Terms {
                 Vec::new(),
             ),
         };
-        if let Some((loan, rows)) = rows {
-            if let Some(weights) = loan.optional(rows.weights.as_ref())? {
+        if let Some((borrowed, rows)) = rows {
+            if let Some(weights) = borrowed.optional(rows.weights.as_ref())? {
                 builder = builder.weights(weights);
             }
-            if let Some(offset) = loan.optional(rows.offset.as_ref())? {
+            if let Some(offset) = borrowed.optional(rows.offset.as_ref())? {
                 builder = builder.offset(offset);
             }
-            if let Some(trials) = loan.optional(rows.others.get(cycloid_kit::observations::TRIALS))? {
+            if let Some(trials) = borrowed.optional(rows.others.get(cycloid_kit::observations::TRIALS))? {
                 builder = builder.trials(trials);
             }
         }
@@ -127,8 +127,8 @@ impl Exposed for Regression<'_> {
 
 #[pyfunction]
 fn build(py: Python<'_>, terms: Terms, rows: Rows) -> PyResult<NativeModel> {
-    NativeModel::new(|loan| {
-        let (builder, mut signals) = (terms.builder(Some((loan, &rows)))?, Signals::default());
+    NativeModel::new(|borrowed| {
+        let (builder, mut signals) = (terms.builder(Some((borrowed, &rows)))?, Signals::default());
         let fit = |model: &Regression, start: &[f64]| {
             cycloid::solve(model).start(start).interrupt(|| signals.interrupted()).run()
         };

@@ -42,7 +42,7 @@ pub(super) struct State {
     batch: Batch,
     epoch: f64,
     /// The curvature of the loss, and the factor by which failed epochs have raised it.
-    bend: f64,
+    loss_curvature: f64,
     caution: f64,
     y: Vec<f64>,
     z: Vec<f64>,
@@ -118,12 +118,12 @@ impl Batch {
             add_scaled(grad, -total, &profile.centre);
             grad[columns] += total;
         }
-        let bend = |(h, s): (&[f64], &f64)| match h {
+        let loss_curvature = |(h, s): (&[f64], &f64)| match h {
             [h] => h / s,
             _ => h.iter().map(|p| 2.0 * p * (1.0 - p)).fold(0.0, f64::max),
         };
-        let bends = self.curvature.chunks_exact(outputs).zip(&self.weights).map(bend);
-        bends.fold([0.0; 2], |[first, second], h| [first + h, second + h * h])
+        let curvatures = self.curvature.chunks_exact(outputs).zip(&self.weights).map(loss_curvature);
+        curvatures.fold([0.0; 2], |[first, second], h| [first + h, second + h * h])
     }
 }
 
@@ -134,7 +134,8 @@ impl Katyusha {
         let State { by_rows, lottery, norms, mean_norm, reach, batch, y, z, .. } = state;
         let (size, steps) = (batch.rows.len(), (2 * profile.summary.rows).div_ceil(batch.rows.len()));
         let anchor = 0.5 / size as f64;
-        let (momentum, usual) = (4.0 * anchor / (state.epoch + 4.0), 3.0 * state.caution * state.bend * *mean_norm);
+        let (momentum, usual) =
+            (4.0 * anchor / (state.epoch + 4.0), 3.0 * state.caution * state.loss_curvature * *mean_norm);
         let step = self.step.unwrap_or(usual.recip());
 
         // The gradient of the loss at the snapshot, and what each step's proximal map does to each variable.
@@ -157,7 +158,7 @@ impl Katyusha {
         };
         let (short, long) = (prox(step), prox(step / momentum));
 
-        let (mut x, mut grad, mut total, mut bends) = (y.clone(), y.clone(), vec![0.0; y.len()], [0.0; 2]);
+        let (mut x, mut grad, mut total, mut curvatures) = (y.clone(), y.clone(), vec![0.0; y.len()], [0.0; 2]);
         for taken in 0..steps {
             if taken.is_multiple_of(64) {
                 problem.poll()?;
@@ -173,7 +174,7 @@ impl Katyusha {
             let data = super::local(problem).0;
             let met =
                 batch.correct(&profile, (data, by_rows.as_ref().unwrap_or(&data.matrix)), [&x, &snapshot], &mut grad);
-            add_scaled(&mut bends, 1.0, &met);
+            add_scaled(&mut curvatures, 1.0, &met);
             z.iter_mut().zip(&grad).zip(&long).for_each(|((z, &g), &map)| *z = map.apply(*z, g));
             y.iter_mut().zip(&x).zip(&grad).zip(&short).for_each(|(((y, &x), &g), &map)| *y = map.apply(x, g));
             add_scaled(&mut total, 1.0 / steps as f64, y);
@@ -187,7 +188,7 @@ impl Katyusha {
                 .into_iter()
                 .for_each(|b| *b = class[w.len()] - dot(w, &profile.centre));
         }
-        Ok(bends[1] / bends[0])
+        Ok(curvatures[1] / curvatures[0])
     }
 }
 
@@ -229,7 +230,7 @@ impl Method for Katyusha {
             reach: inverse.iter().copied().chain([f64::from(profile.intercept)]).cycle().take(point.len()).collect(),
             batch: Batch { rows: vec![0; size], targets: line.clone(), weights: line, slopes, curvature: table },
             epoch: 0.0,
-            bend: profile.usual_curvature(),
+            loss_curvature: profile.usual_curvature(),
             caution: 1.0,
             y: point.clone(),
             z: point,
@@ -238,11 +239,12 @@ impl Method for Katyusha {
     }
 
     fn step(&self, problem: &mut Problem, state: &mut State, now: &mut Iterate) -> Result<(), Halt> {
-        let bend = self.epoch(problem, state, now)?;
+        let loss_curvature = self.epoch(problem, state, now)?;
         state.next.differentiate(problem)?;
         if self.is_textbook() || state.next.fun <= now.fun + ROUNDING * now.fun.abs() {
             now.take_point(&mut state.next);
-            (state.epoch, state.bend) = (state.epoch + 1.0, if bend.is_normal() { bend } else { state.bend });
+            (state.epoch, state.loss_curvature) =
+                (state.epoch + 1.0, if loss_curvature.is_normal() { loss_curvature } else { state.loss_curvature });
             state.caution = (0.9 * state.caution).max(1.0);
             return Ok(());
         }

@@ -84,8 +84,8 @@ impl Pacing {
             Err(MirrorError::User(error)) => return Err(error.into()),
             outcome => outcome.is_ok(),
         };
-        let bend = dot_difference(&self.change, &after.x, &before.x);
-        let seen = if is_solved && bend > 0.0 { dot(&self.change, &self.solved) / bend } else { 0.0 };
+        let secant = dot_difference(&self.change, &after.x, &before.x);
+        let seen = if is_solved && secant > 0.0 { dot(&self.change, &self.solved) / secant } else { 0.0 };
         let least = self.curvature * if self.is_confirmed { DECAY.0 } else { DECAY.1 };
         self.is_confirmed |= seen > least;
         self.curvature = seen.max(least).min(GROWTH * self.curvature).max(f64::MIN_POSITIVE);

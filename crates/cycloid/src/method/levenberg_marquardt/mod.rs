@@ -25,8 +25,8 @@ const GOOD: f64 = 0.75;
 const SHRINKAGE: f64 = 0.4;
 const GROWTH: (f64, f64) = (2.0, 10.0);
 /// The length of a correction, relative to its step, at which the radius aims and beyond which it is not tried.
-const IDEAL_BEND: f64 = 0.25;
-const GREATEST_BEND: f64 = 0.75;
+const IDEAL_CORRECTION: f64 = 0.25;
+const GREATEST_CORRECTION: f64 = 0.75;
 const MOST_CORRECTIONS: usize = 3;
 /// A correction is tried if it explains this share of what the step fell short by.
 const EXPLAINED: f64 = 0.3;
@@ -202,12 +202,12 @@ impl State {
             }
             self.candidate.value = f64::INFINITY;
             try_point(problem, &self.step.target, &mut self.candidate)?;
-            let bend = if is_measurable { self.correct(problem, &linear)? } else { 0.0 };
+            let relative_correction = if is_measurable { self.correct(problem, &linear)? } else { 0.0 };
             let gain = now.fun - self.candidate.value;
             let ratio = if is_measurable || gain < -noise { gain / promised.abs() } else { 1.0 };
             drop(linear);
             let decrement = self.model.decrement;
-            self.adapt(ratio, bend);
+            self.adapt(ratio, relative_correction);
             if ratio > TAKEN && self.accept(problem, now)? {
                 let is_idle = !is_measurable && self.model.decrement > 0.5 * decrement;
                 self.idle = if is_measurable { 0 } else { self.idle + usize::from(is_idle) };
@@ -218,9 +218,10 @@ impl State {
         Ok(false)
     }
 
-    fn adapt(&mut self, ratio: f64, bend: f64) {
+    fn adapt(&mut self, ratio: f64, relative_correction: f64) {
         if ratio > GOOD {
-            self.radius = self.radius.max(self.step.length * (IDEAL_BEND / bend).clamp(GROWTH.0, GROWTH.1));
+            self.radius =
+                self.radius.max(self.step.length * (IDEAL_CORRECTION / relative_correction).clamp(GROWTH.0, GROWTH.1));
             self.reweighting = (self.reweighting * REWEIGHTING.0).max(REWEIGHTING.1);
         } else if ratio < POOR || ratio.is_nan() {
             self.radius = SHRINKAGE * self.step.length;
@@ -235,10 +236,10 @@ impl State {
         let shortfall = |value: f64| value - (linear.point.value - step.promised);
         let is_good = |value: f64| shortfall(value) < (1.0 - GOOD) * step.promised;
         if !self.candidate.value.is_finite() || (is_good(self.candidate.value) && self.model.damping == 0.0) {
-            return Ok(IDEAL_BEND / GROWTH.0);
+            return Ok(IDEAL_CORRECTION / GROWTH.0);
         }
         let (mut miss, mut slope, mut correction) = (step.image.clone(), vec![0.0; n], vec![0.0; n]);
-        let (mut bend, mut longest) = (None, GREATEST_BEND * step.length);
+        let (mut relative_correction, mut longest) = (None, GREATEST_CORRECTION * step.length);
         for _ in 0..MOST_CORRECTIONS {
             for (i, miss) in miss.iter_mut().enumerate() {
                 *miss = self.candidate.residuals[i] - linear.point.residuals[i] - step.image[i];
@@ -250,7 +251,7 @@ impl State {
             }
             self.model.descend(linear, &slope, &mut correction, &mut || problem.poll())?;
             let (length, explained) = (self.model.length(&correction), -0.5 * dot(&slope, &correction));
-            bend.get_or_insert(length / step.length);
+            relative_correction.get_or_insert(length / step.length);
             let value = self.candidate.value;
             if is_good(value) || !(length <= longest && explained >= EXPLAINED * shortfall(value)) {
                 break;
@@ -265,7 +266,7 @@ impl State {
             // Corrections that do not shrink are not converging.
             longest = 0.5 * length;
         }
-        Ok(bend.filter(|bend| bend.is_finite()).unwrap_or(1.0))
+        Ok(relative_correction.filter(|relative_correction| relative_correction.is_finite()).unwrap_or(1.0))
     }
 
     /// Moves to the candidate. False if the Jacobian is not finite there.

@@ -345,7 +345,7 @@ impl Objective for Blur<'_> {
         // The darkest pixel of x* is below ten times the flat start, and no other exceeds it by more than the variation.
         let ceiling = variation.as_ref().map_or(0.0, |variation| 10.0 * sensitivity.level + fun / variation.weight);
         let floored = self.rows.iter().map(|row| row.floored).sum();
-        Ok(Some(sensitivity.bound(photons, (x, fun, grad), ceiling, floored)))
+        Ok(Some(sensitivity.bound(photons, x, fun, grad, ceiling, floored)))
     }
 
     fn review(&mut self, run: &Review) -> Result<Option<Verdict>, UserError> {

@@ -181,7 +181,7 @@ impl Sensitivity {
     }
 
     /// The bound of this module. No hidden variable is above `ceiling` at the optimum, and the floor added `floored`.
-    pub fn bound(&self, photons: &Photons, (x, fun, grad): (&[f64], f64, &[f64]), ceiling: f64, floored: f64) -> Bound {
+    pub fn bound(&self, photons: &Photons, x: &[f64], fun: f64, grad: &[f64], ceiling: f64, floored: f64) -> Bound {
         let starts = std::iter::once(0).chain(self.hidden.iter().map(|j| j + 1));
         let runs = starts.zip(self.hidden.iter().copied().chain([x.len()]));
         let steepest = runs

@@ -151,7 +151,7 @@ impl Objective for Projection<'_> {
     }
 
     fn lower_bound(&mut self, x: &[f64], fun: f64, grad: &[f64]) -> Result<Option<Bound>, UserError> {
-        Ok(Some(self.model.sensitivity.bound(&self.model.photons, (x, fun, grad), 0.0, 0.0)))
+        Ok(Some(self.model.sensitivity.bound(&self.model.photons, x, fun, grad, 0.0, 0.0)))
     }
 
     fn review(&mut self, run: &Review) -> Result<Option<Verdict>, UserError> {

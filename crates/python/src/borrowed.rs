@@ -12,7 +12,7 @@ use crate::error::OrRaise;
 
 /// Keeps arrays alive while slices of them are in use, also with the interpreter released.
 #[derive(Default)]
-pub struct Loan {
+pub struct BorrowedArrays {
     arrays: RefCell<Vec<Py<PyAny>>>,
     pointers: RefCell<Vec<Pointers>>,
 }
@@ -32,7 +32,7 @@ impl Pointers {
     }
 }
 
-impl Loan {
+impl BorrowedArrays {
     /// The entries of a C-ordered array of exactly this type, such as `cycloid._arrays.floats` returns.
     pub fn slice<T: Element>(&self, array: &Bound<PyAny>) -> PyResult<&[T]> {
         let array = array.cast::<PyArrayDyn<T>>()?;
@@ -41,7 +41,7 @@ impl Loan {
         }
         let entries = std::ptr::from_ref(array.try_readonly()?.as_slice()?);
         self.arrays.borrow_mut().push(array.clone().into_any().unbind());
-        // SAFETY: NumPy neither frees nor resizes an array to which the loan holds a reference. As with NumPy's own
+        // SAFETY: NumPy neither frees nor resizes an array to which this holds a reference. As with NumPy's own
         // functions, the user must not write to it from another thread during a computation.
         Ok(unsafe { &*entries })
     }
