@@ -116,7 +116,7 @@ def minimize(
     if not listed and domain in (None, "reals", "box", "orthant", "simplex") and objective.x0.dtype.kind != "c":
         # A library's own products are not used: gradients are as good, and some functions have no second derivative.
         known = objective._replace(hessp=hessp)
-        result.offer_hess_inv(InverseHessian(known, domain, limits, chosen.l1, result.x.copy(), result.fun))
+        result._offer_hess_inv(InverseHessian(known, domain, limits, chosen.l1, result.x.copy(), result.fun))
     if options or method != "auto":
         _add_scipy_fields(result, scipy_name(method), bool(options and options.get("return_all")))
     if tree is not None:

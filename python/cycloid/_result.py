@@ -83,7 +83,7 @@ class Result(Display, OptimizeResult):
     warnings: list[str]
     trace: Trace
 
-    def offer_hess_inv(self, pending: InverseHessian) -> None:
+    def _offer_hess_inv(self, pending: InverseHessian) -> None:
         """Have `hess_inv` computed when it is first read."""
         object.__setattr__(self, "pending", pending)
 

@@ -9,12 +9,13 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```(\w*)[^\n]*\n(.*?)^```", re.MULTILINE | re.DOTALL)
 COMMAND = re.compile(r"^(?:cycloid|cargo run --release --) ((?:.*\\\n)*.*)", re.MULTILINE)
 
@@ -40,8 +41,28 @@ def test_the_examples_run(page, executable, tmp_path, monkeypatch):
             assert done.returncode == (int(status[1]) if status else 0), f"cycloid {arguments}\n{done.stderr}"
 
 
+def prose_of(page):
+    return BLOCK.sub("", page.read_text(encoding="utf-8"))
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose_of(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 @each_page
 def test_the_links_lead_somewhere(page):
-    prose = re.sub(r"`[^`\n]*`", "", BLOCK.sub("", page.read_text(encoding="utf-8")))
-    targets = re.findall(r"\]\((?!\w+:)([^)#\s]+)[^)]*\)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, anchor in re.findall(r"\]\((?!\w+:)([^)#\s]*)#?([^)]*)\)", re.sub(r"`[^`\n]*`", "", prose_of(page))):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        assert not anchor or anchor in anchors(target), f"{name}#{anchor}"
+
+
+def test_the_rust_of_the_readme_is_a_doctest():
+    readme, guide = ((ROOT / name).read_text(encoding="utf-8") for name in ("README.md", "docs/rust.md"))
+    (program,) = [code for language, code in BLOCK.findall(readme) if language == "rust"]
+    assert ("rust", program) in BLOCK.findall(guide)
+
+
+def test_the_python_reference_is_current():
+    subprocess.run([sys.executable, ROOT / "scripts" / "reference.py", "--check"], check=True)
