@@ -26,6 +26,10 @@ DATED = {
     "digits under any name": PRICES.assign(trade_dt=DIGITS),
     "digits as the index": PRICES.set_index(DIGITS),
     "years as the index": PRICES.set_index(pd.Index(np.arange(1980, 2020), name="year")),
+    "an index of years with no name": PRICES.set_index(np.arange(1980, 2020)),
+    "an index of Unix time": PRICES.set_index(1_700_000_000 + 3600 * np.arange(40)),
+    "quarters": PRICES.assign(when=pd.period_range("2001Q3", periods=40, freq="Q").astype(str)),
+    "quarters before years": PRICES.assign(when=pd.period_range("2001Q3", periods=40, freq="Q").strftime("Q%q %Y")),
 }
 
 
@@ -40,6 +44,27 @@ def test_rows_are_put_in_order_whatever_holds_the_dates(holder):
         result = cycloid.solve(Portfolio.from_prices(frame))
         assert result.assets == ["riser", "faller"]
         assert_allclose([*result.x, result.wealth], [1, 0, 1.02**39], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "times",
+    [1980 + np.arange(40), 200001 + 100 * np.arange(40), 1_700_000_000_000 + 60_000 * np.arange(40)],
+    ids=["years", "months", "milliseconds"],
+)
+def test_a_first_column_that_counts_time_is_no_asset(command, times):
+    table = pd.DataFrame({"t": times, **PRICES})[::-1].to_csv(index=False)
+    answer = json.loads(command("portfolio", "-", "--json", input=table).stdout)
+    assert answer["assets"] == ["riser", "faller"]
+    assert answer["wealth"] == pytest.approx(1.02**39)
+
+
+def test_whole_prices_that_could_be_years_are_prices():
+    assert cycloid.solve(Portfolio.from_prices(pd.DataFrame({"gold": [1900, 1950, 2000], "cash": 1}))).x[0] > 0.99
+
+
+def test_an_index_that_falls_and_is_no_date_is_doubted():
+    with pytest.warns(OptimizeWarning, match="the first row is taken as the oldest"):
+        cycloid.solve(Portfolio.from_prices(PRICES.set_index(45_000 - np.arange(40))))
 
 
 @pytest.mark.parametrize(("factor", "days"), [(100, [12]), (0.01, [12]), (10, range(12, 20))])

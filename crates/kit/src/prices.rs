@@ -101,7 +101,11 @@ impl History {
         let dates = rows.iter().filter_map(|&row| Some((moments.as_ref()?[row], date(row)?))).collect();
         let is_command = table.door() == Door::Command;
         // The rows of a frame are in the order that its maker chose, unless their labels suggest another.
-        let has_labels = table.index().is_some_and(|index| matches!(table.cell(0, index), Cell::Text(_)));
+        let has_labels =
+            table.index().is_some_and(|index| match [0, table.rows() - 1].map(|row| table.cell(row, index)) {
+                [Cell::Number(first), Cell::Number(last)] => first > last && last >= table.rows() as f64,
+                _ => true,
+            });
         let doubt = match (looks, are_relatives) {
             (Looks::Relatives, true) if is_guessed => {
                 "these look like relatives, and are read as with --relatives; if they are prices, pass --prices"

@@ -1,5 +1,7 @@
 //! Dates in their usual spellings. One spelling must fit a whole column, so no date is guessed on its own.
 
+use std::ops::Range;
+
 use chrono::format::{Parsed, StrftimeItems, parse_and_remainder};
 use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta};
 
@@ -14,7 +16,7 @@ pub enum DateOrder {
 }
 
 /// The spellings, with a hyphen for any separator. `%B` also takes a month's abbreviation.
-const SPELLINGS: [(&str, Option<DateOrder>); 13] = [
+const SPELLINGS: [(&str, Option<DateOrder>); 16] = [
     ("%Y-%m-%d", None),
     ("%d-%m-%Y", Some(DateOrder::DayFirst)),
     ("%m-%d-%Y", Some(DateOrder::MonthFirst)),
@@ -28,6 +30,9 @@ const SPELLINGS: [(&str, Option<DateOrder>); 13] = [
     ("%d%b%Y", None),
     ("%Y-%m", None),
     ("%B-%Y", None),
+    ("%YQ%q", None),
+    ("%Y-Q%q", None),
+    ("Q%q-%Y", None),
 ];
 const TIMES: [&str; 4] = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p"];
 /// The names under which a column of numbers is taken for dates.
@@ -41,6 +46,9 @@ fn spelled(text: &str, spelling: &str) -> Option<NaiveDateTime> {
     let parts: Vec<&str> = day.split(['-', '/', '.', ',', ' ']).filter(|part| !part.is_empty()).collect();
     let mut parsed = Parsed::new();
     chrono::format::parse(&mut parsed, &parts.join("-"), StrftimeItems::new(spelling)).ok()?;
+    if let Some(quarter) = parsed.quarter() {
+        parsed.set_month((3 * quarter - 2).into()).ok()?;
+    }
     if !spelling.contains("%d") {
         parsed.set_day(1).ok()?;
     }
@@ -64,7 +72,7 @@ pub fn is_date(text: &str) -> bool {
 
 /// The ways in which a number stands for a date. The first that fits the whole column is taken.
 const COUNTS: [fn(f64) -> Option<NaiveDateTime>; 6] = [
-    |year| from_digits(year * 1e4 + 101.0).filter(|_| year.fract() == 0.0 && (1800.0..2200.0).contains(&year)),
+    |year| from_digits(year * 1e4 + 101.0).filter(|_| year.fract() == 0.0 && YEARS.contains(&year)),
     |month| from_digits(month * 1e2 + 1.0).filter(|_| month.fract() == 0.0),
     from_digits,
     |days| from_unix((days - SPREADSHEET_DAYS_TO_1970) * 86_400.0).filter(|_| (0.0..1e5).contains(&days)),
@@ -72,6 +80,9 @@ const COUNTS: [fn(f64) -> Option<NaiveDateTime>; 6] = [
     |milliseconds| from_unix(milliseconds / 1e3),
 ];
 const SPREADSHEET_DAYS_TO_1970: f64 = 25_569.0;
+const YEARS: Range<f64> = 1800.0..2200.0;
+/// Unix time from 1973 to 2096. Smaller numbers are more likely to count something else.
+const UNIX_SECONDS: Range<f64> = 1e8..4e9;
 
 /// A date such as 20240131.
 fn from_digits(number: f64) -> Option<NaiveDateTime> {
@@ -89,7 +100,8 @@ fn from_unix(seconds: f64) -> Option<NaiveDateTime> {
 }
 
 impl Table {
-    /// The first column that reads as dates, such as 2024-01-31 or 20240131. Failing that, one with a name such as "date".
+    /// The first column that reads as dates, such as 2024-01-31 or 20240131. Failing that, one with a name such as
+    /// "date", or else the very first if it counts time.
     pub fn date_column(&self) -> Option<usize> {
         let reads_as_dates = |&column: &usize| match self.cell(0, column) {
             Cell::Text(text) if is_date(text) => true,
@@ -100,8 +112,26 @@ impl Table {
             DATE_NAMES.contains(&name.as_str())
                 || ["date", "timestamp"].iter().any(|word| name.starts_with(word) || name.ends_with(word))
         };
-        let mut columns = self.index().into_iter().chain(self.columns().iter().copied());
-        columns.clone().find(reads_as_dates).or_else(|| columns.find(is_named))
+        let columns = || self.index().into_iter().chain(self.columns().iter().copied());
+        (columns().find(reads_as_dates))
+            .or_else(|| columns().find(is_named))
+            .or_else(|| columns().take(1 + usize::from(self.index().is_some())).find(|&first| self.counts_time(first)))
+    }
+
+    /// Whether a column holds years, months such as 202401, or Unix time. Unless it labels the rows it could also be
+    /// a price, so then it must run one way, and years must follow each other.
+    fn counts_time(&self, column: usize) -> bool {
+        let whole = |row| self.cell(row, column).label().parse().ok().filter(|number: &f64| number.fract() == 0.0);
+        let Some(numbers) = (0..self.rows()).map(whole).collect::<Option<Vec<f64>>>() else { return false };
+        let all = |is_time: fn(f64) -> bool| numbers.iter().copied().all(is_time);
+        let steps_by = |longest: f64| {
+            let runs = |sign: f64| numbers.array_windows().all(|[a, b]| (1.0..=longest).contains(&(sign * (b - a))));
+            self.index() == Some(column) || runs(1.0) || runs(-1.0)
+        };
+        let is_clock = all(|month| is_date_in_digits(&format!("{month}01")))
+            || all(|seconds| UNIX_SECONDS.contains(&seconds))
+            || all(|milliseconds| UNIX_SECONDS.contains(&(milliseconds / 1e3)));
+        (is_clock && steps_by(f64::INFINITY)) || (all(|year| YEARS.contains(&year)) && steps_by(1.0))
     }
 
     /// The moments in a column, in UTC where a zone is given.
