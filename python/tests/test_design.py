@@ -36,6 +36,12 @@ def answer(design):
     return lambda table, *flags: json.loads(design(table, *flags, "--json").stdout)
 
 
+def test_the_runs_of_many_factors_are_printed_with_their_levels(design):
+    lines = design(None, *(f"--factor={name}=-1,1" for name in "abcdefghijk"), "--runs=12").stdout.splitlines()
+    levels = np.loadtxt(lines[3:15])[:, 2:]
+    assert_allclose(levels.T @ levels, 12 * np.eye(11))
+
+
 def test_the_default_model_has_an_intercept_and_so_orthogonal_factors(runs):
     assert_allclose(runs(CUBE, "--runs=8")[CUBE.columns].corr(), np.eye(3), atol=1e-12)
     model = Design(CUBE)

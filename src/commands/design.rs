@@ -20,8 +20,9 @@ const EXAMPLES: &str = "Examples:
   cycloid design --blend flour,water,oil --terms quadratic --runs 9
   cycloid design examples/factors.csv --terms quadratic --runs 16 --out runs.csv";
 
-/// The table for people shows the candidates' own columns if there are at most this many.
-const MOST_SHOWN_COLUMNS: usize = 10;
+/// The table for people shows the candidates' own columns if there are at most this many, which is enough for
+/// every table that `--factor` can make.
+const MOST_SHOWN_COLUMNS: usize = 24;
 /// Only the file of `--out` lists more runs than this.
 const MOST_LISTED: usize = 100_000;
 
