@@ -34,6 +34,7 @@ def test_a_method_that_diverges_does_not_spoil_the_rest(race):
     rows = by_label(race.rows)
     assert [row["reason"] for row in rows.values()] == ["converged", "diverged", "converged", "converged"]
     assert max(rows["auto"]["error"], rows["BFGS"]["error"]) < 1e-9
+    assert rows["gradient:step=1"]["theoretical_slope"] is None
     assert "gradient:step=1 diverged" in repr(pickle.loads(pickle.dumps(race)))
 
 

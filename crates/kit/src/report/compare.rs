@@ -127,7 +127,7 @@ impl<'r> Comparison<'r> {
                 ("Hessians", has_hessians.then(|| run.nhev.to_string())),
                 ("to 1e-6", or_dash(self.cost(run).map(|cost| cost.to_string()))),
                 ("seconds", or_dash(run.times.last().map(|&seconds| significant(seconds, 2)))),
-                ("theory", or_dash(run.rate.and_then(formula))),
+                ("theory", or_dash(theory(run).and_then(formula))),
                 ("observed", or_dash(self.observed(run).and_then(formula))),
             ]
         };
@@ -160,8 +160,8 @@ impl<'r> Comparison<'r> {
                 "nhev": run.nhev,
                 "time": run.times.last(),
                 "evaluations_to_target": self.cost(run),
-                "theoretical_slope": run.rate.and_then(Rate::slope),
-                "theoretical_factor": run.rate.and_then(Rate::factor),
+                "theoretical_slope": theory(run).and_then(Rate::slope),
+                "theoretical_factor": theory(run).and_then(Rate::factor),
                 "observed_slope": observed.and_then(Rate::slope),
                 "observed_factor": observed.and_then(Rate::factor),
             })
@@ -183,7 +183,7 @@ impl<'r> Comparison<'r> {
             Curve { name, x, y, is_guide: false }
         };
         let mut curves: Vec<Curve> = self.runs.iter().map(curve).collect();
-        let mut powers: Vec<f64> = self.runs.iter().filter_map(|run| Some(-run.rate?.slope()?)).collect();
+        let mut powers: Vec<f64> = self.runs.iter().filter_map(|run| Some(-theory(run)?.slope()?)).collect();
         powers.sort_by(f64::total_cmp);
         powers.dedup();
         let last = self.runs.iter().map(|run| run.funs.len()).max().unwrap_or(0) as f64;
@@ -222,6 +222,11 @@ impl<'r> Comparison<'r> {
         }
         figure
     }
+}
+
+/// The rate of the method's theorem. A run that diverged has shown that its conditions do not hold.
+fn theory(run: &Run) -> Option<Rate> {
+    run.rate.filter(|_| run.reason != "diverged")
 }
 
 fn formula(rate: Rate) -> Option<String> {
