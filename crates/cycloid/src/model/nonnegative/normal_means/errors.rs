@@ -50,7 +50,7 @@ pub fn check(estimates: &[f64], errors: &[f64]) -> Result<(), Error> {
             "the estimate in row {i} is {estimate:e}; it must be finite and below 1e70"
         );
         let is_usable = (WIDEST_SCALE.recip()..=WIDEST_SCALE).contains(error);
-        require!(is_usable, "the standard error in row {i} is {error}; it must be positive, from 1e-70 to 1e70");
+        require!(is_usable, "the standard error in row {i} is {error:?}; it must be positive, from 1e-70 to 1e70");
     }
     Ok(())
 }
