@@ -1,6 +1,6 @@
 """Regressions against the fastest solver of scikit-learn, glum and skglm, all on one thread.
 
-    python benches/regression.py [real] [tall] [other] [wide] [growth] [saga]
+    python benches/regression.py [real] [tall] [other] [wide] [growth] [saga] [targets]
 
 Each peer gets the loosest tolerance, in steps of ten, at which it comes within 1e-8·max(1, |f*|) of the optimum.
 Ours runs at its defaults, so it also proves that accuracy, and its time includes building the model.
@@ -11,14 +11,17 @@ import os
 import sys
 import time
 import warnings
+from functools import partial
 
 os.environ["OMP_NUM_THREADS"] = os.environ["NUMBA_NUM_THREADS"] = os.environ["RAYON_NUM_THREADS"] = "1"
 
 import numpy as np
 import regression_data as cases
 import regression_peers as peers
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from timing import timed
+
+import cycloid.sklearn
 
 ACCURACY = 1e-8
 # A peer is given up once one run takes this many times our time, or 20 s, or longer than the best peer so far.
@@ -115,8 +118,19 @@ def saga():
     return print("| SAGA | over 5000 | |")
 
 
+def many_targets():
+    rng = np.random.default_rng(0)
+    print("| Data | Targets | cycloid, ms | scikit-learn, ms | Ratio |\n|" + "---|" * 5)
+    for rows, columns in [(5000, 300), (300, 5000)]:
+        X, y = rng.normal(size=(rows, columns)), rng.normal(size=(rows, 200))
+        own, theirs = (timed(partial(kind(alpha=10.0).fit, X, y))[0] for kind in (cycloid.sklearn.Ridge, Ridge))
+        print(f"| dense {rows:,} × {columns:,} | 200 | {1e3 * own:.0f} | {1e3 * theirs:.0f} | {theirs / own:.1f} |")
+
+
+PARTS = {"growth": growth, "saga": saga, "targets": many_targets}
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    for part in sys.argv[1:] or [*cases.GROUPS, "growth", "saga"]:
+    for part in sys.argv[1:] or [*cases.GROUPS, *PARTS]:
         print(f"## {part}\n")
-        compare(part) if part in cases.GROUPS else {"growth": growth, "saga": saga}[part]()
+        compare(part) if part in cases.GROUPS else PARTS[part]()

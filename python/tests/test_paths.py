@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 import scipy.sparse
+import sklearn.linear_model
 from scipy.special import expit
 
 import cycloid
+import cycloid.sklearn
 from cycloid import models
 
 SHAPES = {"tall": (300, 12), "square": (90, 90), "wide": (40, 400), "sparse": (400, 900)}
@@ -95,3 +97,18 @@ def test_threads_do_not_change_a_cross_validation(shape):
     model = models.Logistic(X, FAMILIES["logistic"][1](z, rng))
     one, three = (cycloid.path(model, length=8, cv=4, options={"threads": threads}) for threads in (1, 3))
     np.testing.assert_array_equal(one.deviance, three.deviance)
+
+
+@pytest.mark.parametrize("shape", [(80, 9), (20, 70)])
+@pytest.mark.parametrize("alpha", [0.7, np.geomspace(0.01, 100, 20)], ids=["one", "each"])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_ridges_of_many_targets_share_a_decomposition_and_equal_scikit_learns(shape, alpha, fit_intercept, monkeypatch):
+    rng = np.random.default_rng(5)
+    X, y, weights = rng.normal(size=shape) + 2, rng.normal(size=(shape[0], 20)), rng.uniform(0, 2, shape[0])
+    monkeypatch.setattr(cycloid.sklearn.Ridge, "_solve", None)
+    ours, theirs = (
+        kind(alpha=alpha, fit_intercept=fit_intercept).fit(X, y, sample_weight=weights)
+        for kind in (cycloid.sklearn.Ridge, sklearn.linear_model.Ridge)
+    )
+    np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-9)
+    np.testing.assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-9)

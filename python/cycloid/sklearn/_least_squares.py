@@ -37,8 +37,12 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, Estimator):
         is_flat = len(y.shape) == 1
         targets = [y] if is_flat else [_column(y, column) for column in range(y.shape[1])]
         starts, total, results = self._warm_start(len(targets)), total_weight_of(weights, y), []
-        for index, target in enumerate(targets):
-            terms = self._penalties(index, len(targets), total)
+        penalties = [self._penalties(index, len(targets), total) for index in range(len(targets))]
+        together = self._ridges(X, targets, weights, penalties)
+        for index, (target, terms) in enumerate(zip(targets, penalties, strict=True)):
+            if index in together:
+                results.append(together[index])
+                continue
             model = models.Linear(
                 X, target, intercept=self.fit_intercept, positive=self.positive, weights=weights, **terms
             )
@@ -54,6 +58,20 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, Estimator):
         self.n_iter_ = each([max(result.nit, 1) for result in results])
         self.dual_gap_ = each([gap_of(result) for result in results])
         return self
+
+    def _ridges(self, X: Any, targets: list[Any], weights: Any, penalties: list[dict[str, Any]]) -> dict[int, Result]:
+        """The fits that one decomposition of X gives and proves, by target."""
+        l2 = [0.0 if terms.get("l1") else terms.get("l2", 0.0) for terms in penalties]
+        if len(targets) < 2 or not isinstance(X, np.ndarray) or self.positive or not all(l2):
+            return {}
+        model = models.Linear(X, targets[0], intercept=self.fit_intercept, weights=weights, l2=l2[0])
+        rows = _native.regression.fit_targets(model._engine, np.concatenate(targets, dtype=float), l2)
+        width, tol, fits = X.shape[1], self._tolerance(), {}
+        for index, row in enumerate([] if rows is None else rows):
+            fun, null, gap = row[-3:]
+            if gap <= tol * min(max(1, fun), null - fun):
+                fits[index] = Result(coef=row[:width], intercept=row[width] * self.fit_intercept, nit=1, gap=gap)
+        return fits
 
     def _shorten(self, model: models.Linear, result: Result, X: Any, weights: Any) -> None:
         """Make a fit without a penalty the one of least norm."""

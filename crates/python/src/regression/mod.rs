@@ -20,6 +20,7 @@ use crate::solve::Signals;
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(build, module)?)?;
+    module.add_function(wrap_pyfunction!(fit_targets, module)?)?;
     module.add_function(wrap_pyfunction!(inference::inference, module)?)?;
     module.add_function(wrap_pyfunction!(least_norm, module)?)?;
     module.add_function(wrap_pyfunction!(path::path, module)?)?;
@@ -159,4 +160,21 @@ fn setting(py: Python<'_>, model: &NativeModel) -> PyResult<Option<f64>> {
 fn least_norm(model: &NativeModel, x: &Bound<PyAny>) -> PyResult<(Vec<f64>, usize)> {
     let (py, x, model) = (x.py(), model.layout().to_vec(x, "x")?, regression_of(x.py(), model)?);
     py.detach(|| model.least_norm(&x, &Threads::default())).or_raise()
+}
+
+/// The ridges of several targets, one after another in `targets`, from one decomposition: a row for each, of x, the
+/// objective, that with no coefficients, and the gap. `None` if the model does not allow it.
+#[pyfunction]
+fn fit_targets<'py>(
+    model: &NativeModel,
+    targets: &Bound<'py, PyAny>,
+    l2: Vec<f64>,
+) -> PyResult<Option<Bound<'py, PyAny>>> {
+    let (py, model) = (targets.py(), regression_of(targets.py(), model)?);
+    let targets = Layout::real(&[targets.len()?]).to_vec(targets, "the targets")?;
+    let targets: Vec<&[f64]> = targets.chunks((targets.len() / l2.len().max(1)).max(1)).collect();
+    let Some(fits) = py.detach(|| model.fit_targets(&targets, &l2)).or_raise()? else { return Ok(None) };
+    let rows: Vec<f64> =
+        fits.into_iter().flat_map(|fit| fit.x.into_iter().chain([fit.fun, fit.null, fit.gap])).collect();
+    Layout::real(&[l2.len(), rows.len() / l2.len().max(1)]).owned_array(py, rows).map(Some)
 }
