@@ -33,7 +33,7 @@ pub(crate) struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Fit a linear, logistic, softmax or Poisson regression
+    /// Fit a regression for numbers, labels, counts or amounts
     Fit(Box<fit::Arguments>),
     /// Fit a formula to a table, with the errors of its parameters
     Curve(Box<curve::Arguments>),
