@@ -59,6 +59,7 @@ impl Job<'_> {
         require!(methods.len() == 1 || flags.checkpoint.is_none(), "--checkpoint holds one run; give --method once");
         if let Some(path) = flags.checkpoint.as_deref().filter(|_| !self.has_checkpoint) {
             let file = OutputFile::check(path)?;
+            require!(!file.is_standard_output(), "--checkpoint needs a file, not standard output");
             self.claim(&file)?;
             self.has_checkpoint = true;
         }
