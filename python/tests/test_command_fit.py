@@ -251,3 +251,12 @@ def test_the_command_and_python_give_one_table_of_statistics(command, tmp_path):
     traced = cycloid.path(model, cv=table.shop, cv_rule="1se")
     assert fit["cv"]["best"] == traced.best
     assert np.allclose(fit["coef"], traced.coef[traced.best], atol=1e-4)
+
+
+def test_softmax_shows_the_errors_that_it_speaks_of(command, fit, trial, tmp_path):
+    trial("softmax").to_csv(tmp_path / "trial.csv", index=False)
+    line = ("softmax", "trial.csv", "--formula", "site ~ dose + income")
+    rows = command("fit", *line, cwd=tmp_path).stdout.split("\nstandard error")[1].splitlines()[1:4]
+    found = fit(*line)
+    expected = [found["intercept_standard_error"], *np.transpose(found["standard_errors"])]
+    np.testing.assert_allclose([[float(cell) for cell in row.split()[1:]] for row in rows], expected, rtol=6e-3)

@@ -152,3 +152,22 @@ def test_columns_that_agree_but_for_rounding_give_a_fit_without_a_gap():
     assert rounded.success
     assert rounded.gap is None
     assert rounded.fun == pytest.approx(exact.fun)
+
+
+@pytest.mark.parametrize("kind", [models.Huber, models.Logistic, models.Gamma, models.NegativeBinomial])
+def test_the_first_point_has_no_trace_of_a_column(kind):
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(150, 8)) + rng.normal(size=(150, 1))
+        amounts = rng.gamma(2, np.exp(X[:, 0] / 2))
+        y = {models.Logistic: amounts > 2, models.NegativeBinomial: rng.poisson(amounts)}.get(kind, amounts)
+        path = cycloid.path(kind(X, y, offset=rng.normal(size=150) / 3), length=3)
+        assert path.results[0].success
+        assert path.coef.any(axis=1).tolist() == [False, True, True]
+
+
+@pytest.mark.parametrize("columns", [45, 60, 76])
+def test_delta_keeps_the_scale_of_the_noise_when_most_rows_can_be_fitted_exactly(columns):
+    rng = np.random.default_rng(columns)
+    X = rng.normal(size=(80, columns))
+    assert 0.3 < models.Huber(X, 3 * X[:, 0] + rng.normal(size=80)).delta < 4

@@ -168,10 +168,31 @@ fn coefficient_table(fit: &Fit) -> String {
     if fit.shows_ratios && fit.fitted.is_softmax() {
         table += "These are ratios, e^coefficient.\n";
     }
+    if let Some(inference) = fit.inference.as_ref().filter(|_| fit.fitted.is_softmax()) {
+        table += &format!("\n{}", class_error_table(fit, inference));
+    }
     if fit.fitted.coef.len() > MOST_CLASSES_SHOWN {
         table += &format!("These are the first {MOST_CLASSES_SHOWN} classes; --json has them all.\n");
     }
     table
+}
+
+/// The standard errors of a softmax, laid out like its coefficients.
+fn class_error_table(fit: &Fit, inference: &Inference) -> String {
+    let (classes, width) = (&fit.fitted.classes, fit.features.len());
+    let shown = &classes[..classes.len().min(MOST_CLASSES_SHOWN)];
+    let header: Vec<&str> = ["standard error"].into_iter().chain(shown.iter().map(String::as_str)).collect();
+    let row = |at: usize| {
+        let place = |class: usize| if at < width { class * width + at } else { classes.len() * width + class };
+        let errors = (0..shown.len()).map(|class| match inference.standard_errors[place(class)] {
+            error if error.is_nan() => "not identified".into(),
+            error => text::significant(error, 3),
+        });
+        let name = fit.features.get(at).map_or("(intercept)", String::as_str).to_owned();
+        [name].into_iter().chain(errors).collect::<Vec<_>>()
+    };
+    let features = fit.has_intercept.then_some(width).into_iter().chain(fit.shown_features(text::MOST_ROWS - 1));
+    text::table(&header, features.map(row))
 }
 
 fn path_table(fit: &Fit, path: &PenaltyPath) -> String {

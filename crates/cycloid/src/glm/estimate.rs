@@ -20,6 +20,8 @@ const WIDTHS: [u32; 3] = [52, 41, 30];
 struct Fit<'e> {
     evaluator: Evaluator<'e>,
     x: &'e [f64],
+    /// The share of the rows that the unpenalised columns could fit exactly.
+    exact_share: f64,
 }
 
 impl Fit<'_> {
@@ -53,7 +55,9 @@ impl Residuals for Fit<'_> {
     }
 
     fn median_size(&mut self) -> Result<f64, UserError> {
-        let half = 0.5 * self.evaluator.profile.weight;
+        // If half of the rows can be fitted exactly the median falls to 0, so it is then that of the other rows.
+        let left_out = if self.exact_share >= 0.5 { self.exact_share } else { 0.0 };
+        let half = 0.5 * (1.0 + left_out) * self.evaluator.profile.weight;
         let (lower, is_tie) = self.quantile(half)?;
         Ok(if is_tie { sum(&[lower, self.quantile(half.next_up())?.0]) / 2.0 } else { lower })
     }
@@ -64,8 +68,8 @@ impl Residuals for Fit<'_> {
 }
 
 impl Regression<'_> {
-    fn best_setting(&self, x: &[f64], threads: &Threads) -> Result<f64, Error> {
-        let mut fit = Fit { evaluator: self.evaluator(threads), x };
+    fn best_setting(&self, x: &[f64], exact_share: f64, threads: &Threads) -> Result<f64, Error> {
+        let mut fit = Fit { evaluator: self.evaluator(threads), x, exact_share };
         fit.evaluator.eval(x, None)?;
         Ok(self.profile.family.estimate(&mut fit)?.unwrap_or(self.profile.setting))
     }
@@ -80,8 +84,9 @@ impl Regression<'_> {
         let unpenalised = self.evaluator(threads).unpenalised().into_iter().filter(|&is| is).count();
         let is_saturated = unpenalised >= self.rows();
         let mut model = if is_saturated { self.without_columns()? } else { self.clone() };
+        let exact_share = if is_saturated { 0.0 } else { unpenalised as f64 / self.rows() as f64 };
         let mut x = model.start();
-        let (mut setting, mut last) = (model.best_setting(&x, threads)?, None::<(f64, f64)>);
+        let (mut setting, mut last) = (model.best_setting(&x, exact_share, threads)?, None::<(f64, f64)>);
         let mut is_settled = false;
         for _ in 0..MOST_TURNS {
             model = model.with_setting(setting, threads)?;
@@ -90,7 +95,7 @@ impl Regression<'_> {
                 return Err(Error::User(crate::Interrupted.into()));
             }
             x = solution.x;
-            let (now, next) = (setting.ln(), model.best_setting(&x, threads)?.ln());
+            let (now, next) = (setting.ln(), model.best_setting(&x, exact_share, threads)?.ln());
             is_settled = (next - now).abs() <= SETTLED;
             if is_settled || !matches!(solution.reason, Reason::Converged | Reason::NoMinimiser | Reason::Stalled) {
                 break;

@@ -78,18 +78,19 @@ impl<'a> Regression<'a> {
         threads: &Threads,
         fit: impl Fn(&Regression, &[f64]) -> Result<Solution, Error> + Sync,
     ) -> Result<Path<'a>, Error> {
-        let (model, mut penalties) = match &plan.penalties {
-            Penalties::Given(penalties) => (self.clone(), penalties.clone()),
+        let (model, mut penalties, mut null_fit) = match &plan.penalties {
+            Penalties::Given(penalties) => (self.clone(), penalties.clone(), None),
             Penalties::Chosen(count) => {
                 let standardize = self.columnwise.standardize.or(Some(true));
                 let model = self.with_columnwise(Columnwise { standardize, ..Columnwise::clone(&self.columnwise) })?;
-                let penalties = model.penalties(*count, threads)?;
-                (model, penalties)
+                let (penalties, null_fit) = model.penalties_and_null_fit(*count, threads)?;
+                (model, penalties, null_fit)
             }
         };
         require!(!penalties.is_empty(), "there are no penalties to fit");
         let splits = plan.folds.as_ref().map(|folds| model.splits(folds)).transpose()?;
-        let fits = model.path(&penalties, &fit)?;
+        // A column is about to enter at the first l1, so a fit from anywhere else may leave a trace of it.
+        let fits = model.path(&penalties, |model, start| fit(model, null_fit.take().as_deref().unwrap_or(start)))?;
         let (mut is_interrupted, mut validation) = (!is_whole(&fits, penalties.len()), None);
         if let Some(splits) = splits.filter(|_| !is_interrupted) {
             match model.validate_in_parallel(&penalties, &splits, threads, fit) {
@@ -104,24 +105,35 @@ impl<'a> Regression<'a> {
     /// `count` penalties, evenly spaced in their logarithm, from one that leaves hardly any coefficient to one that
     /// hardly matters. They keep this model's proportion of l1 to l2, or are l1 alone if it has no penalty.
     pub fn penalties(&self, count: usize, threads: &Threads) -> Result<Vec<Penalty>, Error> {
+        Ok(self.penalties_and_null_fit(count, threads)?.0)
+    }
+
+    /// The same, and if they have l1, the fit without the columns that it acts on.
+    fn penalties_and_null_fit(
+        &self,
+        count: usize,
+        threads: &Threads,
+    ) -> Result<(Vec<Penalty>, Option<Vec<f64>>), Error> {
         require!(count >= 2, "a path needs at least 2 penalties, not {count}");
         let own = self.penalty();
-        let (first, span) = if own.l1 == 0.0 && own.l2 > 0.0 {
+        let (first, span, null_fit) = if own.l1 == 0.0 && own.l2 > 0.0 {
             let (spreads, curvature) = (self.spreads(|factor| factor.l2), self.profile.usual_curvature());
             let l2 = RIDGE_SPAN.0 * curvature * spreads.last().unwrap_or(&0.0);
-            (Penalty { l1: 0.0, l2 }, RIDGE_SPAN.1 * curvature * spreads.first().unwrap_or(&0.0) / l2)
+            (Penalty { l1: 0.0, l2 }, RIDGE_SPAN.1 * curvature * spreads.first().unwrap_or(&0.0) / l2, None)
         } else {
-            let (l1, column) = self.least_silencing_l1(threads)?;
+            let (x, gradient) = self.null_fit(threads)?;
+            let (l1, column) = self.least_silencing_l1(&x, &gradient);
             let l2 = if own.l2 > 0.0 { l1 * own.l2 / own.l1 } else { 0.0 };
             let span = if self.rows() > self.columns() { TALL_SPAN } else { WIDE_SPAN };
-            (Penalty { l1, l2 }, span * self.usual_unit(column))
+            (Penalty { l1, l2 }, span * self.usual_unit(column), Some(x))
         };
         require!(
             first != Penalty::default(),
             "no penalised column helps to predict the target, so there is no path to follow"
         );
         let share = |at: usize| span.powf(at as f64 / (count - 1) as f64);
-        Ok((0..count).map(share).map(|share| Penalty { l1: share * first.l1, l2: share * first.l2 }).collect())
+        let penalties = (0..count).map(share).map(|share| Penalty { l1: share * first.l1, l2: share * first.l2 });
+        Ok((penalties.collect(), null_fit))
     }
 
     /// The spreads of the columns in the penalty's units, ascending, where both are positive.
@@ -132,10 +144,14 @@ impl<'a> Regression<'a> {
         spreads
     }
 
-    /// The least l1 at which every coefficient that it acts on rests, and the column that enters first below it.
-    fn least_silencing_l1(&self, threads: &Threads) -> Result<(f64, usize), Error> {
+    fn feels_l1(&self, column: usize) -> bool {
+        self.penalty.factor(column).l1 > 0.0 && self.profile.spread[column] > 0.0
+    }
+
+    /// The fit in which every coefficient that l1 acts on rests, and the gradient of the loss there.
+    fn null_fit(&self, threads: &Threads) -> Result<(Vec<f64>, Vec<f64>), Error> {
         let (profile, mut x, mut grad) = (&*self.profile, self.start(), self.start());
-        let is_penalised = |j: usize| self.penalty.factor(j).l1 > 0.0 && profile.spread[j] > 0.0;
+        let is_penalised = |j: usize| self.feels_l1(j);
         let has_others = (0..profile.columns).any(|j| !is_penalised(j) && profile.spread[j] > 0.0);
         let mut objective = self.with_penalty(0.0, 0.0)?;
         objective.objective(threads).eval(&x, Some(&mut grad))?;
@@ -146,15 +162,21 @@ impl<'a> Regression<'a> {
             x = crate::solve(&objective).options(options).run()?.x;
             objective.objective(threads).eval(&x, Some(&mut grad))?;
         }
+        Ok((x, grad))
+    }
+
+    /// The least l1 that holds the null fit, and the column that enters first below it.
+    fn least_silencing_l1(&self, x: &[f64], grad: &[f64]) -> (f64, usize) {
+        let profile = &*self.profile;
         let pull = |at: usize| {
             let (j, factor) = (at % profile.columns, self.penalty.factor(at % profile.columns));
             let intercept = grad.get(profile.coefficients() + at / profile.columns).unwrap_or(&0.0);
             let violation = Term { l1: 0.0, ..factor }.violation(x[at], grad[at] - profile.centre[j] * intercept);
-            (if is_penalised(j) { violation / factor.l1 } else { 0.0 }, j)
+            (if self.feels_l1(j) { violation / factor.l1 } else { 0.0 }, j)
         };
         let pulls = (0..profile.coefficients()).map(pull);
         let (l1, column) = pulls.fold((0.0, 0), |most, pull| if pull.0 > most.0 { pull } else { most });
-        Ok((l1 * (1.0 + 1e-12), column))
+        (l1 * (1.0 + 1e-12), column)
     }
 
     /// The median standard deviation as a share of this column's, but at most 1. Columns in small units enter late,
