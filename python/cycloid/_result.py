@@ -87,6 +87,11 @@ class Result(Display, OptimizeResult):
         """Have `hess_inv` computed when it is first read."""
         object.__setattr__(self, "pending", pending)
 
+    def __repr__(self) -> str:
+        # SciPy cannot lay out an empty mapping, such as the columns of `dropped_rows`.
+        shown = {name: str(value) if isinstance(value, dict) else value for name, value in self.items()}
+        return repr(OptimizeResult(shown))
+
     def __missing__(self, name: str) -> Any:
         if name != "hess_inv" or "pending" not in vars(self):
             raise KeyError(name)

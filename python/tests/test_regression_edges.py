@@ -171,3 +171,8 @@ def test_delta_keeps_the_scale_of_the_noise_when_most_rows_can_be_fitted_exactly
     rng = np.random.default_rng(columns)
     X = rng.normal(size=(80, columns))
     assert 0.3 < models.Huber(X, 3 * X[:, 0] + rng.normal(size=80)).delta < 4
+
+
+def test_a_fit_that_dropped_no_rows_can_be_printed():
+    result = cycloid.solve(models.Linear([[1.0], [2.0], [4.0]], [1.0, 3.0, 4.0]))
+    assert "dropped_rows: {'total': 0, 'columns': {}}" in str(result)
