@@ -293,3 +293,20 @@ def test_the_nearest_correlation_matrix():
     )
     assert result.success, result.message
     assert_allclose(result.x[0], [1, 0.7607, 0.1573], atol=2e-4)
+
+
+@EXACT
+@pytest.mark.parametrize("unit", [1e-9, 1e5, 1e10])
+def test_a_start_of_zero_hides_no_variable_in_other_units(unit, exact):
+    units = np.array([unit, 1, 1 / unit])
+    gradient = (lambda x: 2 * (x / units - 1) / units) if exact else None
+    budget = LinearConstraint(1 / units, ub=1)
+    result = cycloid.minimize(lambda x: np.sum((x / units - 1) ** 2), np.zeros(3), jac=gradient, constraints=budget)
+    assert result.success
+    assert_allclose(result.x / units, 1 / 3, atol=1e-4)
+
+
+def test_a_named_method_leaves_a_constrained_saddle():
+    result = solve(lambda x: x @ ([3, 1, 2] * x), lambda x: x @ x, 1, 1, np.array([0.0, 0, 1]), method="nesterov")
+    assert result.success
+    assert_allclose(result.fun, 1, rtol=1e-6)

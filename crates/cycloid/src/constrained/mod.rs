@@ -9,6 +9,7 @@ mod direction;
 mod multipliers;
 mod programme;
 mod recovery;
+mod rescaling;
 mod saddle;
 mod search;
 mod sides;

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::differences::Differences;
 use super::recovery::{NEARLY_FEASIBLE, infeasible, wrong_derivative};
 use super::site::Site;
+use super::state::AT_STALL;
 use super::units::Units;
 use crate::error::require;
 use crate::method::resumable;
@@ -50,6 +51,11 @@ pub(crate) struct State {
     record: f64,
     futile: usize,
     inner_method: String,
+    /// The point from which the next round leaves a saddle, and the value at the last one that was left.
+    #[serde(default)]
+    exit: Option<Vec<f64>>,
+    #[serde(default)]
+    last_saddle: Option<f64>,
 }
 
 /// Carries the end of the whole run out through a round.
@@ -82,6 +88,10 @@ impl State {
     }
 
     fn differentiate(&mut self, problem: &mut Problem, site: &mut Site) -> Result<bool, Halt> {
+        // Only the joint differences know of the kept rows.
+        if problem.domain().is_rectangular() && problem.constraints.rows.iter().any(|row| row.is_kept) {
+            return self.differences.complete(problem, site, &self.units.sizes, !problem.has_exact_gradient());
+        }
         if !problem.has_exact_gradient()
             && !problem.gradient_after_value(&site.x, site.fun, &mut site.grad)?.is_finite()
         {
@@ -200,12 +210,15 @@ impl Method for Multipliers<'_> {
             record: f64::INFINITY,
             futile: 0,
             inner_method: "no round".into(),
+            exit: None,
+            last_saddle: None,
         })
     }
 
     fn step(&self, problem: &mut Problem, state: &mut State, now: &mut Iterate) -> Result<(), Halt> {
         require!(state.multipliers.len() == problem.constraints.rows.len(), "the checkpoint has other constraints");
-        let (round, was_strict) = (self.round(problem, state, &now.x)?, state.tol <= problem.tol);
+        let from = state.exit.take().unwrap_or_else(|| now.x.clone());
+        let (round, was_strict) = (self.round(problem, state, &from)?, state.tol <= problem.tol);
         let mut site = Site::at(problem, round.x.clone())?;
         state.rounds += 1;
         state.inner_method.clone_from(&round.method);
@@ -231,6 +244,26 @@ impl Method for Multipliers<'_> {
             return Err(state.failure(problem, site)?);
         }
         Ok(())
+    }
+
+    /// A first-order method may rest at a saddle, so the default method's search for a way down has the last word.
+    fn confirm(&self, problem: &mut Problem, state: &mut State, now: &mut Iterate) -> Result<bool, Halt> {
+        if !problem.domain().is_rectangular() || (problem.is_convex() && problem.constraints.is_linear()) {
+            return Ok(true);
+        }
+        let (site, differences) = (Site::at(problem, now.x.clone())?, Differences::new(now.x.len(), true));
+        // Where the derivatives allow no programme there is no curvature to search.
+        let Ok(mut local) = super::state::State::new(problem, site, differences) else {
+            return problem.poll().map(|()| true);
+        };
+        let worthwhile = AT_STALL * local.units.accuracy;
+        if state.last_saddle.is_some_and(|saddle| now.fun >= saddle - worthwhile) {
+            return Ok(true);
+        }
+        let Some(exit) = local.way_down(problem, worthwhile)? else { return Ok(true) };
+        (state.last_saddle, state.exit, now.outlook) = (Some(now.fun), Some(exit.x), Outlook::Unfinished);
+        (state.penalty, state.residual, state.record) = (FIRST_PENALTY, f64::INFINITY, f64::INFINITY);
+        Ok(false)
     }
 
     resumable!();

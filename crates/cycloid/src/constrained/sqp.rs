@@ -6,7 +6,8 @@
 //! 1. every row holds to `tol`, in its own units where those are small;
 //! 2. the step and the multipliers put f within tol·S of its value at the solution, and so did the step before;
 //! 3. the gradient of the Lagrangian gains no more than √tol·S over a move as large as x, whatever the model is;
-//! 4. the Lagrangian does not curve down along the constraints.
+//! 4. the Lagrangian does not curve down along the constraints;
+//! 5. nor does it fall along a variable that has hardly moved, whose size may be wrong.
 
 use super::differences::Differences;
 use super::direction::{Direction, FULL_PRICE};
@@ -170,6 +171,11 @@ impl Method for Sqp {
     fn confirm(&self, problem: &mut Problem, state: &mut State, now: &mut Iterate) -> Result<bool, Halt> {
         state.verify(problem)?;
         let worthwhile = AT_STALL * state.units.accuracy;
+        if state.rescales(problem, worthwhile)? {
+            self.report(problem, state, now, Outlook::Unfinished)?;
+            now.outlook = Outlook::Unfinished;
+            return Ok(false);
+        }
         // If leaving a point led to nothing lower, it was held by constraints that the search could not see.
         let is_lower = state.last_saddle.is_none_or(|saddle| now.fun < saddle - worthwhile);
         if is_lower && !(problem.is_convex() && problem.constraints.is_linear()) {

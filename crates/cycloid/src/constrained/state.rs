@@ -52,6 +52,9 @@ pub struct State {
     pub last_saddle: Option<f64>,
     /// How often a stationary point of the violation has been left.
     pub escapes: usize,
+    /// How often the sizes of the variables have been measured anew.
+    #[serde(default)]
+    pub rescalings: usize,
     /// Whether the values along some step did not fit the derivatives.
     pub doubts_derivatives: bool,
     #[serde(skip)]
@@ -105,6 +108,7 @@ impl State {
             exit: None,
             last_saddle: None,
             escapes: 0,
+            rescalings: 0,
             doubts_derivatives: false,
             analysis: Analysis::default(),
             is_verified: true,

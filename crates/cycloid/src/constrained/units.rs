@@ -80,6 +80,15 @@ impl Units {
         self.sizes = x.iter().zip(&self.least_sizes).enumerate().map(size).collect();
     }
 
+    /// Takes measured sizes, and forgets the tolerances that came from the guessed ones.
+    pub fn adopt(&mut self, problem: &mut Problem, least_sizes: Vec<f64>, x: &[f64]) {
+        self.least_sizes = least_sizes;
+        self.resize(problem, x);
+        self.peaks.fill(0.0);
+        self.slacks.fill(0.0);
+        problem.constraints.rows.iter_mut().for_each(|row| row.slack = 0.0);
+    }
+
     /// The largest entry of a step, in sizes of the variables.
     pub fn length(&self, d: &[f64]) -> f64 {
         d.iter().zip(&self.sizes).map(|(d, size)| d.abs() / size).fold(0.0, f64::max)
