@@ -15,6 +15,7 @@ from ._inverse_hessian import InverseHessian
 from ._method import Method
 from ._result import Result, deliver, result_of
 from ._schedule import Schedule
+from ._scipy_fields import add_scipy_fields, undefined_start
 from ._settings import DIFFERENCE_OPTIONS, IGNORED_OPTIONS, OPTIONS, Options, non_negative, scipy_name, settings
 from ._tree import Tree
 
@@ -106,11 +107,17 @@ def minimize(
         chosen.observer = tree.observer(chosen.observer)
     limits = box(bounds, objective.x0)
     listed = [] if constraints is None else constraints_of(constraints, objective.x0, limits, jac)
-    with differences.applied(objective, chosen) as running:
-        if listed:
-            fields, interruption = minimize_constrained(running, chosen, domain, limits, listed, method)
-        else:
-            fields, interruption = _native.minimize(running, chosen, domain, limits, None)
+    try:
+        with differences.applied(objective, chosen) as running:
+            if listed:
+                fields, interruption = minimize_constrained(running, chosen, domain, limits, listed, method)
+            else:
+                fields, interruption = _native.minimize(running, chosen, domain, limits, None)
+    except ValueError:
+        failure = undefined_start(objective, limits) if scipy_name(method) and domain is None and tree is None else None
+        if failure is None:
+            raise
+        return failure
     result = result_of(fields)
     result["nfev"] += differences.extra_calls
     if not listed and domain in (None, "reals", "box", "orthant", "simplex") and objective.x0.dtype.kind != "c":
@@ -118,22 +125,10 @@ def minimize(
         known = objective._replace(hessp=hessp)
         result._offer_hess_inv(InverseHessian(known, domain, limits, chosen.l1, result.x.copy(), result.fun))
     if options or method != "auto":
-        _add_scipy_fields(result, scipy_name(method), bool(options and options.get("return_all")))
+        add_scipy_fields(result, scipy_name(method), bool(options and options.get("return_all")), limits, listed)
     if tree is not None:
         tree.restore(result)
     return deliver(result, interruption, chosen)
-
-
-def _add_scipy_fields(result: Result, method: str | None, wants_iterates: bool) -> None:
-    """The fields that only some of SciPy's methods and options give."""
-    if wants_iterates and result.trace.x is not None:
-        result["allvecs"] = list(result.trace.x)
-    if method in ("cobyla", "cobyqa"):
-        result["maxcv"] = result.get("violation", 0.0)
-    if method == "trust-constr":
-        result.update(niter=result.nit, grad=result.jac, execution_time=float(result.trace.time[-1]))
-        result.setdefault("constr_violation", 0.0)
-        result.setdefault("v", [])
 
 
 def scipy_method(fun: Call, x0: ArrayLike, args: Any = (), **keywords: Any) -> Result:

@@ -88,3 +88,28 @@ def test_trust_constr_offers_its_state():
 def test_shgo_keeps_the_bounds():
     result = scipy.optimize.shgo(rosen, [(-1, 0.3), (-1, 1)], minimizer_kwargs={"method": cycloid.scipy_method})
     assert_allclose(result.x, [0.3, 0.09], atol=1e-4)
+
+
+def test_a_loop_over_starts_survives_one_where_f_is_undefined():
+    def fun(x):
+        return x[0] - np.log(x[0]) if x[0] > 0 else np.inf
+
+    results = [cycloid.minimize(fun, [start], method="L-BFGS-B") for start in (-1.0, 3.0)]
+    assert [result.success for result in results] == [False, True]
+    assert "not finite at the start" in repr(results[0])
+    assert_allclose(min(results, key=lambda result: result.fun).x, 1, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "constraints",
+    [
+        (),
+        scipy.optimize.LinearConstraint([[1, 1]], -1, 0.5),
+        scipy.optimize.NonlinearConstraint(lambda x: x @ x, 0, 0.2),
+        scipy.optimize.NonlinearConstraint(lambda x: x @ x, 0, 0.2, jac=lambda x: 2 * x),
+    ],
+)
+def test_optimality_is_small_only_at_the_minimum(constraints):
+    given = {"jac": rosen_der, "method": "trust-constr", "bounds": [(-1, 0.5), (-1, 1)], "constraints": constraints}
+    assert cycloid.minimize(rosen, START, **given).optimality < 1e-3
+    assert not cycloid.minimize(rosen, START, options={"maxiter": 1}, **given).optimality < 1e-2
