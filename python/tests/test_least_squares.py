@@ -320,3 +320,13 @@ def test_nan_can_be_left_out():
 def test_bad_input_is_named(call, words):
     with pytest.raises(ValueError, match=words):
         call()
+
+
+@pytest.mark.parametrize(("origin", "span"), [(1.7e9, 600), (1.7e9, 36000), (2.46e6, 1), (2.46e6, 10)])
+def test_a_line_through_timestamps_is_fitted(origin, span):
+    t = np.linspace(0, span, 60)
+    y = 20 * t / span + np.random.default_rng(0).normal(size=t.size)
+    line, covariance = np.polyfit(t, y, 1, cov=True)
+    popt, pcov = cycloid.curve_fit(lambda t, a, b: a * t + b, origin + t, y)
+    assert_allclose(popt[0], line[0], rtol=1e-4)
+    assert_allclose(pcov[0, 0], covariance[0, 0], rtol=1e-2)

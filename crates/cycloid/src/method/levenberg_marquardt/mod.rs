@@ -109,6 +109,7 @@ impl Method for LevenbergMarquardt {
         // The driver may have asked for a gradient elsewhere.
         squares(problem).linearise(&now.x)?;
         state.watch_drift(problem, now)?;
+        state.watch_aliases(problem, now)?;
         while state.idle >= MOST_IDLE || !state.advance(problem, now)? {
             if !squares(problem).refit_differences()? {
                 return Err(state.judge_stall(problem, now)?);

@@ -79,6 +79,11 @@ impl Quadratic {
         self.fixed_damping[j] == f64::INFINITY
     }
 
+    /// Whether some variable is damped because the Jacobian cannot tell it from the others.
+    pub fn has_aliases(&self) -> bool {
+        self.fixed_damping.iter().any(|&damping| damping > 0.0 && damping.is_finite())
+    }
+
     /// Whether a move of this sign would take variable j through a bound on which it lies.
     fn is_barred(&self, j: usize, x: f64, direction: f64) -> bool {
         let (lower, upper) = self.domain.bounds(j);

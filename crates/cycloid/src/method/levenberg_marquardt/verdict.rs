@@ -40,6 +40,8 @@ const DRIFT_GROWTH: f64 = 2.0;
 /// Such a run is ended once f has lost less than this share in this many iterations.
 const CRAWL_SHARE: f64 = 1e-4;
 const CRAWL_ITERATIONS: usize = 100;
+/// Slow iterations after which a damped alias is suspected of holding the run back.
+const ALIAS_ITERATIONS: usize = 5;
 
 pub(super) struct History {
     first_value: f64,
@@ -114,6 +116,22 @@ impl State {
         Ok(())
     }
 
+    /// Columns that one-sided differences cannot tell apart, as a line's are on Julian dates, may differ in central ones.
+    pub(super) fn watch_aliases(&mut self, problem: &mut Problem, now: &mut Iterate) -> Result<(), Halt> {
+        if self.history.creeping >= ALIAS_ITERATIONS && self.model.has_aliases() && squares(problem).is_rough() {
+            self.sharpen(problem, now)?;
+        }
+        Ok(())
+    }
+
+    fn sharpen(&mut self, problem: &mut Problem, now: &mut Iterate) -> Result<(), Halt> {
+        problem.counts.njev += 1;
+        squares(problem).sharpen()?;
+        self.idle = 0;
+        self.model.secant.clear();
+        self.arrive(problem, now)
+    }
+
     /// Whether the Newton step is within this share of each variable's size.
     fn is_within(&self, share: f64) -> bool {
         self.model.newton.iter().zip(&self.sizes).all(|(step, size)| step.abs() <= share * size)
@@ -142,11 +160,7 @@ impl State {
         let (weakest, direction) = self.weakest_direction(problem, &linear)?;
         if squares(problem).is_rough() && !self.history.has_stalled && self.is_blurred(problem, &linear, weakest)? {
             drop(linear);
-            problem.counts.njev += 1;
-            squares(problem).sharpen()?;
-            self.idle = 0;
-            self.model.secant.clear();
-            self.arrive(problem, now)?;
+            self.sharpen(problem, now)?;
             return Ok(now.outlook == Outlook::Settled && self.confirm(problem, now)?);
         }
         if linear.point.value <= MEASURABLE * linear.value_noise() || self.history.vanished > 0 {
