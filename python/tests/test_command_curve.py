@@ -138,3 +138,9 @@ def test_threads_do_not_change_the_result(curve, table):
 )
 def test_bad_input_is_named(command, table, columns, arguments, words):
     assert re.search(words, command("curve", arguments[0], table(**columns), *arguments[1:], status=2).stderr)
+
+
+def test_a_peak_that_starts_far_from_the_data_is_found(curve, table):
+    path = table(t=T + 650, y=7 * np.exp(-((T - 2.5) ** 2) / 0.18) + 2)
+    fit = curve("y ~ a*exp(-(t - m)^2/(2*s^2)) + c", path, "--start", "a=1,m=1,s=1,c=0")
+    assert_allclose(fit["x"], [7, 652.5, 0.3, 2], rtol=1e-6)

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use cycloid::curve::Curve;
 use cycloid::least_squares::{Noise, RobustLoss};
-use cycloid::{Domain, Reason};
+use cycloid::{Domain, Reason, Solution};
 use cycloid_kit::model_file::{self, Saved};
 use cycloid_kit::rows::complete_rows;
 use equation::Equation;
@@ -29,6 +29,8 @@ const EXAMPLES: &str = "Examples:
 
 /// Fits after which the scale of a robust loss is taken from the residuals again. The first is pulled by the outliers.
 const SCALE_PASSES: usize = 3;
+/// The share of the sum that tells a better fit from the same one.
+const CLEARLY_BETTER: f64 = 1e-3;
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -113,12 +115,32 @@ pub(super) fn run(arguments: &Arguments) -> Result<Status> {
     }
 
     let threads = job.threads();
-    let solved =
-        job.solve(&arguments.solve, || cycloid::minimize(curve.squares(&threads), &start).domain(domain.clone()))?;
-    let best = solved.best();
     let noise = if arguments.absolute_sigma { Noise::Known } else { Noise::Estimated };
-    let has_errors = best.success() || best.reason == Reason::NoMinimiser;
-    let covariance = has_errors.then(|| curve.squares(&threads).covariance(&best.x, noise)).transpose()?;
+    let solver = |start: &[f64]| cycloid::minimize(curve.squares(&threads), start).domain(domain.clone());
+    let errors = |fit: &Solution| {
+        let has_errors = fit.success() || fit.reason == Reason::NoMinimiser;
+        has_errors.then(|| curve.squares(&threads).covariance(&fit.x, noise)).transpose()
+    };
+    let mut solved = job.solve(&arguments.solve, || solver(&start))?;
+    let mut covariance = errors(solved.best())?;
+    // A peak that starts far from the data has no slope either, and then the start is at fault and not the data.
+    let is_flat = covariance.as_ref().is_some_and(|covariance| !covariance.undetermined.is_empty());
+    if is_flat
+        && given.iter().any(Option::is_some)
+        && arguments.solve.checkpoint.is_none()
+        && let Ok(searched) = curve.search(&vec![None; given.len()], job.seed(), &mut signals::interrupted)
+        && let Ok(other) = job.run_aside(&arguments.solve, solver(&searched))
+        && other.fun < (1.0 - CLEARLY_BETTER) * solved.best().fun
+        && errors(&other)?
+            .zip(covariance.as_ref())
+            .is_some_and(|(new, old)| new.undetermined.len() < old.undetermined.len())
+    {
+        job.warn("--start leads to a plateau, where some parameters have no effect; this fit is from a search instead");
+        start = searched;
+        solved = job.solve(&arguments.solve, || solver(&start))?;
+        covariance = errors(solved.best())?;
+    }
+    let best = solved.best();
     let summary = Summary {
         equation: &equation,
         curve: &curve,

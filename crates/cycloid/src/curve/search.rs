@@ -56,7 +56,8 @@ impl Curve {
         let best = Search::new(&sample, given, rng).run(interrupted).map_err(Halt::into_error)?;
         require!(
             best.value.is_finite(),
-            "no values of the parameters were found at which the formula is finite in every row; give a start"
+            "no values of the parameters were found at which the formula is finite in every row; look for a row \
+             where it cannot be, as log(x) at x = 0, or give a start"
         );
         Ok(best.x)
     }

@@ -134,6 +134,8 @@ impl Page {
         if let Some(&seconds) = run.times.last() {
             self.fact("seconds", significant(seconds, 2));
         }
-        self.fact("method", &run.method).figure(&run.convergence())
+        self.fact("method", &run.method);
+        let has_nothing_to_draw = run.nit == 0 && run.gap.is_none();
+        if has_nothing_to_draw { self } else { self.figure(&run.convergence()) }
     }
 }
