@@ -92,7 +92,7 @@ def compressed(value: Any, name: str, shape: tuple[int, int]) -> Array | tuple[A
         value = floats(dense(value), name)
         has_axes_of_x = value.ndim > 2 and shape[0] in np.cumprod(value.shape)
         if value.size == shape[0] * shape[1] and (1 in shape or has_axes_of_x):
-            return value.reshape(-1)
+            return floats(value.reshape(-1), name)
     elif value.ndim == 1:
         value = value.reshape(1, -1)
     if value.shape != shape:

@@ -132,12 +132,14 @@ def _simplex_slope(constraints: list[Constraint], domain: str | None, limits: Bo
 
 def _in_order_of_slsqp(constraints: list[Constraint], parts: list[Array]) -> Array:
     """Equations first, and then each side of an inequality as c(x) ≥ 0. Those beside equations come last of all."""
-    equations, inequalities, mixed = [], [], []
+    equations: list[Array] = []
+    inequalities: list[Array] = []
+    mixed: list[Array] = []
     for one, part in zip(constraints, parts, strict=True):
         is_equation = one.lower == one.upper
         below, above = (part[~is_equation & np.isfinite(side)] for side in (one.lower, one.upper))
         equations.append(part[is_equation])
-        sides: list[Array] = mixed if is_equation.any() else inequalities
+        sides = mixed if is_equation.any() else inequalities
         sides += [np.maximum(below, 0), np.maximum(-above, 0)]
     return np.concatenate(equations + inequalities + mixed)
 
