@@ -306,6 +306,14 @@ def test_a_start_of_zero_hides_no_variable_in_other_units(unit, exact):
     assert_allclose(result.x / units, 1 / 3, atol=1e-4)
 
 
+@EXACT
+@pytest.mark.parametrize("radius", [1e-4, 1e-9])
+def test_a_small_disc_is_met_in_its_own_units(radius, exact):
+    result = solve(lambda x: np.sum(x) / radius, lambda x: x @ x, -INF, radius**2, np.zeros(2), exact)
+    assert result.success
+    assert_allclose(result.fun, -np.sqrt(2), rtol=1e-5)
+
+
 def test_a_named_method_leaves_a_constrained_saddle():
     result = solve(lambda x: x @ ([3, 1, 2] * x), lambda x: x @ x, 1, 1, np.array([0.0, 0, 1]), method="nesterov")
     assert result.success

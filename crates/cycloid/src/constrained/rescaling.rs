@@ -1,7 +1,7 @@
 //! The check that the sizes which the start suggested have not made a point pass the test, and their repair.
 //!
 //! A start of 0 says nothing of a variable's unit. If the size is far too small, the variable never moves, and its slope
-//! seems negligible.
+//! seems negligible. If it is far too large, so are the tolerances of the rows.
 
 use super::differences::Differences;
 use super::site::Site;
@@ -33,7 +33,9 @@ struct Change {
 impl State {
     /// Starts afresh with measured sizes if the present ones hide more than `worthwhile`. False if they do not.
     pub fn rescales(&mut self, problem: &mut Problem, worthwhile: f64) -> Result<bool, Halt> {
-        if self.rescalings >= MOST_RESCALINGS || !self.has_idle_variable(problem, worthwhile)? {
+        if self.rescalings >= MOST_RESCALINGS
+            || !(self.leans_on_tolerance(problem, worthwhile) || self.has_idle_variable(problem, worthwhile)?)
+        {
             return Ok(false);
         }
         self.rescalings += 1;
@@ -52,6 +54,15 @@ impl State {
         // The best point was judged feasible by the old tolerances.
         problem.best.standing = None;
         self.restart(problem, site).map(|()| true)
+    }
+
+    /// Whether f owes much to a violation that is not small beside the row's own values.
+    fn leans_on_tolerance(&self, problem: &Problem, worthwhile: f64) -> bool {
+        problem.constraints.rows.iter().zip(&self.here.values).enumerate().any(|(i, (row, &value))| {
+            let violation = row.distance(value);
+            self.direction.multipliers[i].abs() * violation > worthwhile
+                && self.units.is_plain_violation(problem, i, value)
+        })
     }
 
     fn is_unmoved(&self, problem: &Problem, j: usize) -> bool {

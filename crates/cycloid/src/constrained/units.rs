@@ -16,6 +16,8 @@ const ABOVE_NOISE: f64 = 2.5;
 const SLACK: f64 = 3.0;
 /// A programme is solved to this share of the noise of f.
 const NEGLIGIBLE: f64 = 1e-3;
+/// A violation of this many times `tol`, as a share of the row's own values, is more than a tolerance should allow.
+const PLAIN: f64 = 1e3;
 /// When the best point is chosen, this violation still counts as feasible.
 const FEASIBLE: f64 = 1e-6;
 
@@ -41,6 +43,9 @@ pub struct Units {
     /// f at the start, and its least and greatest value at any iterate.
     first_fun: f64,
     range: (f64, f64),
+    /// The values of the rows at the start.
+    #[serde(default)]
+    first_values: Vec<f64>,
     /// How much f would change over a move as large as x, to judge by the first short trial.
     curvature: f64,
     /// The bounds of the rows, by which a checkpoint knows them.
@@ -63,6 +68,7 @@ impl Units {
             slacks: vec![0.0; m],
             peaks: vec![0.0; m],
             first_fun: start.fun,
+            first_values: start.values.clone(),
             bounds: problem.constraints.rows.iter().map(|row| (row.lower, row.upper)).collect(),
             range: (start.fun, start.fun),
             ..Self::default()
@@ -87,6 +93,14 @@ impl Units {
         self.peaks.fill(0.0);
         self.slacks.fill(0.0);
         problem.constraints.rows.iter_mut().for_each(|row| row.slack = 0.0);
+    }
+
+    /// Whether row i is violated by much beside its bound or, if that is 0, beside its value at the start.
+    pub fn is_plain_violation(&self, problem: &Problem, i: usize, value: f64) -> bool {
+        let row = &problem.constraints.rows[i];
+        let bound = value.clamp(row.lower, row.upper);
+        let size = if bound == 0.0 { self.first_values.get(i).copied().unwrap_or(0.0) } else { bound };
+        size != 0.0 && row.distance(value) > PLAIN * problem.tol * size.abs()
     }
 
     /// The largest entry of a step, in sizes of the variables.
