@@ -79,7 +79,8 @@ def package():
                 members = dict.fromkeys(inspect.get_annotations(owner)) | vars(owner)
                 for key, member in members.items() if owner.__module__.startswith("cycloid") else []:
                     if key == "__init__" and not dataclasses.is_dataclass(owner):
-                        yield from with_parameters(path, item.__init__)
+                        forwards = inspect.isfunction(item.__init__) and inspect.getfullargspec(item.__init__).varkw
+                        yield from with_parameters(path, member if forwards else item.__init__)
                     elif not key.startswith("_"):
                         yield from with_parameters(f"{path}.{key}", getattr(member, "__func__", member))
 

@@ -118,7 +118,8 @@ impl Survey {
         let (n, slope, worthwhile) = (self.units.len(), self.scaled_slope(), fun - self.goal);
         let (mut lowest, mut residual, mut subspace) = (vec![0.0; n], vec![0.0; n], Subspace::new(n, products));
         subspace.seed_randomly(problem);
-        let balance = norm(&subspace.seed) / norm(&slope);
+        // With this sign the two cannot cancel, as they would half of the time in one variable.
+        let balance = (norm(&subspace.seed) / norm(&slope)).copysign(dot(&subspace.seed, &slope));
         add_scaled(&mut subspace.seed, if balance.is_finite() { balance } else { 0.0 }, &slope);
         while self.grow(problem, &mut subspace)? {
             let least = subspace.spectrum.values()[0];
