@@ -1,11 +1,26 @@
 """The names of the package: each module offers what its `__all__` lists."""
 
-from ._curve_fit import *
-from ._least_squares import *
-from ._minimize import *
-from ._path import *
-from ._reports import *
+from ._curves.curve_fit import *
+from ._curves.least_squares import *
+from ._fitting.path import *
+from ._fitting.solve import *
+from ._optimize.minimize import *
 from ._result import *
-from ._solve import *
-from ._theory import *
+from ._sampling.fokker_planck import FokkerPlanck as FokkerPlanck
+from ._sampling.fokker_planck import Law as Law
+from ._sampling.sample import Samples as Samples
+from ._sampling.sample import sample as sample
+from ._theory.compare import Comparison as Comparison
+from ._theory.compare import compare as compare
+from ._theory.flow import Mechanics as Mechanics
+from ._theory.flow import Trajectory as Trajectory
+from ._theory.flow import flow as flow
+from ._theory.geometry import Geometry as Geometry
+from ._theory.geometry import Mahalanobis as Mahalanobis
+from ._theory.geometry import NamedGeometry as NamedGeometry
+from ._theory.geometry import Product as Product
+from ._theory.method import Method as Method
+from ._theory.method import Problem as Problem
+from ._theory.schedule import Schedule as Schedule
+from ._theory.schedule import Violation as Violation
 from .models._saved import *

@@ -6,10 +6,10 @@ from typing import Any
 
 from scipy.optimize import OptimizeResult, OptimizeWarning
 
-from ._arrays import Array
-from ._display import Display
-from ._inverse_hessian import InverseHessian
-from ._settings import Settings
+from ._core.arrays import Array
+from ._core.display import Display
+from ._core.settings import Settings
+from ._optimize.inverse_hessian import InverseHessian
 
 __all__ = ["Result", "Trace"]
 

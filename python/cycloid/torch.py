@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from scipy.optimize import Bounds
 
-from . import _minimize
-from ._arrays import Array
+from ._core.arrays import Array
+from ._optimize import minimize as _minimize
+from ._optimize.tree import Tree, array_of
 from ._result import Result
-from ._tree import Tree, array_of
 
 __all__ = ["minimize"]
 

@@ -12,10 +12,10 @@ use pyo3::types::{PyFloat, PyTuple};
 
 use crate::error::OrRaise;
 
-/// The module `cycloid._arrays`, which knows the many things that users pass as arrays.
+/// The module `cycloid._core.arrays`, which knows the many things that users pass as arrays.
 pub fn arrays(py: Python<'_>) -> PyResult<&Bound<'_, PyModule>> {
     static MODULE: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
-    Ok(MODULE.get_or_try_init(py, || py.import("cycloid._arrays").map(Bound::unbind))?.bind(py))
+    Ok(MODULE.get_or_try_init(py, || py.import("cycloid._core.arrays").map(Bound::unbind))?.bind(py))
 }
 
 /// The number in a Python or NumPy scalar, or in an array of one entry. `name` is for the message.

@@ -33,7 +33,7 @@ impl Pointers {
 }
 
 impl BorrowedArrays {
-    /// The entries of a C-ordered array of exactly this type, such as `cycloid._arrays.floats` returns.
+    /// The entries of a C-ordered array of exactly this type, such as `cycloid._core.arrays.floats` returns.
     pub fn slice<T: Element>(&self, array: &Bound<PyAny>) -> PyResult<&[T]> {
         let array = array.cast::<PyArrayDyn<T>>()?;
         if !array.is_c_contiguous() {
@@ -51,7 +51,7 @@ impl BorrowedArrays {
         array.map(|array| self.slice(array)).transpose()
     }
 
-    /// What `cycloid._arrays.matrix` returns.
+    /// What `cycloid._core.arrays.matrix` returns.
     pub fn matrix(&self, matrix: &Bound<PyAny>) -> PyResult<Matrix<'_>> {
         let ((rows, columns), by_rows, values, indices, offsets): (_, bool, _, Option<_>, Option<Bound<PyAny>>) =
             matrix.extract()?;

@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use crate::array::{Layout, sparse};
 use crate::error::call_python;
 
-/// `cycloid._constraints.Constraint`, on points of one layout.
+/// `cycloid._optimize.constraints.Constraint`, on points of one layout.
 pub struct Constraint {
     source: Py<PyAny>,
     name: String,

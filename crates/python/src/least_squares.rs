@@ -22,7 +22,7 @@ pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(fit, module)?)
 }
 
-/// `cycloid._residuals.Squares`.
+/// `cycloid._curves.residuals.Squares`.
 #[derive(FromPyObject)]
 struct Squares<'py> {
     fun: Bound<'py, PyAny>,
@@ -38,7 +38,7 @@ struct Squares<'py> {
     f_scale: f64,
 }
 
-/// `cycloid._residuals.Curve`. A model is called from here, since a wrapper would double the time of a small fit.
+/// `cycloid._curves.residuals.Curve`. A model is called from here, since a wrapper would double the time of a small fit.
 struct Curve<'py> {
     f: Bound<'py, PyAny>,
     xdata: Bound<'py, PyAny>,
@@ -63,7 +63,8 @@ fn extend(out: &mut Vec<f64>, value: &Bound<PyAny>) -> PyResult<()> {
     let array = match value.cast_exact::<PyArray1<f64>>() {
         Ok(array) if array.is_c_contiguous() && array.is_aligned() => array,
         _ => {
-            let read = value.py().import(intern!(value.py(), "cycloid._residuals"))?.getattr("residual_vector")?;
+            let read =
+                value.py().import(intern!(value.py(), "cycloid._curves.residuals"))?.getattr("residual_vector")?;
             converted = read.call1((value,))?.cast_into::<PyArray1<f64>>()?;
             &converted
         }

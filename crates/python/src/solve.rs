@@ -29,11 +29,11 @@ pub type Outcome<'py> = (Bound<'py, PyDict>, Option<Py<PyBaseException>>);
 #[derive(FromPyObject)]
 enum MethodChoice {
     Text(String),
-    /// `cycloid._method.Runner`.
+    /// `cycloid._theory.method.Runner`.
     Own(Py<PyAny>),
 }
 
-/// `cycloid._settings.Settings`.
+/// `cycloid._core.settings.Settings`.
 #[derive(FromPyObject)]
 pub struct Settings {
     method: MethodChoice,

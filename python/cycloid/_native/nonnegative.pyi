@@ -1,4 +1,4 @@
-from .._arrays import Array, Matrix
+from .._core.arrays import Array, Matrix
 from ..models._table import Table
 from . import Model
 

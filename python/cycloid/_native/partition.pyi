@@ -1,7 +1,7 @@
 from collections.abc import Callable
 from typing import final
 
-from .._arrays import Array, Matrix
+from .._core.arrays import Array, Matrix
 from ..models._observations import Rows
 from ..models._terms import Terms
 from . import Model

@@ -4,10 +4,10 @@ from typing import Any, TypeAlias, final
 
 from numpy.typing import ArrayLike
 
-from .._arrays import Array
-from .._explore import Motion
-from .._function import Call, Function
-from .._sample import Plan
+from .._core.arrays import Array
+from .._optimize.function import Call, Function
+from .._sampling.sample import Plan
+from .._theory.explore import Motion
 from . import Model, _Outcome
 
 __all__ = [

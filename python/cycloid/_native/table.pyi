@@ -1,7 +1,7 @@
 from os import PathLike
 from typing import Any, TypeAlias, final
 
-from .._arrays import Array, Matrix
+from .._core.arrays import Array, Matrix
 from ..models._observations import Recipe
 from ..models._saved import Fit
 from ..models._table import Table

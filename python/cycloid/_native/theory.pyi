@@ -2,7 +2,7 @@ from typing import Any, final
 
 from numpy.typing import ArrayLike
 
-from .._arrays import Array
+from .._core.arrays import Array
 
 __all__ = [
     "Oracle",

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _native
-from .._arrays import Array, matrix, vector
+from .._core.arrays import Array, matrix, vector
+from .._core.settings import count
 from .._result import Result
-from .._settings import count
 from ._model import Model
 from ._table import Frame, is_frame
 

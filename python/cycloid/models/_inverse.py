@@ -5,9 +5,9 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from .. import _native
-from .._arrays import Array, floats, matrix, vector
+from .._core.arrays import Array, floats, matrix, vector
+from .._core.settings import count, non_negative
 from .._result import Result
-from .._settings import count, non_negative
 from ._model import Model
 
 __all__ = ["Deconvolution", "PoissonInverse"]

@@ -8,7 +8,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from .. import _native
-from .._arrays import Array
+from .._core.arrays import Array
 from .._result import Result
 from ._partitions import Partitions
 

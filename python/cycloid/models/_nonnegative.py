@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _native
-from .._arrays import Array, Matrix, floats, matrix, point, vector
-from .._blocks import aligned, is_dask
+from .._core.arrays import Array, Matrix, floats, matrix, point, vector
+from .._core.blocks import aligned, is_dask
+from .._core.settings import non_negative
 from .._result import Result
-from .._settings import non_negative
 from ._model import Model
 from ._partitions import Partition, Partitions
 from ._table import require_one_index

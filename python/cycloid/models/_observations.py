@@ -11,8 +11,8 @@ import numpy as np
 import scipy.sparse
 
 from .. import _native
-from .._arrays import Array, Matrix, floats, matrix, numbers
-from .._blocks import Blocks, aligned, compute, is_dask
+from .._core.arrays import Array, Matrix, floats, matrix, numbers
+from .._core.blocks import Blocks, aligned, compute, is_dask
 from ._partitions import Partition, Partitions, for_each_numbered
 from ._table import MOST_CLASSES, Column, Frame, Table, cells_of, column, is_frame, is_missing, require_one_index
 

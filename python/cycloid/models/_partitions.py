@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _native
-from .._arrays import Array
-from .._blocks import Blocks, compute, later, persist
+from .._core.arrays import Array
+from .._core.blocks import Blocks, compute, later, persist
 from ._table import MOST_CLASSES, is_missing
 
 # No process receives more answers than this in a round, so they are summed along a tree.

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .. import _native
-from .._arrays import matrix
+from .._core.arrays import matrix
 from .._result import Result
 from ._model import Model
 from ._table import Frame, Table, column, is_frame, is_pandas_frame

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _native
-from .._arrays import Array, matrix
-from .._blocks import aligned, is_dask
+from .._core.arrays import Array, matrix
+from .._core.blocks import aligned, is_dask
 from ._observations import class_offsets, vector_table
 from ._table import Frame, Table, column, is_frame, require_one_index
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from .._arrays import Array, vector
+from .._core.arrays import Array, vector
 
 # A whole number of more digits than a double holds can only be a label as text.
 LONGEST_CODE = 10**15

@@ -13,11 +13,11 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .. import models
-from .._arrays import Array, vector
-from .._blocks import Blocks, aligned, compute, is_dask
+from .._core.arrays import Array, vector
+from .._core.blocks import Blocks, aligned, compute, is_dask
+from .._core.settings import non_negative, settings
+from .._fitting.solve import run
 from .._result import Result
-from .._settings import non_negative, settings
-from .._solve import run
 from ..models._table import is_frame, require_one_index
 
 # The gap bounds the square of the error in the coefficients, so they need it near rounding.

@@ -13,7 +13,7 @@ use crate::array::{Layout, scalar};
 #[pyclass(name = "Page", module = "cycloid._native.reports")]
 pub struct NativePage(Page);
 
-/// `cycloid._explore.Motion`.
+/// `cycloid._theory.explore.Motion`.
 #[derive(FromPyObject)]
 struct Flow {
     name: String,

@@ -19,7 +19,7 @@ use crate::theory;
 
 type Chosen = Box<dyn Geometry + Send>;
 
-/// `cycloid._sample.Plan`.
+/// `cycloid._sampling.sample.Plan`.
 #[derive(FromPyObject)]
 pub struct Plan {
     method: String,

@@ -15,7 +15,7 @@ use crate::error::OrRaise;
 use crate::function::{Bounds, Function, domain};
 use crate::solve::{Outcome, Signals};
 
-/// `cycloid._flow.System`.
+/// `cycloid._theory.flow.System`.
 #[derive(FromPyObject)]
 pub struct System<'py> {
     function: Function,
@@ -56,7 +56,7 @@ fn numbers(value: &Bound<PyAny>, name: &str) -> PyResult<Vec<f64>> {
     Layout::real(&[value.len()?]).to_vec(value, name)
 }
 
-/// `cycloid._flow.Limits`.
+/// `cycloid._theory.flow.Limits`.
 #[derive(FromPyObject)]
 pub struct Limits {
     step: Option<f64>,

@@ -11,7 +11,7 @@ use crate::array::{Layout, scalar};
 use crate::error::{OrRaise, call_python};
 use crate::function::{self, Bounds};
 
-/// `cycloid._geometry.Recipe`.
+/// `cycloid._theory.geometry.Recipe`.
 #[derive(FromPyObject)]
 struct Recipe<'py> {
     domain: Option<String>,
@@ -23,7 +23,7 @@ struct Recipe<'py> {
     own: Option<Maps>,
 }
 
-/// `cycloid._geometry.Maps`: the user's functions.
+/// `cycloid._theory.geometry.Maps`: the user's functions.
 #[derive(FromPyObject)]
 struct Maps {
     name: String,
@@ -118,7 +118,8 @@ impl Geometry for Own {
 /// The geometry that a user's `geometry=` stands for. Without a `domain` it takes the one that suits it.
 pub fn geometry(given: &Bound<PyAny>, domain: Option<&Domain>, layout: &Layout) -> PyResult<Box<dyn Geometry + Send>> {
     let (py, n) = (given.py(), layout.len());
-    let recipe: Recipe = py.import("cycloid._geometry")?.call_method1("recipe", (given, &layout.shape))?.extract()?;
+    let recipe: Recipe =
+        py.import("cycloid._theory.geometry")?.call_method1("recipe", (given, &layout.shape))?.extract()?;
     let own_domain = function::domain(recipe.domain.as_deref(), recipe.bounds, layout)?;
     let domain = own_domain.as_ref().or(domain);
     if let Some(text) = recipe.text {

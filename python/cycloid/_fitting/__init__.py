@@ -1,0 +1,1 @@
+"""Solves and paths of the models that are built from data."""

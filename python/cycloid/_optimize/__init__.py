@@ -1,0 +1,1 @@
+"""Your own function, as in SciPy: derivatives, constraints and callbacks."""

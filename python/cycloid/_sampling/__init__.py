@@ -1,0 +1,1 @@
+"""Draws from a density, and the exact laws of the diffusions."""

@@ -1,0 +1,1 @@
+"""Flows, geometries, schedules, your own methods and their comparison."""
