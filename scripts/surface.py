@@ -26,7 +26,7 @@ fit poisson visits.csv --target mdvis --out {scratch}/model.json
 predict {scratch}/model.json visits.csv
 fit logistic wdbc.csv --target diagnosis --cv 3 --path-length 3 --out {scratch}/model.json
 predict {scratch}/model.json wdbc.csv
-minimize x^2 --start x=1
+minimize (x-2)^2 --start x=1
 compare x^2 --start x=1
 flow x^2 --start x=1 --until 1
 sample x^2 --start x=1

@@ -10,13 +10,13 @@ from scipy.optimize import OptimizeWarning
 from .. import _native
 from .._core.settings import DIFFERENCE_OPTIONS, IGNORED_OPTIONS, OPTIONS, Options, non_negative, scipy_name, settings
 from .._result import Result, deliver, result_of
-from .._scipy_fields import add_scipy_fields, undefined_start
 from .._theory.method import Method
 from .._theory.schedule import Schedule
 from .constraints import constraints_of, minimize_constrained
 from .differences import Differences
 from .function import BoundsLike, Call, Jac, box, function
 from .inverse_hessian import InverseHessian
+from .scipy_fields import add_scipy_fields, undefined_start
 from .tree import Tree
 
 __all__ = ["minimize", "scipy_method"]

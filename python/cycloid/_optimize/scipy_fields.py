@@ -3,11 +3,11 @@
 import numpy as np
 from scipy.optimize import approx_fprime
 
-from ._core.arrays import Array
-from ._optimize.constraints import Constraint
-from ._optimize.function import Box, Function
-from ._optimize.scipy_run import STATUS
-from ._result import Result, Trace
+from .._core.arrays import Array
+from .._result import Result, Trace
+from .constraints import Constraint
+from .function import Box, Function
+from .scipy_run import STATUS
 
 RELATIVE_STEP = float(np.sqrt(np.finfo(float).eps))
 
