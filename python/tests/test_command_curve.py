@@ -144,3 +144,13 @@ def test_a_peak_that_starts_far_from_the_data_is_found(curve, table):
     path = table(t=T + 650, y=7 * np.exp(-((T - 2.5) ** 2) / 0.18) + 2)
     fit = curve("y ~ a*exp(-(t - m)^2/(2*s^2)) + c", path, "--start", "a=1,m=1,s=1,c=0")
     assert_allclose(fit["x"], [7, 652.5, 0.3, 2], rtol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("span", "period"), [(365, 29.5), (10, 0.86)])
+def test_the_search_finds_the_period_and_not_its_alias(command, tmp_path, span, period, seed):
+    t = np.linspace(0, span, 80)
+    y = 2 * np.sin(2 * np.pi * t / period + 1) + 0.2 * np.random.default_rng(seed).normal(size=t.size)
+    np.savetxt(tmp_path / "wave.csv", np.c_[t, y], delimiter=",", header="t,y", comments="")
+    fit = json.loads(command("curve", "y ~ a*sin(2*pi*t/P + p)", tmp_path / "wave.csv", "--json").stdout)
+    assert abs(fit["x"][1]) == pytest.approx(period, rel=0.01)

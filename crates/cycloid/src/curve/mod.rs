@@ -15,6 +15,7 @@
 //! # Ok::<(), cycloid::Error>(())
 //! ```
 
+mod alias;
 mod guess;
 mod search;
 

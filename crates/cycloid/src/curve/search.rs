@@ -7,6 +7,7 @@
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
+use super::alias::Between;
 use super::guess::Guesses;
 use super::{Curve, Rows};
 use crate::error::{require, require_length};
@@ -31,6 +32,9 @@ const ITERATIONS: usize = 100;
 const SAME: f64 = 1e-7;
 /// The damping of linear parameters, which keeps terms that nearly cancel from passing for a good start.
 const RIDGE: f64 = 1e-4;
+/// A curve that swings between the points is kept if it fits better by this many mean squared residuals, which the best
+/// of very many random curves hardly does.
+const BEYOND_CHANCE: f64 = 25.0;
 
 #[derive(Clone)]
 struct Fit {
@@ -53,7 +57,7 @@ impl Curve {
         }
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
         let sample = self.sample(&mut rng);
-        let best = Search::new(&sample, given, rng).run(interrupted).map_err(Halt::into_error)?;
+        let best = Search::new(&sample, given, rng).run_past_aliases(interrupted).map_err(Halt::into_error)?;
         require!(
             best.value.is_finite(),
             "no values of the parameters were found at which the formula is finite in every row; look for a row \
@@ -89,6 +93,8 @@ struct Search<'c> {
     jacobian: Jacobian,
     metric: Metric,
     work: f64,
+    /// Set while curves that swing between the points are passed over.
+    between: Option<Between>,
 }
 
 impl<'c> Search<'c> {
@@ -111,24 +117,43 @@ impl<'c> Search<'c> {
             jacobian: Jacobian::default(),
             metric: Metric::default(),
             work: 0.0,
+            between: None,
         }
+    }
+
+    /// If the best curve swings between the points, the best one that does not is taken, unless it is clearly worse.
+    fn run_past_aliases(&mut self, interrupted: &mut dyn FnMut() -> bool) -> Result<Fit, Halt> {
+        let best = self.run(interrupted)?;
+        (self.between, self.work) = (Between::new(self.curve), 0.0);
+        if !(best.value.is_finite() && self.is_passed_over(&best.x)) {
+            return Ok(best);
+        }
+        let calm = self.run(interrupted)?;
+        let allowed = best.value * (1.0 + BEYOND_CHANCE / self.curve.y.len() as f64) + self.rounding();
+        Ok(if calm.value <= allowed { calm } else { best })
+    }
+
+    fn is_passed_over(&self, x: &[f64]) -> bool {
+        self.between.as_ref().is_some_and(|between| between.swings(self.curve, x))
+    }
+
+    /// An exact fit has only rounding left, which differs from one round to the next.
+    fn rounding(&self) -> f64 {
+        let mut y = self.curve.y.clone();
+        self.curve.weigh(0, &mut y);
+        (1e3 * f64::EPSILON * norm(&y)).powi(2)
     }
 
     fn run(&mut self, interrupted: &mut dyn FnMut() -> bool) -> Result<Fit, Halt> {
         let (mut best, mut agreeing) = (Fit { x: Vec::new(), value: f64::INFINITY }, 0);
-        // An exact fit has only rounding left, which differs from one round to the next.
-        let rounding = {
-            let mut y = self.curve.y.clone();
-            self.curve.weigh(0, &mut y);
-            (1e3 * f64::EPSILON * norm(&y)).powi(2)
-        };
+        let rounding = self.rounding();
         for round in 0..if self.guessed.is_empty() { 1 } else { ROUNDS.1 } {
             if interrupted() {
                 return Err(Error::User(Interrupted.into()).into());
             }
             let is_fresh = round % REVISIT != REVISIT - 1 || !best.value.is_finite();
             let start = self.explore((!is_fresh).then_some(&best), GUESSES[round % GUESSES.len()])?;
-            let Some(fit) = self.polish(&start) else { continue };
+            let Some(fit) = self.polish(&start).filter(|fit| !self.is_passed_over(&fit.x)) else { continue };
             if (fit.value - best.value).abs() <= SAME * fit.value + rounding {
                 agreeing += usize::from(is_fresh);
                 best = if self.is_plainer(&fit.x, &best.x)? { fit } else { best };
@@ -198,7 +223,7 @@ impl<'c> Search<'c> {
         for (j, x) in x.iter_mut().enumerate() {
             *x = x.clamp(self.curve.domain.bounds(j).0, self.curve.domain.bounds(j).1);
         }
-        Ok(Fit { value: self.value(&x)?, x })
+        Ok(Fit { value: if self.is_passed_over(&x) { f64::INFINITY } else { self.value(&x)? }, x })
     }
 
     fn value(&mut self, x: &[f64]) -> Result<f64, Halt> {
