@@ -8,6 +8,10 @@ use super::{is_date, number};
 /// Whole numbers in here are taken for years, and so for names.
 const YEARS: std::ops::RangeInclusive<f64> = 1800.0..=2200.0;
 
+fn is_comment(record: &Record) -> bool {
+    record.fields[0].starts_with('#')
+}
+
 /// The record with which the table starts, and whether it is a header. Titles and comments come before it.
 /// Where spaces separate the fields, every title `is_aligned` as a row is.
 pub(super) fn find_start(records: &[Record], is_aligned: bool) -> (usize, bool) {
@@ -15,7 +19,6 @@ pub(super) fn find_start(records: &[Record], is_aligned: bool) -> (usize, bool) 
     let has_index = |record: &Record| record.fields[0].is_empty() && record.filled() + 1 == width;
     let names = |record: &Record| record.filled() + usize::from(has_index(record));
     let is_wide = |record: &Record| 2 * names(record) > width;
-    let is_comment = |record: &Record| record.fields[0].starts_with('#');
     let is_names = |record: &Record| is_wide(record) && !record.has_number() && !record.is_all_missing();
     let usual_numbers = records[records.len() / 2].numbers();
     let is_title = |at: usize| {
@@ -104,8 +107,9 @@ pub(super) struct Stacked {
 pub(super) fn stacked(records: &[Record], header: usize) -> Option<Stacked> {
     let width = usual_width(records).max(records[header].fields.len());
     // pandas adds a record for the name of the index.
-    let names_index =
-        |at: usize| records.get(at).is_some_and(|record| record.fields.len() == 1 && !record.has_number());
+    let names_index = |at: usize| {
+        records.get(at).is_some_and(|record| record.fields.len() == 1 && !record.has_number() && !is_comment(record))
+    };
     let is_level = |at: usize| {
         let (record, row) = (&records[at], records[at + 1..].iter().find(|row| row.has_number()));
         let over_numbers = |row: &Record| {
@@ -115,7 +119,9 @@ pub(super) fn stacked(records: &[Record], header: usize) -> Option<Stacked> {
                 .zip(&row.fields)
                 .any(|(name, value)| is_number(value) && !number::is_missing_number(name))
         };
-        record.fields.len() > 1 && (!record.has_number() || names_index(at + 1)) && row.is_some_and(over_numbers)
+        // A level of numbers, such as years, has none above the index.
+        let is_numbered = names_index(at + 1) && !is_number(&record.fields[0]);
+        record.fields.len() > 1 && (!record.has_number() || is_numbered) && row.is_some_and(over_numbers)
     };
     let adjoins = |at: usize| records[at].line == records[at - 1].line + 1;
     let mut end = (header + 1..records.len()).find(|&at| !(is_level(at) && adjoins(at))).unwrap_or(records.len());
