@@ -74,7 +74,7 @@ impl From<&faer::Mat<f64>> for Matrix<'static> {
 
 #[cfg(all(test, feature = "ndarray", feature = "nalgebra", feature = "faer"))]
 mod tests {
-    use ndarray::{Array2, ShapeBuilder, s};
+    use ndarray::{Array2, Axis, ShapeBuilder};
 
     use super::*;
 
@@ -88,7 +88,7 @@ mod tests {
         let matrices: [Matrix; 5] = [
             (&by_rows).into(),
             (&by_columns).into(),
-            wider.slice(s![.., ..2]).into(),
+            wider.slice_axis(Axis(1), (..2).into()).into(),
             (&of_nalgebra).into(),
             (&of_faer).into(),
         ];
