@@ -91,6 +91,7 @@ def of(case):
     peers = {"adelie": with_adelie}
     if RSCRIPT:
         peers["glmnet"] = glmnet
-    if case.kind == "linear":
+    # On sparse tables scikit-learn takes a hundred times as long as the others.
+    if case.kind == "linear" and not scipy.sparse.issparse(case.X):
         peers["scikit-learn"] = with_scikit_learn
     return peers

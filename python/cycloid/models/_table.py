@@ -51,6 +51,9 @@ def is_pandas_frame(value: Any) -> bool:
 
 def is_frame(value: Any) -> bool:
     """Whether this is a data frame in this process, of any library."""
+    # Asking every library costs as much as a small fit does.
+    if isinstance(value, np.ndarray):
+        return False
     return nw.dependencies.is_into_dataframe(value) or _is_batch_or_query(value)
 
 
@@ -118,7 +121,7 @@ def column(value: Any, name: str, are_labels: bool = False) -> Column:
         value = sys.modules["pandas"].Series(value)
     elif _is_a(value, "pyarrow", "Array"):
         value = sys.modules["pyarrow"].chunked_array([value])
-    if nw.dependencies.is_into_series(value):
+    if not isinstance(value, np.ndarray) and nw.dependencies.is_into_series(value):
         return _of_series(nw.from_native(value, series_only=True), name, are_labels)
     if np.ma.is_masked(value):
         value = np.where(value.mask, None, value.data)
@@ -158,7 +161,13 @@ def _of_series(series: Any, name: str, are_labels: bool) -> Column:
             return Column(_numbers(series))
     if dtype.is_nested() or dtype in (nw.Duration, nw.Time):
         raise TypeError(f"{name} holds {dtype}; convert it to real numbers or leave it out")
-    found = _coded(series.to_list(), name)
+    if series.implementation.is_pandas() and dtype in (nw.Categorical, nw.Enum):
+        # pandas has the codes already, so only the distinct values need pass through Python.
+        codes, distinct = series.to_native().factorize(use_na_sentinel=False)
+        found = _coded(distinct.tolist(), name)
+        found = found._replace(values=found.values[codes])
+    else:
+        found = _coded(series.to_list(), name)
     return found._replace(order=_order(series, found)) if dtype in (nw.Categorical, nw.Enum) else found
 
 
