@@ -124,7 +124,8 @@ def column(value: Any, name: str, are_labels: bool = False) -> Column:
     if not isinstance(value, np.ndarray) and nw.dependencies.is_into_series(value):
         return _of_series(nw.from_native(value, series_only=True), name, are_labels)
     if np.ma.is_masked(value):
-        value = np.where(value.mask, None, value.data)
+        masked: Any = value
+        value = np.where(masked.mask, None, masked.data)
     array = np.asarray(value)
     if array.dtype.kind in "US" and not isinstance(value, np.ndarray):
         # NumPy would spell out a NaN among strings.
