@@ -12,7 +12,9 @@ const MOST_LINKS: usize = 40;
 /// What a path leads to.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Destination {
+    /// This process's standard output, as `/dev/stdout` names it.
     StandardOutput,
+    /// This process's standard error.
     StandardError,
     /// A device, a pipe or an open descriptor. It is written into, after whatever it holds.
     Stream(PathBuf),

@@ -5,6 +5,9 @@ use std::path::PathBuf;
 use crate::Error;
 use crate::error::require;
 
+/// The relative accuracy that counts as success, unless the user or the model asks for another.
+pub(crate) const DEFAULT_TOL: f64 = 1e-8;
+
 /// Settings that apply to every method. `None` is the default.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]

@@ -11,7 +11,7 @@ use rand::SeedableRng;
 use crate::driver::{self, Callback, Plan};
 use crate::error::{require, require_length};
 use crate::method::{self, Choice, erased};
-use crate::options::Options;
+use crate::options::{DEFAULT_TOL, Options};
 use crate::problem::Stack;
 use crate::vector::blend;
 use crate::{
@@ -19,7 +19,6 @@ use crate::{
     UserError, geometry, schedule,
 };
 
-pub(crate) const DEFAULT_TOL: f64 = 1e-8;
 /// The share of the domain's centre that is mixed into a start on the boundary, which mirror steps could never leave.
 const INWARD_SHARE: f64 = 0.01;
 

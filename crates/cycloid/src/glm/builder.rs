@@ -7,8 +7,8 @@ use super::data::Given;
 use super::model::Source;
 use super::penalty::Columnwise;
 use super::{Data, Loss, Penalty, Profile, Regression, RegressionPartition, Regulariser, Summary, WeightKind};
-use crate::model::messages::decode;
 use crate::operator::Matrix;
+use crate::partition::decode;
 use crate::{Error, Options, Solution, Threads, UserError};
 
 /// The setting with which the rows are first read, if it is yet to be estimated.
@@ -176,14 +176,12 @@ impl<'a> RegressionBuilder<'a> {
     }
 
     /// These rows as one partition of many, whose sorted labels are `classes`.
-    #[doc(hidden)]
     pub fn partition(self, classes: &[f64]) -> Result<RegressionPartition<'a>, Error> {
         let data = Data::new(self.form.loss, self.form.first_setting()?, classes, self.rows)?;
         Ok(RegressionPartition { data, classes: classes.len(), names: self.form.names })
     }
 
     /// The model of other rows than these: those of the partitions with these summaries, whose answers `round` sums.
-    #[doc(hidden)]
     pub fn partitioned(
         self,
         classes: Vec<f64>,

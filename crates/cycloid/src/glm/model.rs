@@ -10,8 +10,8 @@ use super::{
     Regulariser, Request, Rows, Term, WeightKind,
 };
 use crate::error::require;
-use crate::model::Noise;
-use crate::model::messages::Round;
+use crate::objective::model::Noise;
+use crate::partition::Round;
 use crate::vector::dot;
 use crate::{Domain, Error, Geometry, Model, Objective, Threads};
 
@@ -221,7 +221,7 @@ impl Model for Regression<'_> {
         if matches!(self.profile.family.reach(), Reach::Slope(_)) {
             TOL_WITH_OUTLIERS
         } else {
-            crate::solver::DEFAULT_TOL
+            crate::options::DEFAULT_TOL
         }
     }
 

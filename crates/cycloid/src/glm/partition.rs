@@ -2,11 +2,10 @@
 
 use super::{Data, Reading, Reduce, Request, Rows, Summary};
 use crate::error::require;
-use crate::model::messages::{Partition, Round, ask, decode, encode};
+use crate::partition::{Partition, Round, ask, decode, encode};
 use crate::{Error, Threads, UserError};
 
 /// Some rows of a [`Regression`](super::Regression).
-#[doc(hidden)]
 pub struct RegressionPartition<'a> {
     pub(super) data: Data<'a>,
     pub(super) classes: usize,

@@ -2,7 +2,7 @@
 
 use super::levenberg_marquardt::LevenbergMarquardt;
 use super::quasi_newton::QuasiNewton;
-use super::{AnyMethod, em, erased, nonnegative};
+use super::{AnyMethod, Stochastic, em, erased, nonnegative};
 use crate::{Problem, glm};
 
 pub(super) fn choose(problem: &mut Problem) -> AnyMethod<'static> {
@@ -17,4 +17,9 @@ pub(super) fn choose(problem: &mut Problem) -> AnyMethod<'static> {
         return scheme;
     }
     erased(QuasiNewton::on(problem, "auto"))
+}
+
+/// Variance reduction over the rows of a regression, or else the method for a noisy gradient.
+pub(super) fn stochastic(problem: &mut Problem, step: Option<f64>) -> AnyMethod<'static> {
+    glm::solver::over_rows(problem, step).unwrap_or_else(|| erased(Stochastic::with_optional_step(step)))
 }

@@ -232,7 +232,7 @@ impl<'a> Choice<'a> {
             Self::QuasiNewton => {
                 made.insert(erased(quasi_newton::QuasiNewton::on(problem, quasi_newton::SPELLING.name)))
             }
-            Self::Stochastic { step } => made.insert(stochastic::choose(problem, *step)),
+            Self::Stochastic { step } => made.insert(auto::stochastic(problem, *step)),
             Self::Named(method) => match problem.domain().is_curved().then(|| method.on_manifold()).flatten() {
                 Some(OnManifold(curved)) => made.insert(curved),
                 None => method,

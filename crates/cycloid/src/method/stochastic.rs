@@ -11,7 +11,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::settings::{settings, validate};
-use super::{AnyMethod, Choice, erased, resumable};
+use super::{Choice, resumable};
 use crate::vector::{add_scaled, between, blend, combine, norm, sum};
 use crate::{Error, Halt, Iterate, Method, Mirrored, Problem};
 
@@ -33,12 +33,11 @@ const RECENT: f64 = 10.0;
 /// The calls that estimate f at the answer, which cut the noise of one call eightfold.
 const FINAL_CALLS: usize = 64;
 
-/// Variance reduction over the rows of a data model, or else the method for a noisy gradient.
-pub(super) fn choose(problem: &mut Problem, step: Option<f64>) -> AnyMethod<'static> {
-    crate::glm::solver::over_rows(problem, step).unwrap_or_else(|| erased(Stochastic { step }))
-}
-
 impl Stochastic {
+    pub(super) fn with_optional_step(step: Option<f64>) -> Self {
+        Self { step }
+    }
+
     fn checked(self) -> Result<Choice<'static>, Error> {
         Ok(Choice::Stochastic { step: self.step })
     }

@@ -1,5 +1,6 @@
 //! The function to minimise, and the further things that it may offer a method.
 
+pub(crate) mod model;
 pub(crate) mod nonnegative;
 mod squares;
 mod structure;

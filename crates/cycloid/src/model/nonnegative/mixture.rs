@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::likelihood::{Likelihoods, LocalRows, LogLikelihood, Rows, Words};
 use crate::error::require;
-use crate::model::messages::{Partition, Round, ask, decode, encode};
 use crate::objective::nonnegative::Costs;
 use crate::operator::Matrix;
+use crate::partition::{Partition, Round, ask, decode, encode};
 use crate::vector::scale;
 use crate::{Domain, Error, Model, Objective, Threads, UserError};
 
@@ -67,7 +67,6 @@ impl<'a> Mixture<'a> {
     }
 
     /// From the summaries of [`MixturePartition`]s, and a `round` that sums their answers to a request.
-    #[doc(hidden)]
     pub fn partitioned(
         summaries: &[Vec<u8>],
         round: impl Fn(&[u8]) -> Result<Vec<f64>, UserError> + Send + Sync + 'a,
@@ -136,10 +135,10 @@ impl Request {
 }
 
 /// Some rows of a [`Mixture`].
-#[doc(hidden)]
 pub struct MixturePartition<'a>(Likelihoods<'a>);
 
 impl<'a> MixturePartition<'a> {
+    /// From these rows of the likelihood matrix, or of its logarithm if `log`.
     pub fn new(matrix: Matrix<'a>, weights: Option<&[f64]>, log: bool) -> Result<Self, Error> {
         require_components(&matrix)?;
         let table = if log {

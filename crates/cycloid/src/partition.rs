@@ -4,8 +4,11 @@ use serde::Deserialize;
 
 use crate::{Error, Threads, UserError};
 
-/// Some rows of a model, which keep nothing between requests.
-#[doc(hidden)]
+/// Some rows of a model, which keep nothing between requests. With them a model is fitted to rows in other processes.
+///
+/// Send each partition's [`summary`](Self::summary) to the model's `partitioned`, together with a function that passes a
+/// request to every partition's [`reduce`](Self::reduce) and sums the answers. The bytes are opaque, and both ends need
+/// the same version of this crate.
 pub trait Partition: Send + Sync {
     /// Checks the rows, and describes them to the model's `partitioned`.
     fn summary(&self, threads: &Threads) -> Result<Vec<u8>, Error>;
