@@ -8,8 +8,8 @@ from scipy.optimize import OptimizeResult, OptimizeWarning
 
 from ._core.arrays import Array
 from ._core.display import Display
-from ._core.settings import Settings
-from ._optimize.inverse_hessian import InverseHessian
+from ._objective.inverse_hessian import InverseHessian
+from ._settings import Settings
 
 __all__ = ["Result", "Trace"]
 

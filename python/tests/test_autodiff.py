@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy.optimize import OptimizeWarning, rosen_der, rosen_hess_prod
 
 import cycloid
-from cycloid._optimize.function import function
+from cycloid._objective.function import function
 
 START = np.array([-1.2, 1.0, 0.7])
 

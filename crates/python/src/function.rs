@@ -15,7 +15,7 @@ use pyo3::types::{PyList, PyTuple};
 use crate::array::{Layout, arrays, scalar, sparse};
 use crate::error::{OrRaise, call_python};
 
-/// What `cycloid._optimize.function.function` returns. Each call gives the user fresh arrays and copies the answer in.
+/// What `cycloid._objective.function.function` returns. Each call gives the user fresh arrays and copies the answer in.
 pub struct Function {
     pub x0: Vec<f64>,
     pub layout: Layout,
@@ -206,7 +206,7 @@ impl Curvature for Function {
     }
 }
 
-/// What `cycloid._optimize.function.box` returns.
+/// What `cycloid._objective.function.box` returns.
 pub type Bounds<'py> = (Bound<'py, PyAny>, Bound<'py, PyAny>);
 
 /// The domain that `domain=` and `bounds=` describe, if either is given.

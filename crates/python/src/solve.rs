@@ -29,11 +29,11 @@ pub type Outcome<'py> = (Bound<'py, PyDict>, Option<Py<PyBaseException>>);
 #[derive(FromPyObject)]
 enum MethodChoice {
     Text(String),
-    /// `cycloid._theory.method.Runner`.
+    /// `cycloid._parts.method.Runner`.
     Own(Py<PyAny>),
 }
 
-/// `cycloid._core.settings.Settings`.
+/// `cycloid._settings.Settings`.
 #[derive(FromPyObject)]
 pub struct Settings {
     method: MethodChoice,

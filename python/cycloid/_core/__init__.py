@@ -1,1 +1,1 @@
-"""What every part uses: arrays, partitions, settings and display."""
+"""What every part uses: arrays, partitions, checks of numbers, callbacks and display."""

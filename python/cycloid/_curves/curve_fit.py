@@ -14,11 +14,11 @@ from numpy.typing import ArrayLike
 from scipy.optimize import OptimizeWarning
 
 from .._core.arrays import Array, dense, floats
-from .._core.settings import Settings
+from .._core.callback import observer_of
 from .._native import least_squares as native
-from .._optimize.autodiff import LIBRARIES
-from .._optimize.callback import observer_of
-from .._optimize.function import Box, Call
+from .._objective.autodiff import LIBRARIES
+from .._objective.function import Box, Call
+from .._settings import Settings
 from .least_squares import check_tuning
 from .residuals import Curve, Squares, check_start, settings_of, sides_of, start_of
 

@@ -10,10 +10,10 @@ from scipy.optimize import OptimizeResult
 from scipy.sparse.linalg import aslinearoperator
 
 from .._core.arrays import Array, floats
+from .._core.callback import Observer, observer_of
 from .._native import least_squares as native
-from .._optimize.callback import Observer, observer_of
-from .._optimize.function import Box, Call
-from .._optimize.workers import Applied
+from .._objective.function import Box, Call
+from .._objective.workers import Applied
 from .residuals import Squares, check_start, residual_vector, settings_of, sides_of, start_of
 
 __all__ = ["least_squares"]

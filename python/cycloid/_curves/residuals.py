@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike
 from scipy.optimize import Bounds, OptimizeResult
 
 from .._core.arrays import Array, floats, numbers
-from .._core.settings import Settings, budget, non_negative
-from .._optimize.autodiff import LIBRARIES, complex_step
-from .._optimize.function import DIFFERENCES, Box, Call, for_each_entry
-from .._optimize.workers import Prefetched, mapper_of
+from .._core.checks import budget, non_negative
+from .._objective.autodiff import LIBRARIES, complex_step
+from .._objective.function import DIFFERENCES, Box, Call, for_each_entry
+from .._objective.workers import Prefetched, mapper_of
+from .._settings import Settings
 
 METHODS = ("trf", "dogbox", "lm", "auto", None)
 # Trial points for each variable, and a few variables more. Hard fits need some hundreds; a run beyond that is adrift.

@@ -12,8 +12,9 @@ from scipy.optimize import OptimizeWarning
 
 from .. import _native
 from .._core.arrays import Array, vector
-from .._core.settings import Options, count, settings
+from .._core.checks import count
 from .._result import Result
+from .._settings import Options, settings
 from ..models import Regression
 from .solve import completed
 

@@ -4,11 +4,11 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from .._core.settings import Options, Settings, settings
-from .._optimize.function import Call
+from .._objective.function import Call
+from .._parts.method import Method
+from .._parts.schedule import Schedule
 from .._result import Result, deliver, result_of
-from .._theory.method import Method
-from .._theory.schedule import Schedule
+from .._settings import Options, Settings, settings
 from ..models import Model
 
 __all__ = ["solve"]

@@ -3,9 +3,9 @@ from typing import Any, TypeAlias, final
 from numpy.typing import ArrayLike
 
 from .._core.arrays import Array
-from .._core.settings import Settings
+from .._objective.function import Function
 from .._optimize.constraints import Constraint
-from .._optimize.function import Function
+from .._settings import Settings
 from . import least_squares as least_squares
 from . import nonnegative as nonnegative
 from . import partition as partition

@@ -1,7 +1,7 @@
 from .._core.arrays import Array
-from .._core.settings import Settings
 from .._curves.residuals import Squares
-from .._optimize.function import Box, Function
+from .._objective.function import Box, Function
+from .._settings import Settings
 from . import _Outcome
 
 __all__ = ["fit", "inverse_hessian", "solve"]

@@ -1,7 +1,7 @@
 from typing import Any
 
 from .._core.arrays import Array
-from .._core.settings import Settings
+from .._settings import Settings
 from ..models._observations import Rows
 from ..models._terms import Terms
 from . import Model

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias, final
 from numpy.typing import ArrayLike
 
 from .._core.arrays import Array
-from .._optimize.function import Call, Function
+from .._objective.function import Call, Function
 from .._sampling.sample import Plan
 from .._theory.explore import Motion
 from . import Model, _Outcome

@@ -1,1 +1,1 @@
-"""Your own function, as in SciPy: derivatives, constraints and callbacks."""
+"""`minimize`, as in SciPy: its constraints, finite differences and trees of variables."""

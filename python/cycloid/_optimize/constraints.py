@@ -12,9 +12,9 @@ from scipy.sparse.linalg import LinearOperator
 
 from .. import _native
 from .._core.arrays import Array, floats
-from .._core.settings import Settings
-from .autodiff import LIBRARIES, jax_doubles
-from .function import Box, Call, Function
+from .._objective.autodiff import LIBRARIES, jax_doubles
+from .._objective.function import Box, Call, Function
+from .._settings import Settings
 
 # A Hessian that is only an operator is multiplied out up to this many variables. Beyond, it is learned from the steps.
 MOST_MULTIPLIED_OUT = 2000

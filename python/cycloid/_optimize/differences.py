@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from .._core.arrays import Array
-from .._core.settings import DIFFERENCE_OPTIONS, Options, Settings
-from .autodiff import complex_step
-from .function import Function, for_each_entry
-from .workers import Applied, Prefetched, mapper_of
+from .._objective.autodiff import complex_step
+from .._objective.function import Function, for_each_entry
+from .._objective.workers import Applied, Prefetched, mapper_of
+from .._settings import DIFFERENCE_OPTIONS, Options, Settings
 
 
 @dataclass

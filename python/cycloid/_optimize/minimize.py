@@ -8,14 +8,15 @@ from numpy.typing import ArrayLike
 from scipy.optimize import OptimizeWarning
 
 from .. import _native
-from .._core.settings import DIFFERENCE_OPTIONS, IGNORED_OPTIONS, OPTIONS, Options, non_negative, scipy_name, settings
+from .._core.checks import non_negative
+from .._objective.function import BoundsLike, Call, Jac, box, function
+from .._objective.inverse_hessian import InverseHessian
+from .._parts.method import Method
+from .._parts.schedule import Schedule
 from .._result import Result, deliver, result_of
-from .._theory.method import Method
-from .._theory.schedule import Schedule
+from .._settings import DIFFERENCE_OPTIONS, IGNORED_OPTIONS, OPTIONS, Options, scipy_name, settings
 from .constraints import constraints_of, minimize_constrained
 from .differences import Differences
-from .function import BoundsLike, Call, Jac, box, function
-from .inverse_hessian import InverseHessian
 from .scipy_fields import add_scipy_fields, undefined_start
 from .tree import Tree
 

@@ -4,9 +4,9 @@ import numpy as np
 from scipy.optimize import approx_fprime
 
 from .._core.arrays import Array
+from .._objective.function import Box, Function
 from .._result import Result, Trace
 from .constraints import Constraint
-from .function import Box, Function
 from .scipy_run import STATUS
 
 RELATIVE_STEP = float(np.sqrt(np.finfo(float).eps))

@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 
 from .._core.arrays import Array, floats
 from .._native import reports
+from .._objective.function import Call, Function, box
 from .._result import Result, Trace
 from ..models import Model
-from .function import Call, Function, box
 
 # The arguments of `minimize` that describe the function, with their defaults.
 DERIVATIVES: dict[str, Any] = {"args": (), "jac": None, "hess": None, "hessp": None}

@@ -10,8 +10,8 @@ import numpy as np
 from scipy.optimize import Bounds, NonlinearConstraint
 
 from .._core.arrays import Array, floats
-from .callback import Observer
-from .function import Call
+from .._core.callback import Observer
+from .._objective.function import Call
 
 # The keys that lead to each leaf with that leaf, and the function that puts such leaves together again.
 Flattened: TypeAlias = tuple[list[tuple[tuple[Any, ...], Any]], Callable[[list[Any]], Any]]

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core.arrays import Array, floats
-from .._core.settings import non_negative
+from .._core.checks import non_negative
 from .._native import reports
-from .._optimize.function import for_each_entry
+from .._objective.function import for_each_entry
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 from scipy.optimize import OptimizeWarning
 
 from .._core.arrays import Array
+from .._core.checks import count, non_negative
 from .._core.display import FilePath, Text, axes, entries, label
-from .._core.settings import count, non_negative
 from .._native import reports
-from .._optimize.function import BoundsLike, Call, Jac, box, function
-from .._theory.geometry import Geometry
+from .._objective.function import BoundsLike, Call, Jac, box, function
+from .._parts.geometry import Geometry
 from ..models import Model, Regression, Softmax
 
 

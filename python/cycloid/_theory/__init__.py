@@ -1,1 +1,1 @@
-"""Flows, geometries, schedules, your own methods and their comparison."""
+"""Flows, their explorer, and comparisons of methods."""

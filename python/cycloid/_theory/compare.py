@@ -9,16 +9,16 @@ from typing import Any, TypeAlias
 from numpy.typing import ArrayLike
 
 from .._core.display import FilePath, Text, axes, draw_paths, draw_point, label
-from .._core.settings import Options
 from .._fitting.solve import solve
 from .._native import reports, theory
+from .._objective.function import Call, function
 from .._optimize import scipy_run
-from .._optimize.function import Call, function
 from .._optimize.minimize import minimize
+from .._parts.method import Method, Runner, name_of
+from .._parts.schedule import schedule_of
 from .._result import Result
+from .._settings import Options
 from ..models import Model
-from .method import Method, Runner, name_of
-from .schedule import schedule_of
 
 # A method as text or as an object, or a dict that also varies the geometry or the schedule.
 Entrant: TypeAlias = str | Method | Mapping[str, Any]

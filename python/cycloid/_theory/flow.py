@@ -10,14 +10,14 @@ from numpy.typing import ArrayLike
 from scipy.optimize import OptimizeWarning
 
 from .._core.arrays import Array, numbers, vector
-from .._core.settings import count, non_negative
+from .._core.checks import count, non_negative
 from .._native import reports
 from .._native import theory as native
-from .._optimize.function import BoundsLike, Call, Function, Jac, box, function
+from .._objective.function import BoundsLike, Call, Function, Jac, box, function
+from .._parts.geometry import Geometry
+from .._parts.schedule import Schedule, recipe
 from ..models import Model
 from .explore import Explorable
-from .geometry import Geometry
-from .schedule import Schedule, recipe
 
 
 class System(NamedTuple):

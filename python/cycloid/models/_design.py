@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from .. import _native
 from .._core.arrays import Array, matrix, vector
-from .._core.settings import count
+from .._core.checks import count
 from .._result import Result
 from ._model import Model
 from ._table import Frame, is_frame

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from .. import _native
 from .._core.arrays import Array, floats, matrix, vector
-from .._core.settings import count, non_negative
+from .._core.checks import count, non_negative
 from .._result import Result
 from ._model import Model
 

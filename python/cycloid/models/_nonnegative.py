@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from .. import _native
 from .._core.arrays import Array, Matrix, floats, matrix, point, vector
 from .._core.blocks import aligned, is_dask
-from .._core.settings import non_negative
+from .._core.checks import non_negative
 from .._result import Result
 from ._model import Model
 from ._partitions import Partition, Partitions

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core.arrays import vector
-from .._core.settings import non_negative
+from .._core.checks import non_negative
 
 # The places of the features that an argument means by a name or a number.
 Lookup = Callable[[str, Any], list[int]]

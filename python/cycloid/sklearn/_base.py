@@ -15,9 +15,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .. import models
 from .._core.arrays import Array, vector
 from .._core.blocks import Blocks, aligned, compute, is_dask
-from .._core.settings import non_negative, settings
+from .._core.checks import non_negative
 from .._fitting.solve import run
 from .._result import Result
+from .._settings import settings
 from ..models._table import is_frame, require_one_index
 
 # The gap bounds the square of the error in the coefficients, so they need it near rounding.

@@ -7,7 +7,7 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import d2_tweedie_score
 
 from .. import models
-from .._core.settings import non_negative
+from .._core.checks import non_negative
 from ._base import MAX_ITER, TOL, Estimator, Fitted, gap_of, gathered, row_by_row
 
 

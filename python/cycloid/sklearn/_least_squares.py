@@ -10,7 +10,7 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from .. import _native, models
 from .._core.arrays import Array
 from .._core.blocks import Blocks
-from .._core.settings import non_negative
+from .._core.checks import non_negative
 from .._result import Result
 from ._base import MAX_ITER, TOL, Estimator, Fitted, fraction, gap_of, gathered, row_by_row, total_weight_of
 

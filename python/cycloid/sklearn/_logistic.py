@@ -15,7 +15,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from .. import models
 from .._core.arrays import Array
 from .._core.blocks import Blocks, is_dask
-from .._core.settings import count, non_negative
+from .._core.checks import count, non_negative
 from ..models._partitions import tally
 from ._base import MAX_ITER, TOL, Estimator, fraction, gap_of, gathered, require_memory, row_by_row
 

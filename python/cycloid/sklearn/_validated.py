@@ -10,7 +10,7 @@ from sklearn.model_selection import GridSearchCV, check_cv
 
 from .. import models
 from .._core.arrays import Array
-from .._core.settings import count, non_negative
+from .._core.checks import count, non_negative
 from .._fitting.path import path
 from ._base import MAX_ITER, TOL, Estimator, Fitted, fraction, gathered, require_memory, row_by_row
 from ._least_squares import ElasticNet, Ridge

@@ -11,7 +11,7 @@ use crate::array::{Layout, scalar};
 use crate::error::{OrRaise, call_python};
 use crate::function::{self, Bounds};
 
-/// `cycloid._theory.geometry.Recipe`.
+/// `cycloid._parts.geometry.Recipe`.
 #[derive(FromPyObject)]
 struct Recipe<'py> {
     domain: Option<String>,
@@ -23,7 +23,7 @@ struct Recipe<'py> {
     own: Option<Maps>,
 }
 
-/// `cycloid._theory.geometry.Maps`: the user's functions.
+/// `cycloid._parts.geometry.Maps`: the user's functions.
 #[derive(FromPyObject)]
 struct Maps {
     name: String,
@@ -119,7 +119,7 @@ impl Geometry for Own {
 pub fn geometry(given: &Bound<PyAny>, domain: Option<&Domain>, layout: &Layout) -> PyResult<Box<dyn Geometry + Send>> {
     let (py, n) = (given.py(), layout.len());
     let recipe: Recipe =
-        py.import("cycloid._theory.geometry")?.call_method1("recipe", (given, &layout.shape))?.extract()?;
+        py.import("cycloid._parts.geometry")?.call_method1("recipe", (given, &layout.shape))?.extract()?;
     let own_domain = function::domain(recipe.domain.as_deref(), recipe.bounds, layout)?;
     let domain = own_domain.as_ref().or(domain);
     if let Some(text) = recipe.text {

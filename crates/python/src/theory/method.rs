@@ -10,7 +10,7 @@ use super::oracle::Oracle;
 use crate::array::Layout;
 use crate::error::{OrRaise, call_python};
 
-/// `cycloid._theory.method.Runner`, which checks the user's method and calls it.
+/// `cycloid._parts.method.Runner`, which checks the user's method and calls it.
 pub struct OwnMethod<'a> {
     runner: &'a Py<PyAny>,
     oracle: Py<Oracle>,

@@ -1,7 +1,5 @@
 """The method, the tolerance, the callback and the options of a solve, checked and in the native module's form."""
 
-import math
-import numbers
 import os
 import sys
 import warnings
@@ -11,14 +9,13 @@ from typing import Any, TypeAlias
 
 from scipy.optimize import OptimizeWarning
 
-from .._optimize.callback import Observer, ProgressLine, observer_of
-from .._theory.method import Method, Runner
-from .._theory.schedule import Schedule, schedule_of
-from .arrays import Array, point
+from ._core.arrays import Array, point
+from ._core.callback import Observer, ProgressLine, observer_of
+from ._core.checks import budget, count, non_negative
+from ._parts.method import Method, Runner
+from ._parts.schedule import Schedule, schedule_of
 
 Options: TypeAlias = Mapping[str, Any] | None
-
-LARGEST_COUNT = 2**63 - 1
 
 
 @dataclass(slots=True)
@@ -53,28 +50,6 @@ class Settings:
         """End the line of progress, if there is one."""
         if isinstance(self.observer, ProgressLine) and self.observer.line:
             print(self.observer.line, file=sys.stderr)
-
-
-def non_negative(value: Any, name: str) -> float:
-    """A real number that is zero or more."""
-    if not isinstance(value, (float, numbers.Real)):
-        raise TypeError(f"{name} must be a number, not {value!r:.60}")
-    if not float(value) >= 0:
-        raise ValueError(f"{name} must be zero or more, not {value}")
-    return float(value)
-
-
-def count(value: Any, name: str) -> int:
-    """A whole number that is zero or more. It may be written as 1e4, or as infinity for no limit."""
-    number = non_negative(value, name)
-    if math.isfinite(number) and not number.is_integer():
-        raise ValueError(f"{name} must be a whole number, not {value}")
-    return int(min(value, LARGEST_COUNT))
-
-
-def budget(value: Any, name: str) -> int:
-    """A count that, as in SciPy, need not be whole: it is spent once it is reached."""
-    return math.ceil(min(non_negative(value, name), LARGEST_COUNT))
 
 
 def _flag(value: Any, _name: str) -> bool:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from .._core.arrays import Array, dense, floats, point
 from .._native import theory as native
-from .._optimize.function import BoundsLike, Call, box
+from .._objective.function import BoundsLike, Call, box
 
 REQUIRED = ("value", "gradient", "mirror")
 OPTIONAL = ("contains", "divergence", "hessian_solve")

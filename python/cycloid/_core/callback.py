@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 from scipy.optimize import OptimizeResult
 
-from .._core.arrays import Array
+from .arrays import Array
 
 # Called after each iteration with x, fun, gap, the iteration's number and the constraints' violation. True stops.
 Observer: TypeAlias = Callable[[Array, float, float | None, int, float | None], bool]

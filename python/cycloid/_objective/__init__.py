@@ -1,0 +1,1 @@
+"""Your own function as the native module calls it, with its derivatives."""

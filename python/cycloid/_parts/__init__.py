@@ -1,0 +1,1 @@
+"""Geometries, schedules and methods as objects, among them your own."""
