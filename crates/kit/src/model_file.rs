@@ -162,7 +162,7 @@ impl Fitted {
             l2: 0.0,
             positive: false,
             rows: learned.rows,
-            reason: "converged".into(),
+            reason: cycloid::Reason::Converged.name().into(),
             settings: Map::new(),
         }
     }

@@ -40,6 +40,10 @@ SLACK = 1e-6
 STATUS = {"converged": 0, "max-iterations": 1, "max-time": 3, "stalled": 4, "diverged": 5, "infeasible": 8}
 
 
+class PeerResult(Result):
+    """A run of SciPy's, which has none of the fields that a model adds."""
+
+
 class OutOfTimeError(Exception):
     """Leaves SciPy's loop, which has no limit on time."""
 
@@ -139,6 +143,7 @@ class Task:
         elif found.success:
             reason = "converged"
         else:
+            # Each of SciPy's methods numbers its statuses in its own way, and the numbers change between releases.
             reason = "max-iterations" if "limit" in message.lower() or "max" in message.lower() else "stalled"
         return record.result(method, found.x, reason, message)
 
@@ -223,7 +228,7 @@ class Record:
         shape = self.task.target.x0.shape
         fun, nfev, njev, nhev, seconds = map(np.array, zip(*self.rows, strict=True))
         iterates = None if self.iterates is None else np.reshape(self.iterates, (-1, *shape))
-        return Result(
+        return PeerResult(
             success=reason == "converged",
             status=STATUS[reason],
             reason=reason,

@@ -67,10 +67,8 @@ class Comparison:
         """Write a self-contained HTML report with the table, the three plots, and the paths or the best answer."""
         page = self._page()
         if not draw_paths(page, list(self.results.items()), self._fun):
-            own = [
-                result for result in self.results.values() if result.success and not result.method.startswith("SciPy")
-            ]
-            if own:
+            solved = [result for result in self.results.values() if result.success]
+            if own := [result for result in solved if not isinstance(result, scipy_run.PeerResult)]:
                 draw_point(page, min(own, key=lambda result: result.fun))
         page.save(path)
 

@@ -65,7 +65,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
     let mut job = Job::new(format!("Predictions for {}", data.display()), &arguments.job, &inputs)?;
     let out = job.output(arguments.out.as_deref().or((!arguments.job.json).then_some(Path::new("-"))))?;
     let saved = Saved::read(File::open(model).map_err(|cause| Error::reading(model, cause))?, &model.display())?;
-    if saved.reason() != "converged" {
+    if !matches!(saved.reason().parse(), Ok(cycloid::Reason::Converged)) {
         job.warn(format!("the fit in {} did not converge ({})", model.display(), saved.reason()));
     }
     let input = read(arguments, &saved, &mut job)?;

@@ -3,6 +3,8 @@
 //! Under ideal scaling the Hamiltonian separates in q = e^γ x and w, for every h:
 //! K = e^(α+γ) h*(w) + e^(α+β+γ) f(e^(−γ)q). The leapfrog for K is written here in x, so that e^γ is never formed.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 use super::equation::{Equation, Phase, Rates, Refusal, Stop, insist};
@@ -23,6 +25,44 @@ pub(crate) enum Scheme {
     Composed,
     /// The leapfrog of Betancourt, Jordan and Wilson (2018), with a gradient step of δᵖ/N if N is given.
     Direct { descent: Option<f64> },
+}
+
+/// Which leapfrog [`Symplectic`](crate::method::Symplectic) takes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Variant {
+    /// The one that is explicit in every geometry.
+    Separable,
+    /// That of Betancourt, Jordan and Wilson (2018), for a quadratic h.
+    Bjw,
+    /// The same with their gradient step.
+    BjwGradient,
+}
+
+impl Variant {
+    const ALL: [Self; 3] = [Self::Separable, Self::Bjw, Self::BjwGradient];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Separable => "separable",
+            Self::Bjw => "bjw",
+            Self::BjwGradient => "bjw-gradient",
+        }
+    }
+
+    fn parse(text: &str) -> Result<Self, Error> {
+        let (name, choices) = (text.to_ascii_lowercase(), Self::ALL.map(Self::name).to_vec());
+        Self::ALL.into_iter().find(|variant| variant.name() == name).ok_or_else(|| {
+            let message = format!("symplectic: unknown variant '{name}'; choose one of: {}", choices.join(", "));
+            Error::UnknownName { kind: "variant".into(), name, choices, message }
+        })
+    }
+}
+
+impl fmt::Display for Variant {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(self.name())
+    }
 }
 
 /// A scheme with its keys.
@@ -74,20 +114,15 @@ impl Integrator {
 
     pub fn symplectic(spec: &Spec) -> Result<Self, Error> {
         let (order, descent) = (spec.integer("order")?.unwrap_or(2), spec.positive("N")?);
-        let variant = spec.text("variant").unwrap_or("separable").to_ascii_lowercase();
+        let variant = spec.text("variant").map_or(Ok(Variant::Separable), Variant::parse)?;
         require!(order == 2 || order == 4, "symplectic: order must be 2 or 4, not {order}");
-        require!(order == 2 || variant == "separable", "symplectic: only the variant separable has order 4");
-        require!(descent.is_none() || variant == "bjw-gradient", "symplectic: N belongs to variant=bjw-gradient");
-        let scheme = match variant.as_str() {
-            "separable" if order == 2 => Scheme::Leapfrog,
-            "separable" => Scheme::Composed,
-            "bjw" => Scheme::Direct { descent: None },
-            "bjw-gradient" => Scheme::Direct { descent: descent.or(Some(2.0)) },
-            _ => {
-                let choices = vec!["separable", "bjw", "bjw-gradient"];
-                let message = format!("symplectic: unknown variant '{variant}'; choose one of: {}", choices.join(", "));
-                return Err(Error::UnknownName { kind: "variant".into(), name: variant, choices, message });
-            }
+        require!(order == 2 || variant == Variant::Separable, "symplectic: only the variant separable has order 4");
+        require!(descent.is_none() || variant == Variant::BjwGradient, "symplectic: N belongs to variant=bjw-gradient");
+        let scheme = match variant {
+            Variant::Separable if order == 2 => Scheme::Leapfrog,
+            Variant::Separable => Scheme::Composed,
+            Variant::Bjw => Scheme::Direct { descent: None },
+            Variant::BjwGradient => Scheme::Direct { descent: descent.or(Some(2.0)) },
         };
         Self::new("symplectic", scheme, spec)
     }

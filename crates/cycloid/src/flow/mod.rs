@@ -304,7 +304,7 @@ impl<'a> Flow<'a> {
         let asked = self.domain.as_ref().filter(|_| is_object).unwrap_or(own);
         require!(own == asked, "the geometry {name} lives on {}, not on this {}", own.name(), asked.name());
         require!(
-            !matches!(dynamics, Dynamics::Rescaled(_)) || (name == "euclidean" && *own == Domain::Reals),
+            !matches!(dynamics, Dynamics::Rescaled(_)) || (geometry.is_euclidean() && *own == Domain::Reals),
             "the {} flow is Euclidean and unconstrained; in another geometry or domain use the mirror flow",
             self.dynamics
         );

@@ -72,6 +72,10 @@ impl Geometry for Euclidean {
         true
     }
 
+    fn is_euclidean(&self) -> bool {
+        true
+    }
+
     fn is_native(&self) -> bool {
         true
     }

@@ -105,6 +105,11 @@ pub trait Geometry {
         false
     }
 
+    /// Whether h is ½‖x‖². The methods and flows that are defined only for that h refuse any other.
+    fn is_euclidean(&self) -> bool {
+        false
+    }
+
     /// Whether this is the built-in geometry of its domain. `auto` then moves in coordinates that were made for that
     /// domain, and otherwise by mirror steps.
     fn is_native(&self) -> bool {

@@ -78,6 +78,10 @@ impl Geometry for Product {
         self.blocks.iter().all(|(_, block)| block.is_quadratic())
     }
 
+    fn is_euclidean(&self) -> bool {
+        matches!(&self.blocks[..], [(_, only)] if only.is_euclidean())
+    }
+
     fn is_native(&self) -> bool {
         self.blocks.iter().all(|(_, block)| block.is_native())
     }

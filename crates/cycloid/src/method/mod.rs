@@ -25,7 +25,7 @@ mod tensor;
 use std::any::Any;
 
 pub use dynamics::Restart;
-pub use dynamics::typed::{Euler, RungeKutta, Symplectic, Variant};
+pub use dynamics::typed::{Euler, RungeKutta, Symplectic};
 pub use gradient::Gradient;
 pub use heavy_ball::HeavyBall;
 pub use high_resolution::HighResolution;
@@ -38,6 +38,7 @@ pub use stochastic::Stochastic;
 pub use tensor::rate_matching::RateMatching;
 pub use tensor::taylor::Taylor;
 
+pub use crate::flow::integrator::Variant;
 pub use crate::problem::{Iterate, Outlook};
 use crate::spec::{self, Entry, Spec};
 use crate::{Error, Halt, Problem, Rate};

@@ -317,7 +317,7 @@ impl<'a> Problem<'a> {
 
     /// Whether h is ½‖x‖², or was not the user's choice and so may be taken to be.
     pub(crate) fn allows_euclidean(&self) -> bool {
-        !self.geometry_chosen || self.geometry.name() == "euclidean"
+        !self.geometry_chosen || self.geometry.is_euclidean()
     }
 
     /// Refuses, before the first step, a problem on which a Euclidean `method` is not defined.

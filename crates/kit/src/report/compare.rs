@@ -1,6 +1,6 @@
 //! Several methods on one problem, from one start.
 
-use cycloid::Rate;
+use cycloid::{Rate, Reason};
 use serde_json::{Value, json};
 
 use super::axis::extent;
@@ -63,7 +63,8 @@ impl<'r> Comparison<'r> {
     /// `reference` is the optimal value, or that of a longer run, if there is one.
     pub fn new(runs: &'r [Run], reference: Option<f64>) -> Self {
         // A run that fell without bound, blew up or left the feasible set must not spoil the scale of the rest.
-        let is_sound = |run: &&Run| !matches!(run.reason.as_str(), "diverged" | "unbounded" | "infeasible");
+        let is_sound =
+            |run: &&Run| !matches!(run.reason, Some(Reason::Diverged | Reason::Unbounded | Reason::Infeasible));
         let sound = extent(runs.iter().filter(is_sound).map(|run| run.fun).chain(reference));
         let any = || extent(runs.iter().flat_map(|run| &run.funs).copied());
         Self { runs, optimum: sound.or_else(any).map_or(0.0, |(low, _)| low) }
@@ -80,7 +81,7 @@ impl<'r> Comparison<'r> {
     }
 
     fn observed(&self, run: &Run) -> Option<Rate> {
-        (run.reason != "diverged").then(|| Rate::fit(&self.errors(run), self.optimum)).flatten()
+        (!run.has_diverged()).then(|| Rate::fit(&self.errors(run), self.optimum)).flatten()
     }
 
     /// The evaluations after which the error first fell to [`TARGET`] times the first.
@@ -94,8 +95,7 @@ impl<'r> Comparison<'r> {
     pub fn verdict(&self) -> (bool, String) {
         let solved = self.runs.iter().filter(|run| run.success).count();
         let mut sentence = format!("{solved} of {} converged", text::counted(self.runs.len(), "method"));
-        let diverged: Vec<&str> =
-            self.runs.iter().filter(|run| run.reason == "diverged").map(|run| &*run.label).collect();
+        let diverged: Vec<&str> = self.runs.iter().filter(|run| run.has_diverged()).map(|run| &*run.label).collect();
         if !diverged.is_empty() {
             sentence += &format!(", and {} diverged", diverged.join(" and "));
         }
@@ -119,7 +119,7 @@ impl<'r> Comparison<'r> {
         let row = |run: &Run| {
             [
                 ("method", Some(run.label.clone())),
-                ("outcome", Some(run.reason.clone())),
+                ("outcome", Some(run.reason_name().into())),
                 ("error", Some(significant(run.fun - self.optimum, 2))),
                 ("iterations", Some(run.nit.to_string())),
                 ("values", Some(run.nfev.to_string())),
@@ -127,8 +127,8 @@ impl<'r> Comparison<'r> {
                 ("Hessians", has_hessians.then(|| run.nhev.to_string())),
                 ("to 1e-6", or_dash(self.cost(run).map(|cost| cost.to_string()))),
                 ("seconds", or_dash(run.times.last().map(|&seconds| significant(seconds, 2)))),
-                ("theory", or_dash(theory(run).and_then(formula))),
-                ("observed", or_dash(self.observed(run).and_then(formula))),
+                ("theory", or_dash(theory(run).and_then(rate_text))),
+                ("observed", or_dash(self.observed(run).and_then(rate_text))),
             ]
         };
         let header = row(&Run::default()).into_iter().filter_map(|(name, cell)| cell.map(|_| name)).collect();
@@ -149,7 +149,7 @@ impl<'r> Comparison<'r> {
                 "label": run.label,
                 "method": run.method,
                 "success": run.success,
-                "reason": run.reason,
+                "reason": run.reason_name(),
                 "message": run.message,
                 "fun": run.fun,
                 "gap": run.gap,
@@ -179,7 +179,7 @@ impl<'r> Comparison<'r> {
             };
             let is_drawn = |(cost, error): &(f64, f64)| *cost > 0.0 && *error > 0.0 && error.is_finite();
             let (x, y) = costs.into_iter().zip(self.errors(run)).filter(is_drawn).unzip();
-            let name = if run.success { run.label.clone() } else { format!("{} ({})", run.label, run.reason) };
+            let name = if run.success { run.label.clone() } else { format!("{} ({})", run.label, run.reason_name()) };
             Curve { name, x, y, is_guide: false }
         };
         let mut curves: Vec<Curve> = self.runs.iter().map(curve).collect();
@@ -226,10 +226,10 @@ impl<'r> Comparison<'r> {
 
 /// The rate of the method's theorem. A run that diverged has shown that its conditions do not hold.
 fn theory(run: &Run) -> Option<Rate> {
-    run.rate.filter(|_| run.reason != "diverged")
+    run.rate.filter(|_| !run.has_diverged())
 }
 
-fn formula(rate: Rate) -> Option<String> {
+fn rate_text(rate: Rate) -> Option<String> {
     match rate {
         Rate::Power(power) => Some(format!("k^{}", significant(-power, 3))),
         // Two digits of the distance from 1, which is what tells slow rates apart.

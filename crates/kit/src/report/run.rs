@@ -1,6 +1,6 @@
 //! How one solve went: its verdict, its counts and its convergence.
 
-use cycloid::{Rate, Solution};
+use cycloid::{Rate, Reason, Solution};
 
 use super::axis::extent;
 use super::{Figure, Page, Path};
@@ -20,8 +20,8 @@ pub struct Run {
     pub rate: Option<Rate>,
     /// Whether its stopping test passed.
     pub success: bool,
-    /// The name of the reason for which it ended.
-    pub reason: String,
+    /// Why it ended, unless the record is empty.
+    pub reason: Option<Reason>,
     /// That reason in words.
     pub message: String,
     /// The objective at the answer.
@@ -57,7 +57,7 @@ impl Run {
             method: solution.method.clone(),
             rate: solution.rate,
             success: solution.success(),
-            reason: solution.reason.name().into(),
+            reason: Some(solution.reason),
             message: solution.message.clone(),
             fun: solution.fun,
             gap: solution.gap,
@@ -71,6 +71,14 @@ impl Run {
             times: trace.time.clone(),
             iterates: trace.x.clone(),
         }
+    }
+
+    pub(super) fn reason_name(&self) -> &'static str {
+        self.reason.map_or("", Reason::name)
+    }
+
+    pub(super) fn has_diverged(&self) -> bool {
+        self.reason == Some(Reason::Diverged)
     }
 
     /// The iterates, to be drawn over contours.
@@ -125,7 +133,7 @@ impl Page {
     fn work(&mut self, run: &Run) -> &mut Self {
         self.fact("objective", significant(run.fun, 12))
             .fact("certified gap", run.gap.map_or("none".into(), |gap| significant(gap, 2)))
-            .fact("reason", &run.reason)
+            .fact("reason", run.reason_name())
             .fact("values", run.nfev)
             .fact("gradients", run.njev);
         if run.nhev > 0 {

@@ -1,6 +1,6 @@
 //! Comparisons of runs, which SciPy may have made.
 
-use cycloid::{Domain, Rate};
+use cycloid::{Domain, Rate, Reason};
 use cycloid_kit::report::{Comparison, Cost, Curve, MOST_DRAWN_VARIABLES, Run};
 use numpy::PyArray1;
 use pyo3::exceptions::PyValueError;
@@ -20,7 +20,7 @@ pub fn run(label: &str, result: &Bound<PyAny>) -> PyResult<Run> {
         method: result.get_item("method")?.extract()?,
         rate: Rate::of(claimed("theoretical_slope")?, claimed("theoretical_factor")?),
         success: result.get_item("success")?.extract()?,
-        reason: result.get_item("reason")?.extract()?,
+        reason: Some(result.get_item("reason")?.extract::<String>()?.parse::<Reason>().or_raise()?),
         message: result.get_item("message")?.extract()?,
         fun: result.get_item("fun")?.extract()?,
         gap: result.get_item("gap")?.extract()?,

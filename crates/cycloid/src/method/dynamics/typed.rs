@@ -3,32 +3,10 @@
 use std::fmt;
 
 use super::{Dynamics, Restart, State};
-use crate::flow::integrator::{INTEGRATORS, Integrator};
+use crate::flow::integrator::{INTEGRATORS, Integrator, Variant};
 use crate::method::OnManifold;
 use crate::method::settings::settings;
 use crate::{Error, Halt, Iterate, Method, Problem, spec};
-
-/// Which leapfrog [`Symplectic`] takes.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
-pub enum Variant {
-    /// The one that is explicit in every geometry.
-    Separable,
-    /// That of Betancourt, Jordan and Wilson (2018), for a quadratic h.
-    Bjw,
-    /// The same with their gradient step.
-    BjwGradient,
-}
-
-impl fmt::Display for Variant {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str(match self {
-            Self::Separable => "separable",
-            Self::Bjw => "bjw",
-            Self::BjwGradient => "bjw-gradient",
-        })
-    }
-}
 
 impl fmt::Display for Restart {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
