@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.optimize import OptimizeWarning
 
 import cycloid
 
@@ -103,6 +104,21 @@ def test_a_failure_is_clear_and_keeps_the_best_point(mishap, kind, words):
     kept = caught.value.result
     assert (kept.reason, kept.nit, kept.success) == ("failed", 2, False)
     np.testing.assert_allclose(kept.x, run("gradient:step=0.3", 2, domain="simplex").x)
+
+
+def test_a_comparison_goes_on_without_a_method_that_fails():
+    methods = {"broken": Stepping(lambda _, x: 1 / 0), "sound": "gradient"}
+    with pytest.warns(OptimizeWarning, match="Stepping failed.*ZeroDivisionError"):
+        race = cycloid.compare(bowl, methods, START, jac=True)
+    assert [row["reason"] for row in race.rows] == ["failed", "converged"]
+
+
+def test_a_comparison_ends_with_an_objective_that_fails():
+    def brittle(x):
+        return bowl(x) if list(x) == START else 1 / 0
+
+    with pytest.raises(ZeroDivisionError):
+        cycloid.compare(brittle, [Nesterov()], START, jac=True)
 
 
 def test_a_budget_ends_a_step_that_catches_everything():

@@ -1,12 +1,14 @@
 """Several methods on one problem, from one start."""
 
 import json
+import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
 
 from numpy.typing import ArrayLike
+from scipy.optimize import OptimizeWarning
 
 from .._core.display import FilePath, Text, axes, draw_paths, draw_point, label
 from .._fitting.solve import solve
@@ -76,8 +78,8 @@ class Comparison:
         return reports.Comparison(list(self.results.items()), self.reference)
 
     def _page(self) -> reports.Page:
-        warnings = dict.fromkeys(warning for result in self.results.values() for warning in result.warnings)
-        page = reports.Page("A comparison of methods", list(warnings))
+        messages = dict.fromkeys(warning for result in self.results.values() for warning in result.warnings)
+        page = reports.Page("A comparison of methods", list(messages))
         page.comparison(self._native())
         return page
 
@@ -110,7 +112,8 @@ def compare(
     methods
         cycloid's methods, such as `"nesterov:step=0.1"`, and SciPy's, such as `"L-BFGS-B"` or `"scipy:BFGS"`; a
         `Method` of your own; or a dict with any of `method`, `geometry` and `schedule`. Give them as a list, or as a
-        dict from the names that they are to be shown under.
+        dict from the names that they are to be shown under. If a `Method` of your own raises, its run ends with a
+        warning and the reason `failed`, and the others go on.
     x0
         The start. A model has its own.
     tol, options
@@ -143,10 +146,9 @@ def compare(
     ours = {name: entrant for name, entrant in entrants.items() if not peers[name]}
     if schedule is not None:
         _share(schedule, list(ours.values()))
-    results = {
-        name: task.run(peer, tol, options) if peer else own(**ours[name], tol=tol, options=options)
-        for name, peer in peers.items()
-    }
+    results: dict[str, Result] = {}
+    for name, peer in peers.items():
+        results[name] = task.run(peer, tol, options) if peer else _attempt(own, ours[name], tol=tol, options=options)
     reference = None
     if seconds := reports.Comparison([(name, results[name]) for name in ours], None).reference_time():
         # Where nothing else states the domain, a geometry does.
@@ -156,6 +158,21 @@ def compare(
         best = own(**placed, options={"maxtime": seconds, "threads": options.get("threads")})
         reference = best.fun if best.success else None
     return Comparison(results, reference, task.value if options["keep_iterates"] else None)
+
+
+def _attempt(run: Call, entrant: Mapping[str, Any], **shared: Any) -> Result:
+    """The entrant's run. A method of the user's own that fails does not take the other runs with it."""
+    result: Result
+    try:
+        result = run(**entrant, **shared)
+    except Exception as error:
+        kept = getattr(error, "result", None)
+        if not (isinstance(entrant["method"], Method) and isinstance(kept, Result) and kept.reason == "failed"):
+            raise
+        result = kept
+        result.warnings.append(result.message)
+        warnings.warn(result.message, OptimizeWarning, stacklevel=3)
+    return result
 
 
 def _entrants(methods: Iterable[Entrant] | Mapping[str, Entrant]) -> dict[str, dict[str, Any]]:
