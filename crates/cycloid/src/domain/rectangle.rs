@@ -1,10 +1,40 @@
 //! The reals, a box and the orthant: an interval for each entry.
 
 use super::Domain;
-use super::set::{Set, Violation};
+use super::set::{Kind, Set, Violation};
+use crate::Error;
+use crate::error::require;
 use crate::vector::sum;
 
-pub struct Rectangle(pub Domain);
+pub const REALS: Kind = Kind {
+    name: "reals",
+    keys: &[],
+    parse: |_| Ok(Domain::Reals),
+    is_curved: false,
+    validate: |_, _| Ok(()),
+    set: |domain, _| Box::new(Rectangle(domain.clone())),
+};
+
+pub const ORTHANT: Kind = Kind { name: "orthant", parse: |_| Ok(Domain::Orthant), ..REALS };
+
+pub const BOX: Kind = Kind {
+    name: "box",
+    parse: |_| Err(Error::Input("the domain box needs bounds".into())),
+    validate: validate_box,
+    ..REALS
+};
+
+fn validate_box(domain: &Domain, n: usize) -> Result<(), Error> {
+    let Domain::Box { lower, upper } = domain else { unreachable!("a kind is given its own variant") };
+    require!(lower.len() == n && upper.len() == n, "there are {} bounds for {n} variables", lower.len());
+    for (i, (&low, &high)) in lower.iter().zip(upper).enumerate() {
+        let has_room = low <= high && low < f64::INFINITY && high > f64::NEG_INFINITY;
+        require!(has_room, "the bounds of variable {i} are ({low}, {high}), which no number satisfies");
+    }
+    Ok(())
+}
+
+struct Rectangle(Domain);
 
 impl Set for Rectangle {
     fn violation(&mut self, x: &[f64]) -> Option<Violation> {

@@ -32,7 +32,7 @@ impl Region {
             let shifted = |part: &Range<usize>| range.start + part.start..range.start + part.end;
             return blocks.iter().for_each(|(part, block)| self.append(block, shifted(part)));
         }
-        self.blocks.push(Block { set: domain.set(range.len()), range, domain: domain.clone() });
+        self.blocks.push(Block { set: (domain.kind().set)(domain, range.len()), range, domain: domain.clone() });
     }
 
     /// The blocks, none of which is a product.

@@ -1,15 +1,47 @@
 //! Positive semidefinite matrices: the cone, and the spectraplex of those with trace 1.
 
-use super::set::{SLACK, Set, Violation};
+use super::Domain;
+use super::set::{Kind, SLACK, Set, Violation};
 use super::simplex::project_on_simplex;
-use crate::Field;
+use crate::error::require;
 use crate::linalg::{Eigen, symmetrise};
 use crate::vector::{combine, dot, scale};
+use crate::{Error, Field};
 
 /// How far below zero rounding may leave an eigenvalue, relative to the largest.
 const EIGENVALUE_SLACK: f64 = 1e-13;
 
-pub struct Semidefinite {
+pub const PSD: Kind = Kind {
+    name: "psd",
+    keys: &[],
+    parse: |_| Ok(Domain::Psd(Field::Real)),
+    is_curved: false,
+    validate,
+    set: |domain, n| Box::new(Semidefinite::cone(field(domain), n)),
+};
+
+pub const SPECTRAPLEX: Kind = Kind {
+    name: "spectraplex",
+    parse: |_| Ok(Domain::Spectraplex(Field::Real)),
+    set: |domain, n| Box::new(Semidefinite::of_unit_trace(field(domain), n)),
+    ..PSD
+};
+
+fn field(domain: &Domain) -> Field {
+    let (Domain::Psd(field) | Domain::Spectraplex(field)) = *domain else {
+        unreachable!("a kind is given its own variant")
+    };
+    field
+}
+
+fn validate(domain: &Domain, n: usize) -> Result<(), Error> {
+    let field = field(domain);
+    let is_square = field.order(n).pow(2) * field.width() == n;
+    require!(is_square, "the domain {} needs a square matrix, but x has {n} entries", domain.name());
+    Ok(())
+}
+
+struct Semidefinite {
     field: Field,
     len: usize,
     has_unit_trace: bool,
@@ -18,11 +50,11 @@ pub struct Semidefinite {
 }
 
 impl Semidefinite {
-    pub fn cone(field: Field, len: usize) -> Self {
+    fn cone(field: Field, len: usize) -> Self {
         Self { field, len, has_unit_trace: false, eigen: field.eigen(len), sorted: Vec::new() }
     }
 
-    pub fn of_unit_trace(field: Field, len: usize) -> Self {
+    fn of_unit_trace(field: Field, len: usize) -> Self {
         Self { has_unit_trace: true, ..Self::cone(field, len) }
     }
 

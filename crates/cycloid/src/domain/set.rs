@@ -1,7 +1,26 @@
 //! What the engine needs to know about one kind of domain.
 
+use super::Domain;
+use crate::Error;
+use crate::spec::Spec;
+
 /// How far a sum, a length or a symmetry may be off by rounding, single precision included.
 pub const SLACK: f64 = 1e-6;
+
+pub type Parse = fn(&Spec) -> Result<Domain, Error>;
+
+/// One variant of [`Domain`]. `validate` and `set` are given a domain of that variant, and the length of its block of x.
+pub struct Kind {
+    pub name: &'static str,
+    /// The keys of its text form.
+    pub keys: &'static [&'static str],
+    pub parse: Parse,
+    /// Whether it is a manifold rather than a convex set.
+    pub is_curved: bool,
+    /// Refuses a length for which the set is undefined or empty.
+    pub validate: fn(&Domain, usize) -> Result<(), Error>,
+    pub set: fn(&Domain, usize) -> Box<dyn Set>,
+}
 
 /// What puts a point outside a set.
 pub enum Violation {

@@ -1,10 +1,20 @@
 //! Weights: x ≥ 0 with Σx = 1.
 
-use super::set::{SLACK, Set, Violation};
+use super::Domain;
+use super::set::{Kind, SLACK, Set, Violation};
 use crate::vector::{combine, scale, sum};
 
+pub const SIMPLEX: Kind = Kind {
+    name: "simplex",
+    keys: &[],
+    parse: |_| Ok(Domain::Simplex),
+    is_curved: false,
+    validate: |_, _| Ok(()),
+    set: |_, _| Box::new(Simplex::default()),
+};
+
 #[derive(Default)]
-pub struct Simplex {
+struct Simplex {
     sorted: Vec<f64>,
 }
 

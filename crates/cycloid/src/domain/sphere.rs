@@ -1,9 +1,19 @@
 //! Unit vectors: ‖x‖ = 1.
 
-use super::set::{SLACK, Set, Violation};
+use super::Domain;
+use super::set::{Kind, SLACK, Set, Violation};
 use crate::vector::{add_scaled, dot, norm, scale, sum_pairs};
 
-pub struct Sphere;
+pub const SPHERE: Kind = Kind {
+    name: "sphere",
+    keys: &[],
+    parse: |_| Ok(Domain::Sphere),
+    is_curved: true,
+    validate: |_, _| Ok(()),
+    set: |_, _| Box::new(Sphere),
+};
+
+struct Sphere;
 
 impl Set for Sphere {
     fn violation(&mut self, x: &[f64]) -> Option<Violation> {

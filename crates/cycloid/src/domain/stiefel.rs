@@ -6,7 +6,7 @@ use faer::linalg::matmul::matmul;
 use faer::{Accum, MatMut, MatRef, Par};
 
 use super::Domain;
-use super::set::{SLACK, Set, Violation};
+use super::set::{Kind, SLACK, Set, Violation};
 use crate::error::require;
 use crate::linalg::{Eigen, symmetrise};
 use crate::spec::Spec;
@@ -18,12 +18,27 @@ const WELL_CONDITIONED: f64 = 4.0;
 /// Above this condition of AᵀA the columns are dependent, to rounding.
 const SINGULAR: f64 = 1e13;
 
-pub fn spelled(spec: &Spec) -> Result<Domain, Error> {
+pub const STIEFEL: Kind = Kind {
+    name: "stiefel",
+    keys: &["p"],
+    parse,
+    is_curved: true,
+    validate,
+    set: |domain, _| Box::new(Stiefel::new(columns(domain))),
+};
+
+fn parse(spec: &Spec) -> Result<Domain, Error> {
     let missing = || Error::Input("the domain stiefel needs its number of columns, as in stiefel:p=2".into());
     Ok(Domain::Stiefel { columns: spec.integer("p")?.ok_or_else(missing)? })
 }
 
-pub fn validate(columns: usize, len: usize) -> Result<(), Error> {
+fn columns(domain: &Domain) -> usize {
+    let Domain::Stiefel { columns } = *domain else { unreachable!("a kind is given its own variant") };
+    columns
+}
+
+fn validate(domain: &Domain, len: usize) -> Result<(), Error> {
+    let columns = columns(domain);
     require!(
         columns > 0 && len.is_multiple_of(columns),
         "the domain stiefel has {columns} columns, which {len} entries do not fill"
@@ -33,7 +48,7 @@ pub fn validate(columns: usize, len: usize) -> Result<(), Error> {
     Ok(())
 }
 
-pub struct Stiefel {
+struct Stiefel {
     columns: usize,
     eigen: Eigen,
     /// A p × p matrix.
@@ -42,7 +57,7 @@ pub struct Stiefel {
 }
 
 impl Stiefel {
-    pub fn new(columns: usize) -> Self {
+    fn new(columns: usize) -> Self {
         let (eigen, square) = (Eigen::new(columns, Field::Real), vec![0.0; columns * columns]);
         Self { columns, eigen, square, copy: Vec::new() }
     }
