@@ -175,7 +175,9 @@ impl<'a> Solver<'a> {
         let n = plain_start.as_ref().map_or(x0.len(), Vec::len);
         require_length!(x0.len(), n, "the start has {} entries, but the model has {n} variables", x0.len());
         require!(n > 0, "the start is empty; there must be at least one variable");
-        domain.iter().try_for_each(|domain| domain.validate(n))?;
+        if let Some(domain) = &domain {
+            domain.validate(n)?;
+        }
 
         let geometry_chosen = geometry.is_some();
         let finds_own_step = matches!(&choice, Choice::Named(method) if !method.is_textbook());

@@ -43,8 +43,14 @@ pub struct NativeModel {
 /// The scratch and the threads of `value_and_grad`, kept between calls.
 struct Evaluator {
     objective: Box<dyn Objective + Send>,
-    /// The number of threads and their process: they do not survive `fork`.
-    made_for: (Option<usize>, u32),
+    made_for: Pool,
+}
+
+/// Which threads an evaluator has. They do not survive `fork`.
+#[derive(Clone, Copy, PartialEq)]
+struct Pool {
+    threads: Option<usize>,
+    process: u32,
 }
 
 impl NativeModel {
@@ -76,8 +82,8 @@ impl NativeModel {
         &self.layout
     }
 
-    fn new_evaluator(&self, made_for: (Option<usize>, u32)) -> Evaluator {
-        let objective = self.model.objective(&Threads::new(made_for.0));
+    fn new_evaluator(&self, made_for: Pool) -> Evaluator {
+        let objective = self.model.objective(&Threads::new(made_for.threads));
         // SAFETY: it borrows the boxed model, which does not move, and it is dropped first.
         let objective =
             unsafe { std::mem::transmute::<Box<dyn Objective + Send + '_>, Box<dyn Objective + Send>>(objective) };
@@ -116,7 +122,7 @@ impl NativeModel {
     fn value_and_grad<'py>(&self, x: &Bound<'py, PyAny>, threads: Option<usize>) -> PyResult<(f64, Bound<'py, PyAny>)> {
         let (py, x) = (x.py(), self.layout.to_vec(x, "x")?);
         self.require_unchanged(py)?;
-        let made_for = (threads, std::process::id());
+        let made_for = Pool { threads, process: std::process::id() };
         // Never waited for: a thread that finds the evaluator taken makes its own.
         let kept = self.evaluator.try_lock().ok().and_then(|mut kept| kept.take());
         let mut evaluator =

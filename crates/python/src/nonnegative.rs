@@ -73,10 +73,14 @@ fn normal_means(
 ) -> PyResult<NativeModel> {
     NativeModel::new(|borrowed| {
         let (py, estimates, errors) = (errors.py(), borrowed.slice::<f64>(estimates)?, borrowed.slice::<f64>(errors)?);
-        let grid = match points {
-            Some(points) if grid == "scales" => Grid::Scales(points),
-            Some(points) => Grid::Locations(points),
-            None => Grid::parse(grid, estimates, errors).or_raise()?,
+        let grid = match (grid, points) {
+            (_, None) => Grid::parse(grid, estimates, errors).or_raise()?,
+            ("scales", Some(points)) => Grid::Scales(points),
+            ("locations" | "auto", Some(points)) => Grid::Locations(points),
+            (_, Some(_)) => {
+                let message = format!("with points, grid must be 'locations' or 'scales', not '{grid}'");
+                return Err(pyo3::exceptions::PyValueError::new_err(message));
+            }
         };
         let df = borrowed.slice::<f64>(df)?;
         Ok(Box::new(py.detach(|| NormalMeans::student(estimates, errors, df, grid)?.level(level)).or_raise()?))

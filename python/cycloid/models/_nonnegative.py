@@ -91,8 +91,6 @@ class NormalMeans(Model):
     ) -> None:
         if not isinstance(grid, str):
             raise TypeError("grid must be text such as 'scales' or 'locations:count=100'; pass numbers as points")
-        if points is not None and grid not in ("auto", "locations", "scales"):
-            raise ValueError(f"with points, grid must be 'locations' or 'scales', not {grid!r}")
         require_one_index(estimates=estimates, stderr=stderr, df=df)
         self._estimates = vector(estimates, "estimates")
         self._errors = (

@@ -95,7 +95,9 @@ pub(super) fn run(arguments: &Arguments) -> Result<Status> {
     let sigma = arguments.sigma.as_deref().map(|name| table.column(name)).transpose()?;
     let used: Vec<usize> = equation.used(&table)?.into_iter().chain(sigma).collect();
     let (rows, dropped) = complete_rows(&table, &used, arguments.missing.missing)?;
-    dropped.sentence().into_iter().for_each(|sentence| job.warn(sentence));
+    if let Some(sentence) = dropped.sentence() {
+        job.warn(sentence);
+    }
     require_enough(&table, rows.len(), &domain)?;
     let sigma = sigma.map(|column| deviations(&table, column, &rows)).transpose()?;
     let mut curve = equation.curve(&table, &rows)?.domain(domain.clone())?;

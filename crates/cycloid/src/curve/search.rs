@@ -30,6 +30,8 @@ const MOST_WORK: f64 = 1e9;
 const ITERATIONS: usize = 100;
 /// Fits whose values differ by less than this share are the same one.
 const SAME: f64 = 1e-7;
+/// The relative rounding that evaluating a curve may leave in its residuals.
+const RESIDUAL_ROUNDING: f64 = 1e3 * f64::EPSILON;
 /// The damping of linear parameters, which keeps terms that nearly cancel from passing for a good start.
 const RIDGE: f64 = 1e-4;
 /// A curve that swings between the points is kept if it fits better by this many mean squared residuals, which the best
@@ -141,7 +143,7 @@ impl<'c> Search<'c> {
     fn rounding(&self) -> f64 {
         let mut y = self.curve.y.clone();
         self.curve.weigh(0, &mut y);
-        (1e3 * f64::EPSILON * norm(&y)).powi(2)
+        (RESIDUAL_ROUNDING * norm(&y)).powi(2)
     }
 
     fn run(&mut self, interrupted: &mut dyn FnMut() -> bool) -> Result<Fit, Halt> {

@@ -25,6 +25,8 @@ const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 const WORK_PER_SAVE: u32 = 20;
 /// The same objective gives values this close on any machine.
 const AGREEMENT: f64 = 1e-9;
+/// And gradients this close, since they cancel near a minimum.
+const GRADIENT_AGREEMENT: f64 = 1e-4;
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
@@ -151,7 +153,7 @@ impl Fingerprint {
         // Finite differences depend on their steps, and either run may have taken them.
         agree(&self.x, &other.x, AGREEMENT)
             && agree(&[self.fun], &[other.fun], AGREEMENT)
-            && (!is_exact || agree(&self.grad, &other.grad, 1e-4))
+            && (!is_exact || agree(&self.grad, &other.grad, GRADIENT_AGREEMENT))
     }
 }
 

@@ -68,7 +68,9 @@ pub(crate) fn run(
     problem.tol = plan.tol;
     if problem.objective().squares().is_some() {
         let domain = problem.domain().clone();
-        problem.objective().squares().into_iter().for_each(|squares| squares.confine(&domain));
+        if let Some(squares) = problem.objective().squares() {
+            squares.confine(&domain);
+        }
     }
     let (now, stopping) = (
         Iterate::at(start),

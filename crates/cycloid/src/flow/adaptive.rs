@@ -44,7 +44,8 @@ pub(super) fn solve(course: &mut Course, first_step: f64) -> Result<(), Halt> {
         let solve = shared.borrow();
         let (t, state, rtol) = (solve.t, solve.state.clone(), solve.course.tolerance);
         let absolute = solve.course.absolute_tolerances();
-        let atol: Vec<f64> = (0..state.len()).map(|i| absolute[usize::from(i + n >= state.len())]).collect();
+        let atol: Vec<f64> =
+            (0..state.len()).map(|i| if i + n < state.len() { absolute.x } else { absolute.w }).collect();
         let first_step = Some(solve.step.min(end - t));
         let solver = DOP853 { first_step, max_steps: usize::MAX, stiff_test: usize::MAX, ..DOP853::default() };
         drop(solve);
@@ -120,7 +121,7 @@ impl Solve<'_, '_, '_> {
         if *steps % ARRIVAL.0 != 0 {
             return false;
         }
-        let unit = self.course.tolerance * norm(then) + self.course.absolute_tolerances()[1];
+        let unit = self.course.tolerance * norm(then) + self.course.absolute_tolerances().w;
         let moved = squared_distance(then, &self.state).sqrt();
         then.copy_from_slice(&self.state);
         moved <= ARRIVAL.1 * unit

@@ -20,6 +20,15 @@ const JUMP: f64 = 1e-9;
 const RUNAWAY: f64 = 1e100;
 /// The work that remains is first forecast after this many evaluations, and then as often again.
 const FORECAST_INTERVAL: usize = 50_000;
+/// A size that grows by this factor replaces the one learned before.
+const SIZE_GROWTH: f64 = 100.0;
+
+/// A magnitude for each half of the state: the point x and the dual point w.
+#[derive(Clone, Copy)]
+pub(super) struct Sizes {
+    pub x: f64,
+    pub w: f64,
+}
 
 pub(super) struct Course<'r, 'p> {
     pub problem: &'r mut Problem<'p>,
@@ -29,8 +38,7 @@ pub(super) struct Course<'r, 'p> {
     /// The state at which the equation was last evaluated.
     pub phase: Phase,
     pub tolerance: f64,
-    /// The sizes of x and of w.
-    sizes: [f64; 2],
+    sizes: Sizes,
     budget: usize,
     /// The time and the evaluations at the last forecast.
     forecast: (f64, usize),
@@ -42,7 +50,8 @@ impl<'r, 'p> Course<'r, 'p> {
     pub fn begin(
         problem: &'r mut Problem<'p>,
         equation: Equation<'r>,
-        (times, v0): (&'r [f64], Option<&[f64]>),
+        times: &'r [f64],
+        v0: Option<&[f64]>,
         rtol: f64,
         path: &'r mut Trajectory,
     ) -> Result<Self, Halt> {
@@ -57,7 +66,7 @@ impl<'r, 'p> Course<'r, 'p> {
             times,
             path,
             tolerance: (LOCAL_SHARE * rtol).max(FINEST_TOLERANCE),
-            sizes: [max_abs(&phase.x), max_abs(&phase.w)],
+            sizes: Sizes { x: max_abs(&phase.x), w: max_abs(&phase.w) },
             forecast: (times[0], 0),
             scratch: v0.map_or_else(|| vec![0.0; x0.len()], <[f64]>::to_vec),
             phase,
@@ -91,7 +100,7 @@ impl<'r, 'p> Course<'r, 'p> {
             lag as f32
         );
         problem.geometry().to_dual(&phase.z.primal, &mut phase.w)?;
-        self.sizes[1] = self.sizes[1].max(max_abs(&phase.w));
+        self.sizes.w = self.sizes.w.max(max_abs(&phase.w));
         Ok(())
     }
 
@@ -105,16 +114,17 @@ impl<'r, 'p> Course<'r, 'p> {
     }
 
     /// The absolute part of the tolerance, for x and for w.
-    pub fn absolute_tolerances(&self) -> [f64; 2] {
-        self.sizes.map(|size| (self.tolerance * SMALL_ENTRY * size).max(f64::MIN_POSITIVE))
+    pub fn absolute_tolerances(&self) -> Sizes {
+        let absolute = |size: f64| (self.tolerance * SMALL_ENTRY * size).max(f64::MIN_POSITIVE);
+        Sizes { x: absolute(self.sizes.x), w: absolute(self.sizes.w) }
     }
 
     /// A start at zero says nothing about the scale, which is then learned on the way. True if it has changed.
     pub fn learn_sizes(&mut self, x: &[f64], w: &[f64]) -> bool {
-        let learned = [max_abs(x).min(1.0), max_abs(w).min(1.0)];
-        let has_grown = (0..2).any(|half| learned[half] > 100.0 * self.sizes[half]);
+        let learned = Sizes { x: max_abs(x).min(1.0), w: max_abs(w).min(1.0) };
+        let has_grown = learned.x > SIZE_GROWTH * self.sizes.x || learned.w > SIZE_GROWTH * self.sizes.w;
         if has_grown {
-            self.sizes = [0, 1].map(|half| self.sizes[half].max(learned[half]));
+            self.sizes = Sizes { x: self.sizes.x.max(learned.x), w: self.sizes.w.max(learned.w) };
         }
         has_grown
     }
@@ -163,7 +173,7 @@ impl<'r, 'p> Course<'r, 'p> {
         scratch.copy_from_slice(&phase.x);
         insist(problem.region.project(&mut phase.x), Refusal::Domain)?;
         let is_error =
-            squared_distance(&phase.x, scratch).sqrt() <= 10.0 * self.tolerance * norm(scratch).max(self.sizes[0]);
+            squared_distance(&phase.x, scratch).sqrt() <= 10.0 * self.tolerance * norm(scratch).max(self.sizes.x);
         for nudge in NUDGES.into_iter().filter(|_| is_error) {
             blend(&mut phase.x, problem.x0(), nudge);
             if problem.contains(&phase.x)? {
@@ -258,7 +268,7 @@ impl<'r, 'p> Course<'r, 'p> {
     /// Called after each accepted step. Ends a flow that has blown up, or that the budget cannot finish.
     pub fn watch(&mut self, t: f64, x: &[f64]) -> Result<(), Halt> {
         self.problem.poll()?;
-        if max_abs(x) > RUNAWAY * self.sizes[0].max(1.0) {
+        if max_abs(x) > RUNAWAY * self.sizes.x.max(1.0) {
             return Err(self.breakdown(t, x, None));
         }
         let ((since, then), spent) = (self.forecast, self.problem.total_counts().nfev);
@@ -301,7 +311,7 @@ impl<'r, 'p> Course<'r, 'p> {
         const GROWTH: f64 = 1e3;
         let size = max_abs(x);
         Halt::diverged(match refusal {
-            _ if size > GROWTH * self.sizes[0].max(1.0) => format!(
+            _ if size > GROWTH * self.sizes.x.max(1.0) => format!(
                 "the flow blows up near t = {}, where x has grown to {size:.1e}; is the objective bounded below?",
                 t as f32
             ),
@@ -342,7 +352,7 @@ impl<'r, 'p> Course<'r, 'p> {
             }
             let due = self.due(next + slack);
             advance(self.problem, &mut grid, due.unwrap_or(next))?;
-            if max_abs(&grid.x) > RUNAWAY * self.sizes[0].max(1.0) {
+            if max_abs(&grid.x) > RUNAWAY * self.sizes.x.max(1.0) {
                 return Err(Halt::diverged(format!(
                     "{} has blown up by t = {}; {remedy}",
                     integrator.name, next as f32

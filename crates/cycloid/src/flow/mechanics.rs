@@ -47,6 +47,11 @@ fn running_integral(times: &[f64], values: &[f64]) -> Vec<f64> {
     totals
 }
 
+struct Hamiltonian {
+    kinetic: f64,
+    potential: f64,
+}
+
 impl System<'_, '_> {
     /// The schedule with the mass taken into it. Under ideal scaling γ becomes γ/m.
     fn scaling(&self, t: f64) -> Result<Scaling, Halt> {
@@ -123,10 +128,13 @@ impl System<'_, '_> {
         Ok((at.alpha + at.gamma).exp() * kinetic - (at.alpha + at.beta + at.gamma).exp() * phase.fun)
     }
 
-    /// The kinetic and the potential part of H. The first is e^(α+γ) D*(w, ∇h(x)), and D*(w, ∇h(x)) = D(x, z).
-    fn hamiltonian(&mut self, phase: &Phase, at: Scaling) -> Result<[f64; 2], Halt> {
+    /// The kinetic part of H is e^(α+γ) D*(w, ∇h(x)), and D*(w, ∇h(x)) = D(x, z).
+    fn hamiltonian(&mut self, phase: &Phase, at: Scaling) -> Result<Hamiltonian, Halt> {
         let kinetic = self.divergence(&phase.x, phase)?;
-        Ok([(at.alpha + at.gamma).exp() * kinetic, (at.alpha + at.beta + at.gamma).exp() * phase.fun])
+        Ok(Hamiltonian {
+            kinetic: (at.alpha + at.gamma).exp() * kinetic,
+            potential: (at.alpha + at.beta + at.gamma).exp() * phase.fun,
+        })
     }
 
     fn is_singular_start(&self, i: usize, t: f64) -> Result<bool, Halt> {
@@ -137,12 +145,14 @@ impl System<'_, '_> {
     fn weight_of_objective(&self, path: &Trajectory, i: usize) -> Result<f64, Halt> {
         /// Shares of the first interval, so small that a regular β has not changed between them.
         const EARLY: [f64; 2] = [1e-10, 1e-9];
+        /// A β that rises by more than this between them falls to −∞ at the start.
+        const SINGULAR_RISE: f64 = 1e-3;
         let (schedule, t) = (self.equation.schedule, path.t[i]);
         if self.dynamics == Dynamics::Accelerated && self.is_singular_start(i, t)? {
             let beta =
                 |share: f64| schedule.at(t + share * path.t.get(1).map_or(1.0, |next| next - t)).map(|at| at.beta);
             let (first, second) = (beta(EARLY[0])?, beta(EARLY[1])?);
-            return Ok(if second - first > 1e-3 { 0.0 } else { first.exp() });
+            return Ok(if second - first > SINGULAR_RISE { 0.0 } else { first.exp() });
         }
         Ok(if self.dynamics == Dynamics::Accelerated { schedule.at(t)?.beta.exp() } else { t - path.t[0] })
     }
@@ -250,7 +260,8 @@ impl Flow<'_> {
     pub fn hamiltonian(&mut self, x: &[f64], r: &[f64], t: f64) -> Result<f64, Error> {
         self.with_system(x, |system| {
             let (phase, at) = system.carrying(x, r, t)?;
-            Ok(system.hamiltonian(&phase, at)?.iter().sum())
+            let Hamiltonian { kinetic, potential } = system.hamiltonian(&phase, at)?;
+            Ok(kinetic + potential)
         })
     }
 
@@ -271,7 +282,7 @@ impl Flow<'_> {
                 system.load(path, i, &mut phase)?;
                 system.problem.geometry().to_dual(&phase.x, &mut phase.anchor)?;
                 let at = system.scaling(t)?;
-                let [kinetic, potential] = system.hamiltonian(&phase, at)?;
+                let Hamiltonian { kinetic, potential } = system.hamiltonian(&phase, at)?;
                 let along = |dual: &[f64]| dot_difference(dual, &phase.z.primal, &phase.x);
                 let momentum_times_velocity = (at.alpha + at.gamma).exp() * (along(&phase.w) - along(&phase.anchor));
                 hamiltonian[i] = kinetic + potential;

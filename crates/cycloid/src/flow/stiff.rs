@@ -74,6 +74,13 @@ fn responses(s: f64) -> [f64; NODES] {
     psi
 }
 
+/// What holds at the start of a step, which every attempt at it shares.
+struct Opening {
+    z: Vec<f64>,
+    /// dw/dσ.
+    force: Vec<f64>,
+}
+
 impl Collocation {
     fn dual_at(&self, u: f64, out: &mut [f64]) {
         out.copy_from_slice(&self.w);
@@ -96,7 +103,7 @@ impl Collocation {
     }
 
     /// Solves the step that ends at `to`, and returns its error in units of the tolerance.
-    fn attempt(&mut self, course: &mut Course, to: f64, opening: &[Vec<f64>; 2]) -> Result<f64, Stop> {
+    fn attempt(&mut self, course: &mut Course, to: f64, opening: &Opening) -> Result<f64, Stop> {
         let (equation, tolerance, absolute) = (course.equation, course.tolerance, course.absolute_tolerances());
         let mut rates = [Rates::default(); NODES];
         self.length = equation.schedule.drift(self.t, to)?;
@@ -107,19 +114,20 @@ impl Collocation {
         // The first guess freezes the gradient.
         let opening_weight = equation.rates(self.t).map(|rates| rates.push / rates.pull)?;
         for (j, force) in self.force.iter_mut().enumerate() {
-            force.copy_from_slice(&opening[1]);
+            force.copy_from_slice(&opening.force);
             scale(force, if j == 0 { 1.0 } else { rates[j].push / rates[j].pull / opening_weight });
         }
-        let relative = |half: usize, error: f64, value: f64| error.abs() / (absolute[half] + tolerance * value.abs());
+        let relative = |absolute: f64, error: f64, value: f64| error.abs() / (absolute + tolerance * value.abs());
         for sweep in 0..MAX_SWEEPS {
             interpolate(&self.shares, &mut self.force);
-            self.z[0].copy_from_slice(&opening[0]);
+            self.z[0].copy_from_slice(&opening.z);
             let mut change: f64 = 0.0;
             for j in 1..NODES {
                 self.dual_at(self.shares[j], &mut course.phase.w);
                 let changes = course.phase.w.iter().zip(&self.duals[j]).zip(&self.w);
-                change = changes
-                    .fold(change, |most, ((new, old), w)| most.max(relative(1, new - old, w.abs().max(new.abs()))));
+                change = changes.fold(change, |most, ((new, old), w)| {
+                    most.max(relative(absolute.w, new - old, w.abs().max(new.abs())))
+                });
                 self.duals[j].copy_from_slice(&course.phase.w);
                 course.phase.settle(course.problem)?;
                 self.z[j].copy_from_slice(&course.phase.z.primal);
@@ -132,15 +140,15 @@ impl Collocation {
                         self.x[i].abs().max(course.phase.z.primal[i].abs()),
                         self.w[i].abs().max(self.duals[last][i].abs()),
                     );
-                    relative(0, reach * self.z[last][i], x).max(relative(
-                        1,
+                    relative(absolute.x, reach * self.z[last][i], x).max(relative(
+                        absolute.w,
                         self.length * self.force[last][i] / NODES as f64,
                         w,
                     ))
                 };
                 return Ok(LAST_TERM * (0..self.x.len()).map(error).fold(0.0, f64::max));
             }
-            self.force[0].copy_from_slice(&opening[1]);
+            self.force[0].copy_from_slice(&opening.force);
             for (j, &rates) in rates.iter().enumerate().skip(1) {
                 self.position_at(self.shares[j], equation.mass, &mut course.phase.x);
                 course.phase.w.copy_from_slice(&self.duals[j]);
@@ -162,7 +170,7 @@ impl Collocation {
     }
 
     /// Takes the state of `course` as the start of a step, with z and dw/dσ there.
-    fn open(&mut self, course: &mut Course, [z, force]: &mut [Vec<f64>; 2]) -> Result<(), Stop> {
+    fn open(&mut self, course: &mut Course, Opening { z, force }: &mut Opening) -> Result<(), Stop> {
         self.t = course.phase.t;
         self.x.copy_from_slice(&course.phase.x);
         self.w.copy_from_slice(&course.phase.w);
@@ -172,7 +180,7 @@ impl Collocation {
         Ok(())
     }
 
-    fn accept(&mut self, course: &mut Course, to: f64, opening: &mut [Vec<f64>; 2]) -> Result<(), Stop> {
+    fn accept(&mut self, course: &mut Course, to: f64, opening: &mut Opening) -> Result<(), Stop> {
         while let Some(due) = course.due(to) {
             self.load(course, due)?;
             course.record(Some(&self.velocity))?;
@@ -186,24 +194,33 @@ impl Collocation {
 
 /// Continues from the state of `course` to its last time.
 pub(super) fn solve(course: &mut Course, mut step: f64) -> Result<(), Halt> {
+    /// The next step is this share of the one that would just meet the tolerance, and within this factor of the last.
+    const SAFETY: f64 = 0.8;
+    const MOST_GROWTH: f64 = 2.0;
+    /// After a failure, the allowed growth recovers by this factor in each step.
+    const RECOVERY: f64 = 1.05;
+    /// A step is stretched by up to this factor to reach the end.
+    const STRETCH: f64 = 1.01;
+    /// The shortest step, relative to t, that rounding leaves meaningful.
+    const SHORTEST_STEP: f64 = 100.0 * f64::EPSILON;
     let zeros = || vec![0.0; course.problem.dimension()];
     let table = || std::array::from_fn(|_| zeros());
-    let (x, w, velocity, mut opening) = (zeros(), zeros(), zeros(), [zeros(), zeros()]);
+    let (x, w, velocity, mut opening) = (zeros(), zeros(), zeros(), Opening { z: zeros(), force: zeros() });
     let (z, force, duals) = (table(), table(), table());
     let mut solver = Collocation { t: 0.0, x, w, length: 0.0, shares: [0.0; NODES], z, force, duals, velocity };
     let (start, end) = (course.times[0], course.end());
     solver.open(course, &mut opening).map_err(|stop| stop.at(start, "start elsewhere"))?;
     // Growth is slow just after a failure, since the iteration fails abruptly where the error gives no warning.
-    let mut greatest_growth = 2.0;
+    let mut greatest_growth = MOST_GROWTH;
     while solver.t < end {
-        let (to, mut error) = (if solver.t + 1.01 * step >= end { end } else { solver.t + step }, f64::INFINITY);
+        let (to, mut error) = (if solver.t + STRETCH * step >= end { end } else { solver.t + step }, f64::INFINITY);
         let refused = refusal(solver.attempt(course, to, &opening).map(|measured| error = measured))?;
-        let ideal_growth = 0.8 * error.powf(-1.0 / (NODES - 1) as f64);
-        step = (to - solver.t) * ideal_growth.max(0.5).min(greatest_growth);
+        let ideal_growth = SAFETY * error.powf(-1.0 / (NODES - 1) as f64);
+        step = (to - solver.t) * ideal_growth.max(MOST_GROWTH.recip()).min(greatest_growth);
         if error <= 1.0 {
             solver.accept(course, to, &mut opening).map_err(|stop| stop.at(to, "lower rtol"))?;
-            greatest_growth = (1.05 * greatest_growth).min(2.0);
-        } else if step <= 100.0 * f64::EPSILON * solver.t.abs() || !step.is_normal() {
+            greatest_growth = (RECOVERY * greatest_growth).min(MOST_GROWTH);
+        } else if step <= SHORTEST_STEP * solver.t.abs() || !step.is_normal() {
             return Err(course.breakdown(solver.t, &solver.x, refused));
         } else {
             greatest_growth = 1.0;

@@ -35,7 +35,7 @@ impl System<'_, '_> {
         );
         path.integrator =
             format!("{} with noise and Metropolis's test", self.integrator.map_or("adaptive", |it| &it.name));
-        let mut course = Course::begin(self.problem, self.equation, (times, v0), DEFAULT_RTOL, path)?;
+        let mut course = Course::begin(self.problem, self.equation, times, v0, DEFAULT_RTOL, path)?;
         if times.len() == 1 {
             return Ok(());
         }
@@ -75,7 +75,7 @@ impl System<'_, '_> {
         let is_stiff = mass > 0.0 && pull.max(2.0) / mass > STIFFNESS;
         let adaptive = if is_stiff { "adaptive (exponential collocation)" } else { "adaptive (DOP853)" };
         path.integrator = self.integrator.map_or(adaptive, |integrator| &integrator.name).into();
-        let mut course = Course::begin(self.problem, self.equation, (times, v0), rtol, path)?;
+        let mut course = Course::begin(self.problem, self.equation, times, v0, rtol, path)?;
         if end == start {
             return Ok(());
         }

@@ -7,6 +7,8 @@ use crate::{Domain, Error, UserError};
 
 /// The root-finder converges quadratically from below, and takes under ten rounds for 10⁵ variables.
 const MAX_ROUNDS: usize = 60;
+/// After a relative step this short, what remains is below rounding.
+const LAST_STEP: f64 = 1e-9;
 
 /// h(x) = −Σ log x, on the orthant or the simplex. On the orthant only negative dual points have a primal one.
 #[derive(Clone, Debug)]
@@ -32,7 +34,7 @@ fn normalise(dual: &mut [f64]) {
         let total = total_at(u, 1);
         let step = total * (total - 1.0) / total_at(u, 2);
         u += step;
-        if step <= 1e-9 * u {
+        if step <= LAST_STEP * u {
             break;
         }
     }

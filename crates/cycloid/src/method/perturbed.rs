@@ -23,6 +23,7 @@ const NAME: &str = "perturbed";
 const SMALL_GRADIENT: f64 = 1e-3;
 /// The Hessian products that the final search for curvature may spend.
 const MOST_PRODUCTS: usize = 100;
+const DEFAULT_EPSILON: f64 = 1e-6;
 
 settings! {
     /// Accelerated descent that leaves saddles, on the reals.
@@ -69,7 +70,7 @@ impl Perturbed {
     }
 
     fn constants(&self, state: &State) -> Constants {
-        let (rho, epsilon) = (self.rho.unwrap_or(1.0), self.epsilon.unwrap_or(1e-6));
+        let (rho, epsilon) = (self.rho.unwrap_or(1.0), self.epsilon.unwrap_or(DEFAULT_EPSILON));
         let eta = state.size.step;
         if self.step.is_none() {
             let small_gradient = SMALL_GRADIENT * state.largest_slope;

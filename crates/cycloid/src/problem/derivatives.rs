@@ -79,7 +79,8 @@ impl Problem<'_> {
     /// ∇³f(x)[v, v], given the gradient at x. False if f is not finite near x.
     pub fn third_derivative(
         &mut self,
-        (x, grad): (&[f64], &[f64]),
+        x: &[f64],
+        grad: &[f64],
         v: &[f64],
         out: &mut [f64],
         scratch: &mut [f64],

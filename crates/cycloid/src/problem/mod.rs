@@ -284,7 +284,9 @@ impl<'a> Problem<'a> {
         } else {
             self.objective.lower_bound(x, fun, grad)?
         };
-        bound.into_iter().for_each(|bound| self.raise_bound(bound));
+        if let Some(bound) = bound {
+            self.raise_bound(bound);
+        }
         Ok(())
     }
 

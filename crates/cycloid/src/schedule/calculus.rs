@@ -13,6 +13,8 @@ const GAUSS: [(f64, f64); 3] = [
 ];
 /// The times that a panel is halved on the way to 0, after which the integrand is taken to be a power of t.
 const HALVINGS: usize = 30;
+/// A ratio this close to 1 would cancel in the sum of a geometric series.
+const NEARLY_ONE: f64 = 1e-9;
 
 fn panel(f: Function, a: f64, b: f64) -> Result<f64, UserError> {
     let (middle, radius) = (0.5 * (a + b), 0.5 * (b - a));
@@ -41,7 +43,7 @@ pub(super) fn integral(f: Function, a: f64, b: f64) -> Result<f64, UserError> {
     // The remaining panels form a geometric series.
     let (ratio, halvings) = (last[1] / last[0], (end / a).log2());
     let terms =
-        if (ratio - 1.0).abs() < 1e-9 { halvings } else { ratio * (1.0 - ratio.powf(halvings)) / (1.0 - ratio) };
+        if (ratio - 1.0).abs() < NEARLY_ONE { halvings } else { ratio * (1.0 - ratio.powf(halvings)) / (1.0 - ratio) };
     Ok(total + last[1] * terms)
 }
 

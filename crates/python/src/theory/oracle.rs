@@ -219,9 +219,15 @@ impl Oracle {
     fn note(&self, step: Option<f64>, dual: Option<&Array>, lyapunov: Option<f64>) -> PyResult<()> {
         let dual = dual.map(|dual| self.layout.to_vec(dual, "dual")).transpose()?;
         self.with(|problem| {
-            step.into_iter().for_each(|step| problem.note_step(step));
-            dual.iter().for_each(|dual| problem.note_dual(dual));
-            lyapunov.into_iter().for_each(|value| problem.note_lyapunov(value));
+            if let Some(step) = step {
+                problem.note_step(step);
+            }
+            if let Some(dual) = &dual {
+                problem.note_dual(dual);
+            }
+            if let Some(value) = lyapunov {
+                problem.note_lyapunov(value);
+            }
             Ok(())
         })
     }

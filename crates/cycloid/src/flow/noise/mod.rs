@@ -182,7 +182,7 @@ pub(super) fn solve(course: &mut Course, temperature: f64, step: Option<f64>) ->
         let (middle, before) = (0.5 * (t + to), now.momentum.clone());
         bath.thermalise(course.problem, &mut now, t, middle)?;
         let (kinetic, proposal) =
-            (bath.kinetic(&now, t, to)?, bath.propose(course.problem, &now, (t, to), tuning.is_tested)?);
+            (bath.kinetic(&now, t, to)?, bath.propose(course.problem, &now, t, to, tuning.is_tested)?);
         let seen = proposal.as_ref().and_then(|proposal| curvature_between(&now, &proposal.end));
         if tuning.is_tested {
             let chance = proposal.as_ref().map_or(0.0, |proposal| proposal.chance);

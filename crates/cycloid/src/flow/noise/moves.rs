@@ -143,7 +143,8 @@ impl Bath<'_> {
         &self,
         problem: &mut Problem,
         now: &Particle,
-        (from, to): (f64, f64),
+        from: f64,
+        to: f64,
         is_thermal: bool,
     ) -> Result<Option<Proposal>, Halt> {
         if !self.has_mass() {

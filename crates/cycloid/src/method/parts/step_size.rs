@@ -14,6 +14,12 @@ const LATER_GROWTH: f64 = 1.1;
 const GROWTH_UNDER_MOMENTUM: f64 = 1.002;
 /// More failures in a row than this have taken the step through every scale of a double.
 const MOST_FAILURES: usize = 100;
+/// A step that keeps growing stops here, short of overflow.
+pub const LONGEST_STEP: f64 = 1e300;
+/// The factors by which a failure cuts the step: within these if it suggests one, and else blindly.
+const DEEPEST_CUT: f64 = 1e-3;
+const MILDEST_CUT: f64 = 0.5;
+const BLIND_CUT: f64 = 0.1;
 
 #[derive(Serialize, Deserialize)]
 pub struct StepSize {
@@ -103,7 +109,7 @@ impl StepSize {
     }
 
     fn shorten(&mut self, suggested: f64) -> Result<(), Halt> {
-        self.step *= if suggested > 0.0 { suggested.clamp(1e-3, 0.5) } else { 0.1 };
+        self.step *= if suggested > 0.0 { suggested.clamp(DEEPEST_CUT, MILDEST_CUT) } else { BLIND_CUT };
         self.growth = LATER_GROWTH;
         self.failures += 1;
         if self.failures > MOST_FAILURES || !self.step.is_normal() {
@@ -114,7 +120,7 @@ impl StepSize {
 
     /// After a step that rounded to no move: a stall, unless the step is still finding its scale.
     pub fn note_standstill(&self) -> Result<(), Halt> {
-        let is_searching = self.growth == FIRST_GROWTH && self.step < 1e300;
+        let is_searching = self.growth == FIRST_GROWTH && self.step < LONGEST_STEP;
         if self.is_fixed || is_searching {
             Ok(())
         } else {

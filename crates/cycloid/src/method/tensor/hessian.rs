@@ -30,6 +30,13 @@ fn not_finite() -> Halt {
     Halt::stalled("the Hessian is not finite")
 }
 
+/// The term (ν/p)‖d‖ᵖ of a Taylor model.
+#[derive(Clone, Copy)]
+pub struct Regulariser {
+    pub nu: f64,
+    pub p: i32,
+}
+
 impl Hessian {
     pub fn new(problem: &mut Problem, tolerance: f64) -> Self {
         let n = problem.dimension();
@@ -80,8 +87,9 @@ impl Hessian {
         problem: &mut Problem,
         at: &Iterate,
         grad: &[f64],
-        (nu, p): (f64, i32),
-        (d, image): (&mut [f64], &mut [f64]),
+        Regulariser { nu, p }: Regulariser,
+        d: &mut [f64],
+        image: &mut [f64],
     ) -> Result<f64, Halt> {
         let Krylov { subspace, is_explored, tolerance, reduced_grad, reduced_step } = match self {
             Self::Dense { matrix, spectrum } => {

@@ -9,6 +9,7 @@
 use super::confined::Confined;
 use super::step::{MOST_FAILURES, Order, TaylorStep, USUAL_ORDER};
 use crate::error::require;
+use crate::method::parts::step_size::LONGEST_STEP;
 use crate::method::settings::{settings, validate};
 use crate::method::{Choice, named};
 use crate::vector::{add_scaled, between, combine, dot_difference, norm, squared_distance};
@@ -306,7 +307,7 @@ impl Method for RateMatching {
                 let must_restart = self.is_restart_due(state, now);
                 now.take_point(&mut state.y);
                 problem.note_step(state.epsilon);
-                state.epsilon = self.step.unwrap_or((state.epsilon * state.growth).min(1e300));
+                state.epsilon = self.step.unwrap_or((state.epsilon * state.growth).min(LONGEST_STEP));
                 if must_restart {
                     state.restart(problem, &now.x)?;
                 }

@@ -1,7 +1,7 @@
 //! G(x) = x + argmin T(d) + (ν/p)‖d‖ᵖ, where T is the Taylor polynomial of degree p − 1 at x and ν = N/ε.
 
 use super::confined::Confined;
-use super::hessian::Hessian;
+use super::hessian::{Hessian, Regulariser};
 use crate::error::require;
 use crate::vector::{combine, dot, norm, squared_distance};
 use crate::{Domain, Error, Halt, Iterate, Problem};
@@ -140,7 +140,7 @@ impl TaylorStep {
                 nu
             }
             Some(hessian) if self.order.p == 3 => {
-                hessian.minimise(problem, at, &at.grad, (nu, 3), (&mut self.d, &mut self.image))?
+                hessian.minimise(problem, at, &at.grad, Regulariser { nu, p: 3 }, &mut self.d, &mut self.image)?
             }
             Some(_) => self.third_order(problem, at, nu)?,
         };
@@ -167,11 +167,11 @@ impl TaylorStep {
                 right_side[i] = (at.grad[i] + mirrored + 0.5 * third[i]) / smoothness - mirrored;
             }
             last_d.copy_from_slice(d);
-            sigma = hessian.minimise(problem, at, right_side, (nu, 4), (d, image))?;
+            sigma = hessian.minimise(problem, at, right_side, Regulariser { nu, p: 4 }, d, image)?;
             let moved = squared_distance(d, last_d).sqrt();
             // Differences put a floor under the moves, which then stop shrinking.
             let is_done = moved <= self.tolerance * norm(d) || (round > 10 && moved >= last_move);
-            if is_done || !problem.third_derivative((&at.x, &at.grad), d, third, right_side)? {
+            if is_done || !problem.third_derivative(&at.x, &at.grad, d, third, right_side)? {
                 break;
             }
             last_move = moved;

@@ -5,6 +5,7 @@
 use super::step::{MOST_FAILURES, Order, TaylorStep, USUAL_ORDER};
 use crate::descent::line_search::ROUNDING;
 use crate::descent::saddle;
+use crate::method::parts::step_size::LONGEST_STEP;
 use crate::method::settings::{settings, validate};
 use crate::method::{Choice, named};
 use crate::vector::norm;
@@ -96,7 +97,7 @@ impl Method for Taylor {
             if self.is_textbook() || stands {
                 problem.note_step(*epsilon);
                 if !self.is_textbook() && (is_rounding || gain >= GOOD * forecast.decrease) {
-                    *epsilon = (*epsilon * factor).min(1e300);
+                    *epsilon = (*epsilon * factor).min(LONGEST_STEP);
                 }
                 now.take_point(next);
                 now.outlook = if forecast.is_newton { Outlook::Expects(forecast.decrease) } else { Outlook::Unknown };
