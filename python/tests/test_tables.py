@@ -1,4 +1,4 @@
-"""One table gives one model, through every door and in every form; and what is wrong with it is said once."""
+"""One table gives one model, through every interface and in every form; and what is wrong with it is said once."""
 
 import json
 import pickle

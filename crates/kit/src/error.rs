@@ -1,4 +1,4 @@
-//! The one error of the doors: a sentence that says what was found, where, and what to do.
+//! The one error of the interfaces: a sentence that says what was found, where, and what to do.
 
 use std::fmt::Display;
 use std::path::Path;

@@ -14,7 +14,7 @@ pub enum Field<'s> {
     Numbers(&'s [f64]),
 }
 
-/// All but the point, the gradient, the warnings and the trace, to which each door gives its own form.
+/// All but the point, the gradient, the warnings and the trace, to which each interface gives its own form.
 pub fn of(solution: &Solution) -> Vec<(&'static str, Field<'_>)> {
     let number = |value| Field::Number(Some(value));
     let mut fields = vec![

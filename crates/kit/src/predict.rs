@@ -10,7 +10,7 @@ use crate::error::{Result, quoted, refuse, require};
 use crate::model_file::{Fitted, Saved};
 use crate::observations::{Offsets, Vector, spread};
 use crate::rows::{Dropped, Expect, Missing, Unseen, Used, screen};
-use crate::table::{Door, Table};
+use crate::table::{Interface, Table};
 use crate::terms::Positions;
 use crate::text::counted;
 
@@ -63,8 +63,8 @@ impl Saved {
         let used = needs.iter().map(|&(name, expect)| Ok(Used { table: &table, column: positions.of(name)?, expect }));
         let mut used = used.collect::<Result<Vec<_>>>()?;
         used.extend(offset.iter().chain(&exposure).map(|vector| vector.used(&table, Expect::Numbers)));
-        let (all, source, door) = (table.rows(), table.path().display().to_string(), table.door());
-        let screened = screen(&used, (0..all).collect(), door);
+        let (all, source, interface) = (table.rows(), table.path().display().to_string(), table.interface());
+        let screened = screen(&used, (0..all).collect(), interface);
         screened.findings.judge(missing, unseen)?;
         let (rows, findings) = (screened.rows, screened.findings);
         let blank = [(&findings.missing, "missing values"), (&findings.unseen, "new categories")];
@@ -99,7 +99,7 @@ impl Saved {
         // As a factor and not as an offset, so that it may be 0.
         values.iter_mut().zip(exposure.iter().flatten()).for_each(|(mean, size)| *mean *= size);
         if let Some(at) = values.iter().position(|value| !value.is_finite()) {
-            let row = rows[at / outputs] + usize::from(door == Door::Command);
+            let row = rows[at / outputs] + usize::from(interface == Interface::Command);
             refuse!("{source}: the prediction for row {row} overflows; check that row's units");
         }
         Ok(Predictions {
@@ -138,7 +138,8 @@ impl Saved {
     /// By name, or in order if a file has no names and just the columns of a model without a formula.
     fn positions(&self, table: &Table, needs: &[(&str, Expect)]) -> Result<Positions> {
         let names = needs.iter().map(|need| need.0);
-        let is_bare = table.door() == Door::Command && !table.has_names() && table.columns().len() == needs.len();
+        let is_bare =
+            table.interface() == Interface::Command && !table.has_names() && table.columns().len() == needs.len();
         let is_listed = self.regression().is_some_and(|fitted: &Fitted| fitted.formula.is_none());
         Positions::find(table, names.clone())
             .or_else(|lacking| if is_bare && is_listed { Ok(Positions::in_order(table, names)) } else { Err(lacking) })
@@ -154,7 +155,7 @@ pub fn takes_exposure(loss: Loss) -> bool {
 fn remember(vector: &mut Option<Vector>, role: &str, name: Option<&str>, table: &Table) -> Result<()> {
     let Some(name) = name.filter(|_| vector.is_none()) else { return Ok(()) };
     let Some(column) = table.find(name)? else {
-        let option = if table.door() == Door::Command { format!("--{role}") } else { role.into() };
+        let option = if table.interface() == Interface::Command { format!("--{role}") } else { role.into() };
         refuse!(
             "the model was fitted with the {role} {}, which {} lacks; pass {option}",
             quoted(name),

@@ -8,7 +8,7 @@ use cycloid::operator::{Matrix, Order};
 
 use crate::error::{Error, Result, listed, quoted, refuse, require};
 use crate::rows::{Dropped, Missing, complete_rows};
-use crate::table::{Cell, Door, Table, number, simplified};
+use crate::table::{Cell, Interface, Table, number, simplified};
 use crate::text;
 
 const DAYS_IN_A_YEAR: f64 = 365.25;
@@ -79,7 +79,7 @@ impl History {
             && let Some([first, again]) = rows.array_windows().find(|[a, b]| moments[*a] == moments[*b])
         {
             let (place, date) = (table.place(*again, column), quoted(&table.cell(*again, column).label()));
-            let first = first + usize::from(table.door() == Door::Command);
+            let first = first + usize::from(table.interface() == Interface::Command);
             refuse!(
                 "{place}: the date {date} is repeated from row {first}; give one row for each date, with a column for each asset"
             );
@@ -99,7 +99,7 @@ impl History {
         }
         let assets = columns.iter().map(|&column| table.name(column).to_owned()).collect();
         let dates = rows.iter().filter_map(|&row| Some((moments.as_ref()?[row], date(row)?))).collect();
-        let is_command = table.door() == Door::Command;
+        let is_command = table.interface() == Interface::Command;
         // The rows of a frame are in the order that its maker chose, unless their labels suggest another.
         let has_labels =
             table.index().is_some_and(|index| match [0, table.rows() - 1].map(|row| table.cell(row, index)) {

@@ -9,8 +9,8 @@ use ivp::ivp::FirstOrderSystem;
 use ivp::methods::DOP853;
 use ivp::solout::{ControlFlag, SolOut};
 
-use super::course::Course;
 use super::equation::{Refusal, refusal};
+use super::integration::Integration;
 use crate::Halt;
 use crate::vector::{all_finite, norm, squared_distance};
 
@@ -18,7 +18,7 @@ use crate::vector::{all_finite, norm, squared_distance};
 const ARRIVAL: (usize, f64) = (20, 100.0);
 
 struct Solve<'c, 'r, 'p> {
-    course: &'c mut Course<'r, 'p>,
+    integration: &'c mut Integration<'r, 'p>,
     /// The last accepted time and state. The state is x and then w, or w alone without mass.
     t: f64,
     state: Vec<f64>,
@@ -31,19 +31,28 @@ struct Solve<'c, 'r, 'p> {
     unused_velocity: Vec<f64>,
 }
 
-/// Continues from the state of `course` to its last time.
-pub(super) fn solve(course: &mut Course, first_step: f64) -> Result<(), Halt> {
-    let (phase, end) = (&course.phase, course.end());
+/// Continues from the state of `integration` to its last time.
+pub(super) fn solve(integration: &mut Integration, first_step: f64) -> Result<(), Halt> {
+    let (phase, end) = (&integration.phase, integration.end());
     let (n, t) = (phase.x.len(), phase.t);
-    let state = if course.equation.mass == 0.0 { phase.w.clone() } else { [&phase.x[..], &phase.w].concat() };
+    let state = if integration.equation.mass == 0.0 { phase.w.clone() } else { [&phase.x[..], &phase.w].concat() };
     let (milestone, between, unused_velocity) = ((0, state.clone()), state.clone(), vec![0.0; n]);
-    let solve =
-        Solve { course, t, state, step: first_step, refusal: None, halt: None, milestone, between, unused_velocity };
+    let solve = Solve {
+        integration,
+        t,
+        state,
+        step: first_step,
+        refusal: None,
+        halt: None,
+        milestone,
+        between,
+        unused_velocity,
+    };
     let shared = RefCell::new(solve);
     loop {
         let solve = shared.borrow();
-        let (t, state, rtol) = (solve.t, solve.state.clone(), solve.course.tolerance);
-        let absolute = solve.course.absolute_tolerances();
+        let (t, state, rtol) = (solve.t, solve.state.clone(), solve.integration.tolerance);
+        let absolute = solve.integration.absolute_tolerances();
         let atol: Vec<f64> =
             (0..state.len()).map(|i| if i + n < state.len() { absolute.x } else { absolute.w }).collect();
         let first_step = Some(solve.step.min(end - t));
@@ -55,18 +64,18 @@ pub(super) fn solve(course: &mut Course, first_step: f64) -> Result<(), Halt> {
         if let Some(halt) = solve.halt.take() {
             return Err(halt);
         }
-        if solve.course.due(end).is_none() {
+        if solve.integration.due(end).is_none() {
             return Ok(());
         }
         if !outcome.is_ok_and(|outcome| outcome.status == ivp::status::Status::UserInterrupt) {
-            return Err(solve.course.breakdown(solve.t, &solve.state[..n], solve.refusal));
+            return Err(solve.integration.breakdown(solve.t, &solve.state[..n], solve.refusal));
         }
     }
 }
 
 impl Solve<'_, '_, '_> {
-    fn load(course: &mut Course, t: f64, state: &[f64]) {
-        let (phase, n) = (&mut course.phase, course.problem.dimension());
+    fn load(integration: &mut Integration, t: f64, state: &[f64]) {
+        let (phase, n) = (&mut integration.phase, integration.problem.dimension());
         (phase.t, phase.fun) = (t, f64::NAN);
         phase.x.copy_from_slice(&state[..n]);
         phase.w.copy_from_slice(&state[state.len() - n..]);
@@ -76,10 +85,10 @@ impl Solve<'_, '_, '_> {
         if !all_finite(state) {
             return Ok(false);
         }
-        Self::load(self.course, t, state);
+        Self::load(self.integration, t, state);
         let (velocity, force) = out.split_at_mut(state.len() - self.unused_velocity.len());
         let velocity = if velocity.is_empty() { &mut self.unused_velocity } else { velocity };
-        let refused = refusal(self.course.derivative(velocity, force))?;
+        let refused = refusal(self.integration.derivative(velocity, force))?;
         self.refusal = refused.or(self.refusal);
         Ok(refused.is_none())
     }
@@ -92,26 +101,26 @@ impl Solve<'_, '_, '_> {
             self.step = 0.25 * (t - self.t);
             return Ok(false);
         }
-        let is_last = self.course.end() - t <= 4.0 * f64::EPSILON * t.abs().max(self.t.abs());
-        while let Some(due) = self.course.due(if is_last { self.course.end() } else { t }) {
+        let is_last = self.integration.end() - t <= 4.0 * f64::EPSILON * t.abs().max(self.t.abs());
+        while let Some(due) = self.integration.due(if is_last { self.integration.end() } else { t }) {
             dense.interpolate(due, &mut self.between);
-            Self::load(self.course, due, &self.between);
-            self.course.record(None).map_err(|stop| stop.at(due, "lower rtol"))?;
+            Self::load(self.integration, due, &self.between);
+            self.integration.record(None).map_err(|stop| stop.at(due, "lower rtol"))?;
         }
         (self.step, self.t, self.refusal) = (t - self.t, t, None);
         self.state.copy_from_slice(state);
         let (x, w) = (&state[..self.unused_velocity.len()], &state[state.len() - self.unused_velocity.len()..]);
-        if self.course.equation.rescaling > 0.0 && self.has_arrived() {
+        if self.integration.equation.rescaling > 0.0 && self.has_arrived() {
             self.unused_velocity.fill(0.0);
-            while let Some(due) = self.course.due(self.course.end()) {
-                Self::load(self.course, due, state);
-                self.course.record(Some(&self.unused_velocity)).map_err(|stop| stop.at(due, "lower rtol"))?;
+            while let Some(due) = self.integration.due(self.integration.end()) {
+                Self::load(self.integration, due, state);
+                self.integration.record(Some(&self.unused_velocity)).map_err(|stop| stop.at(due, "lower rtol"))?;
             }
             return Ok(false);
         }
-        self.between[..x.len()].copy_from_slice(&self.course.phase.x);
-        self.course.watch(t, &self.between[..x.len()])?;
-        Ok(!self.course.learn_sizes(x, w))
+        self.between[..x.len()].copy_from_slice(&self.integration.phase.x);
+        self.integration.watch(t, &self.between[..x.len()])?;
+        Ok(!self.integration.learn_sizes(x, w))
     }
 
     /// The rescaled flow reaches a sharp minimum in finite time, and a solver then chatters around it for ever.
@@ -121,7 +130,7 @@ impl Solve<'_, '_, '_> {
         if *steps % ARRIVAL.0 != 0 {
             return false;
         }
-        let unit = self.course.tolerance * norm(then) + self.course.absolute_tolerances().w;
+        let unit = self.integration.tolerance * norm(then) + self.integration.absolute_tolerances().w;
         let moved = squared_distance(then, &self.state).sqrt();
         then.copy_from_slice(&self.state);
         moved <= ARRIVAL.1 * unit

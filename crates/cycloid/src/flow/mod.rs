@@ -15,8 +15,8 @@
 //! ```
 
 mod adaptive;
-mod course;
 pub(crate) mod equation;
+mod integration;
 pub(crate) mod integrator;
 mod mechanics;
 pub(crate) mod metric;

@@ -6,8 +6,8 @@
 
 use std::f64::consts::PI;
 
-use super::course::Course;
 use super::equation::{Rates, Stop, refusal};
+use super::integration::Integration;
 use crate::Halt;
 use crate::vector::{add_scaled, scale};
 
@@ -103,8 +103,9 @@ impl Collocation {
     }
 
     /// Solves the step that ends at `to`, and returns its error in units of the tolerance.
-    fn attempt(&mut self, course: &mut Course, to: f64, opening: &Opening) -> Result<f64, Stop> {
-        let (equation, tolerance, absolute) = (course.equation, course.tolerance, course.absolute_tolerances());
+    fn attempt(&mut self, integration: &mut Integration, to: f64, opening: &Opening) -> Result<f64, Stop> {
+        let (equation, tolerance, absolute) =
+            (integration.equation, integration.tolerance, integration.absolute_tolerances());
         let mut rates = [Rates::default(); NODES];
         self.length = equation.schedule.drift(self.t, to)?;
         for (j, rates) in rates.iter_mut().enumerate().skip(1) {
@@ -123,21 +124,21 @@ impl Collocation {
             self.z[0].copy_from_slice(&opening.z);
             let mut change: f64 = 0.0;
             for j in 1..NODES {
-                self.dual_at(self.shares[j], &mut course.phase.w);
-                let changes = course.phase.w.iter().zip(&self.duals[j]).zip(&self.w);
+                self.dual_at(self.shares[j], &mut integration.phase.w);
+                let changes = integration.phase.w.iter().zip(&self.duals[j]).zip(&self.w);
                 change = changes.fold(change, |most, ((new, old), w)| {
                     most.max(relative(absolute.w, new - old, w.abs().max(new.abs())))
                 });
-                self.duals[j].copy_from_slice(&course.phase.w);
-                course.phase.settle(course.problem)?;
-                self.z[j].copy_from_slice(&course.phase.z.primal);
+                self.duals[j].copy_from_slice(&integration.phase.w);
+                integration.phase.settle(integration.problem)?;
+                self.z[j].copy_from_slice(&integration.phase.z.primal);
             }
             interpolate(&self.shares, &mut self.z);
             if sweep > 0 && change <= 1.0 {
                 let (last, reach) = (NODES - 1, (self.length / equation.mass).min(1.0));
                 let error = |i: usize| {
                     let (x, w) = (
-                        self.x[i].abs().max(course.phase.z.primal[i].abs()),
+                        self.x[i].abs().max(integration.phase.z.primal[i].abs()),
                         self.w[i].abs().max(self.duals[last][i].abs()),
                     );
                     relative(absolute.x, reach * self.z[last][i], x).max(relative(
@@ -150,50 +151,50 @@ impl Collocation {
             }
             self.force[0].copy_from_slice(&opening.force);
             for (j, &rates) in rates.iter().enumerate().skip(1) {
-                self.position_at(self.shares[j], equation.mass, &mut course.phase.x);
-                course.phase.w.copy_from_slice(&self.duals[j]);
-                course.force(rates, &mut self.force[j])?;
+                self.position_at(self.shares[j], equation.mass, &mut integration.phase.x);
+                integration.phase.w.copy_from_slice(&self.duals[j]);
+                integration.force(rates, &mut self.force[j])?;
                 scale(&mut self.force[j], rates.pull.recip());
             }
         }
         Ok(f64::INFINITY)
     }
 
-    /// Puts the state at a time within the solved step into the phase of `course`.
-    fn load(&mut self, course: &mut Course, t: f64) -> Result<(), Stop> {
-        let u = course.equation.schedule.drift(self.t, t)? / self.length;
-        (course.phase.t, course.phase.fun) = (t, f64::NAN);
-        self.dual_at(u, &mut course.phase.w);
-        self.position_at(u, course.equation.mass, &mut course.phase.x);
-        scale(&mut self.velocity, course.equation.rates(t)?.pull);
+    /// Puts the state at a time within the solved step into the phase of `integration`.
+    fn load(&mut self, integration: &mut Integration, t: f64) -> Result<(), Stop> {
+        let u = integration.equation.schedule.drift(self.t, t)? / self.length;
+        (integration.phase.t, integration.phase.fun) = (t, f64::NAN);
+        self.dual_at(u, &mut integration.phase.w);
+        self.position_at(u, integration.equation.mass, &mut integration.phase.x);
+        scale(&mut self.velocity, integration.equation.rates(t)?.pull);
         Ok(())
     }
 
-    /// Takes the state of `course` as the start of a step, with z and dw/dσ there.
-    fn open(&mut self, course: &mut Course, Opening { z, force }: &mut Opening) -> Result<(), Stop> {
-        self.t = course.phase.t;
-        self.x.copy_from_slice(&course.phase.x);
-        self.w.copy_from_slice(&course.phase.w);
-        course.derivative(&mut self.velocity, force)?;
-        scale(force, course.equation.rates(self.t)?.pull.recip());
-        z.copy_from_slice(&course.phase.z.primal);
+    /// Takes the state of `integration` as the start of a step, with z and dw/dσ there.
+    fn open(&mut self, integration: &mut Integration, Opening { z, force }: &mut Opening) -> Result<(), Stop> {
+        self.t = integration.phase.t;
+        self.x.copy_from_slice(&integration.phase.x);
+        self.w.copy_from_slice(&integration.phase.w);
+        integration.derivative(&mut self.velocity, force)?;
+        scale(force, integration.equation.rates(self.t)?.pull.recip());
+        z.copy_from_slice(&integration.phase.z.primal);
         Ok(())
     }
 
-    fn accept(&mut self, course: &mut Course, to: f64, opening: &mut Opening) -> Result<(), Stop> {
-        while let Some(due) = course.due(to) {
-            self.load(course, due)?;
-            course.record(Some(&self.velocity))?;
+    fn accept(&mut self, integration: &mut Integration, to: f64, opening: &mut Opening) -> Result<(), Stop> {
+        while let Some(due) = integration.due(to) {
+            self.load(integration, due)?;
+            integration.record(Some(&self.velocity))?;
         }
-        self.load(course, to)?;
-        self.open(course, opening)?;
-        course.learn_sizes(&self.x, &self.w);
-        Ok(course.watch(to, &self.x)?)
+        self.load(integration, to)?;
+        self.open(integration, opening)?;
+        integration.learn_sizes(&self.x, &self.w);
+        Ok(integration.watch(to, &self.x)?)
     }
 }
 
-/// Continues from the state of `course` to its last time.
-pub(super) fn solve(course: &mut Course, mut step: f64) -> Result<(), Halt> {
+/// Continues from the state of `integration` to its last time.
+pub(super) fn solve(integration: &mut Integration, mut step: f64) -> Result<(), Halt> {
     /// The next step is this share of the one that would just meet the tolerance, and within this factor of the last.
     const SAFETY: f64 = 0.8;
     const MOST_GROWTH: f64 = 2.0;
@@ -203,25 +204,25 @@ pub(super) fn solve(course: &mut Course, mut step: f64) -> Result<(), Halt> {
     const STRETCH: f64 = 1.01;
     /// The shortest step, relative to t, that rounding leaves meaningful.
     const SHORTEST_STEP: f64 = 100.0 * f64::EPSILON;
-    let zeros = || vec![0.0; course.problem.dimension()];
+    let zeros = || vec![0.0; integration.problem.dimension()];
     let table = || std::array::from_fn(|_| zeros());
     let (x, w, velocity, mut opening) = (zeros(), zeros(), zeros(), Opening { z: zeros(), force: zeros() });
     let (z, force, duals) = (table(), table(), table());
     let mut solver = Collocation { t: 0.0, x, w, length: 0.0, shares: [0.0; NODES], z, force, duals, velocity };
-    let (start, end) = (course.times[0], course.end());
-    solver.open(course, &mut opening).map_err(|stop| stop.at(start, "start elsewhere"))?;
+    let (start, end) = (integration.times[0], integration.end());
+    solver.open(integration, &mut opening).map_err(|stop| stop.at(start, "start elsewhere"))?;
     // Growth is slow just after a failure, since the iteration fails abruptly where the error gives no warning.
     let mut greatest_growth = MOST_GROWTH;
     while solver.t < end {
         let (to, mut error) = (if solver.t + STRETCH * step >= end { end } else { solver.t + step }, f64::INFINITY);
-        let refused = refusal(solver.attempt(course, to, &opening).map(|measured| error = measured))?;
+        let refused = refusal(solver.attempt(integration, to, &opening).map(|measured| error = measured))?;
         let ideal_growth = SAFETY * error.powf(-1.0 / (NODES - 1) as f64);
         step = (to - solver.t) * ideal_growth.max(MOST_GROWTH.recip()).min(greatest_growth);
         if error <= 1.0 {
-            solver.accept(course, to, &mut opening).map_err(|stop| stop.at(to, "lower rtol"))?;
+            solver.accept(integration, to, &mut opening).map_err(|stop| stop.at(to, "lower rtol"))?;
             greatest_growth = (RECOVERY * greatest_growth).min(MOST_GROWTH);
         } else if step <= SHORTEST_STEP * solver.t.abs() || !step.is_normal() {
-            return Err(course.breakdown(solver.t, &solver.x, refused));
+            return Err(integration.breakdown(solver.t, &solver.x, refused));
         } else {
             greatest_growth = 1.0;
         }

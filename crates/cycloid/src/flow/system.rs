@@ -1,7 +1,7 @@
 //! The choice of a solver for a flow: fixed steps, adaptive, stiff or noisy.
 
-use super::course::Course;
 use super::equation::Equation;
+use super::integration::Integration;
 use super::integrator::{Integrator, Scheme};
 use super::{DEFAULT_RTOL, Dynamics, Trajectory, adaptive, noise, stiff};
 use crate::error::require;
@@ -35,14 +35,14 @@ impl System<'_, '_> {
         );
         path.integrator =
             format!("{} with noise and Metropolis's test", self.integrator.map_or("adaptive", |it| &it.name));
-        let mut course = Course::begin(self.problem, self.equation, times, v0, DEFAULT_RTOL, path)?;
+        let mut integration = Integration::begin(self.problem, self.equation, times, v0, DEFAULT_RTOL, path)?;
         if times.len() == 1 {
             return Ok(());
         }
         if self.equation.schedule.is_singular(times[0])? {
-            course.jump()?;
+            integration.jump()?;
         }
-        noise::solve(&mut course, self.temperature, step)
+        noise::solve(&mut integration, self.temperature, step)
     }
 
     pub fn integrate(
@@ -75,7 +75,7 @@ impl System<'_, '_> {
         let is_stiff = mass > 0.0 && pull.max(2.0) / mass > STIFFNESS;
         let adaptive = if is_stiff { "adaptive (exponential collocation)" } else { "adaptive (DOP853)" };
         path.integrator = self.integrator.map_or(adaptive, |integrator| &integrator.name).into();
-        let mut course = Course::begin(self.problem, self.equation, times, v0, rtol, path)?;
+        let mut integration = Integration::begin(self.problem, self.equation, times, v0, rtol, path)?;
         if end == start {
             return Ok(());
         }
@@ -86,15 +86,19 @@ impl System<'_, '_> {
                 error => Err(error),
             })?;
             let warn = |violation| format!("the schedule is not ideal, so no rate is guaranteed: {violation}");
-            course.path.warnings.extend(violations.iter().map(warn));
+            integration.path.warnings.extend(violations.iter().map(warn));
         }
         if let Some((integrator, step)) = self.integrator.zip(step) {
-            return course.march(integrator, step);
+            return integration.march(integrator, step);
         }
         if is_singular {
-            course.jump()?;
+            integration.jump()?;
         }
-        let first_step = if is_singular { 0.5 * (course.phase.t - start) } else { FIRST_STEP * (end - start) };
-        if is_stiff { stiff::solve(&mut course, first_step) } else { adaptive::solve(&mut course, first_step) }
+        let first_step = if is_singular { 0.5 * (integration.phase.t - start) } else { FIRST_STEP * (end - start) };
+        if is_stiff {
+            stiff::solve(&mut integration, first_step)
+        } else {
+            adaptive::solve(&mut integration, first_step)
+        }
     }
 }

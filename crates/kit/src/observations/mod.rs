@@ -179,7 +179,7 @@ impl<'p> Sample<'p> {
         used.extend(numbers.map(|vector| vector.used(&table, Expect::Numbers)));
         used.extend(roles.labels.values().map(|vector| vector.used(&table, Expect::Labels)));
         let present = (0..table.rows()).filter(|&row| !roles.is_absent(&table, row)).collect();
-        let screened = screen(&used, present, table.door());
+        let screened = screen(&used, present, table.interface());
 
         if let Some((name, expression)) = computed.filter(|_| screened.findings.faults.is_empty()) {
             let values = expression.values(&table, &positions, &screened.rows)?;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Sample, Vector};
 use crate::error::{Error, Result, listed, quoted, refuse, require};
 use crate::rows::{Dropped, Expect, Findings, Missing, Unseen, Used};
-use crate::table::{Cell, Door};
+use crate::table::{Cell, Interface};
 use crate::terms::{self, Coding, Encoder, Factor, Labels, Levels, Plan, Variable};
 
 /// The most categories in a column. More than this are identifiers.
@@ -22,7 +22,7 @@ const ENOUGH_ROWS: usize = 20;
 #[derive(Serialize, Deserialize)]
 pub struct Survey {
     source: String,
-    door: Door,
+    interface: Interface,
     findings: Findings,
     /// The rows that count. Without any, all that follows is empty.
     rows: usize,
@@ -96,7 +96,7 @@ impl Sample<'_> {
         let (table, rows, findings) = (&self.table, self.rows(), self.screened.findings.clone());
         let mut survey = Survey {
             source: table.path().display().to_string(),
-            door: table.door(),
+            interface: table.interface(),
             rows: if findings.faults.is_empty() { rows.len() } else { 0 },
             findings,
             variables: Vec::new(),
@@ -146,7 +146,7 @@ impl Sample<'_> {
         let first = table.cell(rows[0], column).number()? - rows[0] as f64;
         let counts = |&row: &usize| table.cell(row, column) == Cell::Number(first + row as f64);
         let is_counter = rows.len() >= ENOUGH_ROWS && first.fract() == 0.0 && first <= 1.0 && rows.iter().all(counts);
-        (is_counter && self.plan.takes_all && table.door() == Door::Command).then(|| {
+        (is_counter && self.plan.takes_all && table.interface() == Interface::Command).then(|| {
             format!("the column {} counts the rows; if it is no feature, pass --drop", quoted(table.name(column)))
         })
     }
@@ -216,7 +216,7 @@ impl Survey {
             _ => return Ok(Factor::Number(name)),
         };
         let mut levels = labels.into_levels(given_order(variable));
-        let (column, remedy) = (format!("the column {}", quoted(&name)), self.door.leave_out(&name));
+        let (column, remedy) = (format!("the column {}", quoted(&name)), self.interface.leave_out(&name));
         require!(
             levels.len() <= MOST_CATEGORIES,
             "{}: {column} is past the limit of {MOST_CATEGORIES} categories; {remedy}",

@@ -6,7 +6,7 @@ use foldhash::fast::RandomState;
 
 use super::{Expect, Used, and_others};
 use crate::error::quoted;
-use crate::table::{Cell, Declared, Door, is_date, number};
+use crate::table::{Cell, Declared, Interface, is_date, number};
 
 /// One of the different things that a column holds.
 pub(super) struct Distinct {
@@ -73,14 +73,14 @@ impl<'t> Census<'t> {
         let Used { table, column, expect } = self.used;
         let strays: Vec<&Distinct> =
             values.iter().copied().filter(|cell| Cell::Text(&cell.label).number().is_none()).collect();
-        let (first, door, name) = (strays.first()?, table.door(), table.name(column));
+        let (first, interface, name) = (strays.first()?, table.interface(), table.name(column));
         let is_infinite = first.label.parse::<f64>().is_ok_and(f64::is_infinite);
         let may_be_labels = matches!(expect, Expect::Either | Expect::Classes) && !is_infinite;
-        let advice = if may_be_labels { format!("; {}", door.categorical(name)) } else { String::new() };
+        let advice = if may_be_labels { format!("; {}", interface.categorical(name)) } else { String::new() };
         let (row, count, cause) = if may_be_labels && total(&strays) > self.numbers && !is_amount(&first.label) {
             let shown = table.cell(self.first_number, column).label();
             (self.first_number, self.numbers, format!("{shown} is a number in a column of text"))
-        } else if may_be_labels && door == Door::Python {
+        } else if may_be_labels && interface == Interface::Python {
             let cause = format!("the column mixes numbers with text such as {}; correct it", quoted(&first.label));
             (first.row, total(&strays), cause)
         } else {
@@ -95,7 +95,7 @@ impl<'t> Census<'t> {
         if !matches!(expect, Expect::Either) || matches!(table.declared(column), Declared::Categories(_)) {
             return None;
         }
-        let (door, name) = (table.door(), table.name(column));
+        let (interface, name) = (table.interface(), table.name(column));
         let most = |is_kind: fn(&str) -> bool| {
             let may_be = |cell: &&Distinct| cell.label.contains(char::is_numeric) && is_kind(&cell.label);
             let found: Vec<&Distinct> = values.iter().copied().filter(may_be).collect();
@@ -108,10 +108,15 @@ impl<'t> Census<'t> {
             (first, total(&amounts), table.why_not_a_number(first.row, column))
         } else {
             let dates = most(is_date)?;
-            let (shown, remedy) = (quoted(&dates[0].label), door.leave_out(name));
+            let (shown, remedy) = (quoted(&dates[0].label), interface.leave_out(name));
             (dates[0], total(&dates), format!("{shown} is a date; turn the column into numbers, or {remedy}"))
         };
-        Some(format!("{}{}: {cause}; {}", table.place(first.row, column), and_others(count), door.categorical(name)))
+        Some(format!(
+            "{}{}: {cause}; {}",
+            table.place(first.row, column),
+            and_others(count),
+            interface.categorical(name)
+        ))
     }
 }
 

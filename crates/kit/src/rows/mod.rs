@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::error::{Error, Result, listed, quoted, refuse, require};
-use crate::table::{Door, NESTED, Table, number};
+use crate::table::{Interface, NESTED, Table, number};
 use crate::terms::Levels;
 use crate::text::counted;
 use census::{Census, Distinct, total};
@@ -111,7 +111,7 @@ impl Dropped {
 /// The rows, in order, that have a number in each of these columns, and an account of the others.
 pub fn complete_rows(table: &Table, columns: &[usize], missing: Missing) -> Result<(Vec<usize>, Dropped)> {
     let used: Vec<Used> = columns.iter().map(|&column| Used { table, column, expect: Expect::Numbers }).collect();
-    let screened = screen(&used, (0..table.rows()).collect(), table.door());
+    let screened = screen(&used, (0..table.rows()).collect(), table.interface());
     screened.findings.judge(missing, Unseen::Error)?;
     screened.findings.require_rows()?;
     Ok((screened.rows, screened.findings.missing))
@@ -148,7 +148,7 @@ pub(crate) struct Used<'t> {
 /// All that stands against some rows. Those of several partitions add up.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Findings {
-    door: Door,
+    interface: Interface,
     examined: usize,
     pub missing: Dropped,
     pub unseen: Dropped,
@@ -182,7 +182,7 @@ impl Findings {
             lines.push(format!("the columns {} have such faults too", listed(rest.iter().map(|fault| &fault.0))));
         }
         if missing == Missing::Error && self.missing.rows > 0 {
-            let (extent, way_on) = (self.extent(&self.missing), self.door.pass("missing", "drop"));
+            let (extent, way_on) = (self.extent(&self.missing), self.interface.pass("missing", "drop"));
             lines.push(format!(
                 "{}. Values are missing in {extent}; fill them in, or {way_on} to leave out those rows{}",
                 self.missing.example,
@@ -190,7 +190,7 @@ impl Findings {
             ));
         }
         if unseen == Unseen::Error && self.unseen.rows > 0 {
-            let (extent, way_on) = (self.extent(&self.unseen), self.door.pass("unseen", "missing"));
+            let (extent, way_on) = (self.extent(&self.unseen), self.interface.pass("unseen", "missing"));
             let example = &self.unseen.example;
             lines.push(format!("{example}. Categories are new in {extent}; {way_on} to leave those rows blank"));
         }
@@ -217,16 +217,18 @@ impl Findings {
     fn mostly_missing(&self) -> String {
         let names = self.missing.columns.iter().filter(|column| 2 * column.1 > self.examined).take(MOST_COUNTS);
         let names: Vec<String> = names.map(|column| quoted(&column.0)).collect();
-        match self.door {
+        match self.interface {
             _ if names.is_empty() => String::new(),
-            Door::Command => format!(". To do without what is mostly missing, pass --drop {}", names.join(" --drop ")),
-            Door::Python => format!(". It may be better to do without {}, mostly missing", names.join(", ")),
+            Interface::Command => {
+                format!(". To do without what is mostly missing, pass --drop {}", names.join(" --drop "))
+            }
+            Interface::Python => format!(". It may be better to do without {}, mostly missing", names.join(", ")),
         }
     }
 }
 
 /// Examines some rows of the columns that are used.
-pub(crate) fn screen(used: &[Used], mut rows: Vec<usize>, door: Door) -> Screened {
+pub(crate) fn screen(used: &[Used], mut rows: Vec<usize>, interface: Interface) -> Screened {
     let (mut missing, mut unseen) = (Marks::default(), Marks::default());
     let (mut faults, mut are_labels, mut labels) = (Vec::new(), Vec::new(), Vec::new());
     let mut censuses: Vec<Census> = used.iter().map(|&used| Census::new(used)).collect();
@@ -256,7 +258,7 @@ pub(crate) fn screen(used: &[Used], mut rows: Vec<usize>, door: Door) -> Screene
     if rows.len() < examined {
         labels.fill(None);
     }
-    let findings = Findings { door, examined, missing: missing.account, unseen: unseen.account, faults };
+    let findings = Findings { interface, examined, missing: missing.account, unseen: unseen.account, faults };
     Screened { rows, are_labels, labels, findings }
 }
 
@@ -293,7 +295,7 @@ impl Marks {
 impl Used<'_> {
     /// A source with types has its own mark for a missing value, and so no word is one.
     fn is_gap(&self, label: &str, is_labels: bool) -> bool {
-        let is_typed = self.table.door() == Door::Python || self.table.is_typed(self.column);
+        let is_typed = self.table.interface() == Interface::Python || self.table.is_typed(self.column);
         match self.expect {
             _ if is_typed => label.is_empty(),
             Expect::AnyLabels => label.is_empty(),
@@ -303,9 +305,9 @@ impl Used<'_> {
     }
 
     fn describe_gap(&self, cell: &Distinct) -> String {
-        let (shown, door) = (quoted(&cell.label), self.table.door());
+        let (shown, interface) = (quoted(&cell.label), self.table.interface());
         match cell.label.as_str() {
-            "" if door == Door::Python => "the cell is empty".into(),
+            "" if interface == Interface::Python => "the cell is empty".into(),
             "" => "the cell is blank".into(),
             NESTED => "the column holds lists or records".into(),
             _ if self.table.is_text(self.column) && matches!(self.expect, Expect::Either | Expect::Classes) => {

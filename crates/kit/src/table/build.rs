@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Cell, DateOrder, Declared, Door, Reading, TEXT_TAG, Table, as_label, reserve, simplified, tidied};
+use super::{Cell, DateOrder, Declared, Interface, Reading, TEXT_TAG, Table, as_label, reserve, simplified, tidied};
 use crate::error::{Error, Result, quoted, refuse, require};
 
 /// The labels that spreadsheets give to a row that sums up the others.
@@ -18,7 +18,7 @@ impl Table {
             path: path.to_owned(),
             text_counts: vec![0; names.len()],
             declared: vec![Declared::Nothing; names.len()],
-            door: Door::Command,
+            interface: Interface::Command,
             names: names.iter().map(|name| tidied(name)).collect(),
             cells: Vec::new(),
             origin: 0,
@@ -131,7 +131,7 @@ impl Table {
         let mut names: Vec<&str> = self.columns.iter().map(|&column| self.name(column)).collect();
         names.sort_unstable();
         if let Some(pair) = names.windows(2).find(|pair| pair[0] == pair[1]) {
-            let flag = if self.door == Door::Command { ", or pass --header-line" } else { "" };
+            let flag = if self.interface == Interface::Command { ", or pass --header-line" } else { "" };
             refuse!("{} has two columns named {}; rename one{flag}", self.path.display(), quoted(pair[0]));
         }
         Ok(())

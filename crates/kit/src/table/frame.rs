@@ -9,13 +9,13 @@ use crate::error::{Result, quoted, require};
 
 /// Where a table came in, which decides how a message counts rows and spells a remedy.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Door {
+pub enum Interface {
     #[default]
     Command,
     Python,
 }
 
-impl Door {
+impl Interface {
     /// The advice to give an option a value.
     pub fn pass(self, option: &str, value: &str) -> String {
         match self {
@@ -58,7 +58,7 @@ pub enum Declared {
 impl Table {
     /// A table of zeros for the columns of a frame, which the two `fill` methods then set.
     pub fn frame(name: &str, names: Vec<String>, rows: usize) -> Result<Self> {
-        let mut table = Self { door: Door::Python, rows, ..Self::new(Path::new(name), names) };
+        let mut table = Self { interface: Interface::Python, rows, ..Self::new(Path::new(name), names) };
         table.columns = (0..table.width()).collect();
         table.require_distinct_names()?;
         let count = rows.saturating_mul(table.width());
@@ -70,7 +70,7 @@ impl Table {
     /// A column with a number for each row of this table, in messages like one of its own.
     pub fn beside(&self, name: &str, values: &[f64]) -> Result<Self> {
         let mut table = Self::frame("", vec![name.into()], self.rows)?;
-        (table.path, table.door, table.line_jumps) = (self.path.clone(), self.door, self.line_jumps.clone());
+        (table.path, table.interface, table.line_jumps) = (self.path.clone(), self.interface, self.line_jumps.clone());
         table.fill_numbers(0, values)?;
         Ok(table)
     }
@@ -117,8 +117,8 @@ impl Table {
         matches!(self.declared[column], Declared::Text | Declared::Categories(_))
     }
 
-    pub fn door(&self) -> Door {
-        self.door
+    pub fn interface(&self) -> Interface {
+        self.interface
     }
 
     fn require_length(&self, column: usize, length: usize) -> Result<()> {

@@ -17,7 +17,7 @@ use unicode_normalization::UnicodeNormalization;
 
 use crate::error::{Error, Result, listed, quoted, require};
 pub use dates::{DateOrder, is_date};
-pub use frame::{Declared, Door};
+pub use frame::{Declared, Interface};
 
 /// The bits of a quiet NaN, below which a payload fits.
 const TEXT_TAG: u64 = 0x7ff8 << 48;
@@ -91,7 +91,7 @@ pub struct Table {
     date_order: Option<DateOrder>,
     warnings: Vec<String>,
     declared: Vec<Declared>,
-    door: Door,
+    interface: Interface,
 }
 
 impl Table {
@@ -238,7 +238,7 @@ impl Table {
 
     /// The file and the row, for a message.
     pub fn row_place(&self, row: usize) -> String {
-        let place = format!("{}, row {}", self.path.display(), row + usize::from(self.door == Door::Command));
+        let place = format!("{}, row {}", self.path.display(), row + usize::from(self.interface == Interface::Command));
         match self.line_jumps[..self.line_jumps.partition_point(|jump| jump.0 <= row)].last() {
             Some(&(from, line)) => format!("{place} (line {})", line + (row - from) as u64),
             None => place,
@@ -268,7 +268,7 @@ impl Table {
         let text = self.cell(row, column).label();
         let shown = quoted(&text);
         let is_all_text = |&column: &usize| matches!(self.cell(row, column), Cell::Text(_));
-        let is_top = row == 0 && self.rows > 1 && self.door == Door::Command;
+        let is_top = row == 0 && self.rows > 1 && self.interface == Interface::Command;
         if self.is_typed(column) && !text.is_empty() {
             format!("{shown} is stored as text; convert the column to numbers")
         } else if is_top && self.columns.len() > 1 && self.columns.iter().all(is_all_text) {

@@ -11,7 +11,7 @@ mod moves;
 
 use rand::RngExt;
 
-use super::course::Course;
+use super::integration::Integration;
 use super::metric::Coordinates;
 use crate::schedule::{Polynomial, Scaling};
 use crate::vector::{combine, dot_difference};
@@ -152,12 +152,12 @@ fn curvature_between(now: &Particle, next: &Particle) -> Option<f64> {
     Some((now.metric.square(&change) / length).sqrt()).filter(|seen| seen.is_finite())
 }
 
-/// Follows the noisy flow from the state of `course` to its last time.
-pub(super) fn solve(course: &mut Course, temperature: f64, step: Option<f64>) -> Result<(), Halt> {
-    let basis = Coordinates::of(course.problem.domain(), course.phase.x.len())?;
-    let bath = Bath { equation: course.equation, temperature, basis };
-    let Some(mut now) = bath.start(course.problem, &course.phase)? else {
-        let name = course.problem.geometry().name();
+/// Follows the noisy flow from the state of `integration` to its last time.
+pub(super) fn solve(integration: &mut Integration, temperature: f64, step: Option<f64>) -> Result<(), Halt> {
+    let basis = Coordinates::of(integration.problem.domain(), integration.phase.x.len())?;
+    let bath = Bath { equation: integration.equation, temperature, basis };
+    let Some(mut now) = bath.start(integration.problem, &integration.phase)? else {
+        let name = integration.problem.geometry().name();
         return Err(
             Error::Input(format!("the geometry {name} has a singular Hessian at the start; start elsewhere")).into()
         );
@@ -166,28 +166,28 @@ pub(super) fn solve(course: &mut Course, temperature: f64, step: Option<f64>) ->
     let mut tuning = Tuning {
         given: step,
         curvature: 0.0,
-        longest: FIRST_STEP * (course.times[1] - course.times[0]),
+        longest: FIRST_STEP * (integration.times[1] - integration.times[0]),
         caution: 1.0,
         is_tested: false,
         steps: 0,
         calm_steps: 0,
     };
-    let (mut t, mut halvings) = (course.phase.t, 0);
-    while let Some(due) = course.due(course.end()) {
-        let interval = due - course.times[course.path.t.len() - 1];
+    let (mut t, mut halvings) = (integration.phase.t, 0);
+    while let Some(due) = integration.due(integration.end()) {
+        let interval = due - integration.times[integration.path.t.len() - 1];
         let to = tuning.next_time(&bath, t, due, interval)?;
         if to <= t {
-            return Err(course.breakdown(t, &now.x.primal, None));
+            return Err(integration.breakdown(t, &now.x.primal, None));
         }
         let (middle, before) = (0.5 * (t + to), now.momentum.clone());
-        bath.thermalise(course.problem, &mut now, t, middle)?;
+        bath.thermalise(integration.problem, &mut now, t, middle)?;
         let (kinetic, proposal) =
-            (bath.kinetic(&now, t, to)?, bath.propose(course.problem, &now, t, to, tuning.is_tested)?);
+            (bath.kinetic(&now, t, to)?, bath.propose(integration.problem, &now, t, to, tuning.is_tested)?);
         let seen = proposal.as_ref().and_then(|proposal| curvature_between(&now, &proposal.end));
         if tuning.is_tested {
             let chance = proposal.as_ref().map_or(0.0, |proposal| proposal.chance);
             match proposal {
-                Some(proposal) if course.problem.rng.random::<f64>() < chance => now = proposal.end,
+                Some(proposal) if integration.problem.rng.random::<f64>() < chance => now = proposal.end,
                 _ => now.direction = -now.direction,
             }
             tuning.learn(seen, 1.0 - chance);
@@ -203,13 +203,13 @@ pub(super) fn solve(course: &mut Course, temperature: f64, step: Option<f64>) ->
             }
             continue;
         }
-        bath.thermalise(course.problem, &mut now, middle, to)?;
+        bath.thermalise(integration.problem, &mut now, middle, to)?;
         t = to;
         if t == due {
-            let velocity = bath.describe(course.problem, &now, t, tuning.is_tested, &mut course.phase)?;
-            course.path.push(t, &course.phase, &velocity);
+            let velocity = bath.describe(integration.problem, &now, t, tuning.is_tested, &mut integration.phase)?;
+            integration.path.push(t, &integration.phase, &velocity);
         }
-        course.watch(t, &now.x.primal)?;
+        integration.watch(t, &now.x.primal)?;
     }
     Ok(())
 }

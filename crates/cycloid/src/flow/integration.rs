@@ -30,7 +30,7 @@ pub(super) struct Sizes {
     pub w: f64,
 }
 
-pub(super) struct Course<'r, 'p> {
+pub(super) struct Integration<'r, 'p> {
     pub problem: &'r mut Problem<'p>,
     pub equation: Equation<'r>,
     pub times: &'r [f64],
@@ -45,7 +45,7 @@ pub(super) struct Course<'r, 'p> {
     scratch: Vec<f64>,
 }
 
-impl<'r, 'p> Course<'r, 'p> {
+impl<'r, 'p> Integration<'r, 'p> {
     /// Records the start.
     pub fn begin(
         problem: &'r mut Problem<'p>,
@@ -59,7 +59,7 @@ impl<'r, 'p> Course<'r, 'p> {
         let mut phase = Phase::at_rest(problem, &x0, times[0])?;
         let is_defined = refusal(equation.differentiate(problem, &mut phase))?.is_none();
         require!(is_defined, "the objective or its gradient is not finite at the start; start where it is defined");
-        let mut course = Self {
+        let mut integration = Self {
             budget: problem.budget.max_evaluations.unwrap_or(usize::MAX),
             problem,
             equation,
@@ -72,19 +72,19 @@ impl<'r, 'p> Course<'r, 'p> {
             phase,
         };
         let is_singular = equation.schedule.is_singular(times[0])?;
-        if max_abs(&course.scratch) > 0.0 {
+        if max_abs(&integration.scratch) > 0.0 {
             require!(equation.mass > 0.0, "a flow without mass has no velocity of its own; leave out v0");
             require!(
                 !is_singular,
                 "the schedule is singular at t = {}, where the flow can only be at rest; leave out v0, or start later",
                 times[0]
             );
-            course.launch()?;
+            integration.launch()?;
         } else if equation.mass == 0.0 && !is_singular {
-            course.find_velocity().map_err(|stop| stop.at(times[0], "start elsewhere"))?;
+            integration.find_velocity().map_err(|stop| stop.at(times[0], "start elsewhere"))?;
         }
-        course.path.push(times[0], &course.phase, &course.scratch);
-        Ok(course)
+        integration.path.push(times[0], &integration.phase, &integration.scratch);
+        Ok(integration)
     }
 
     /// Sets w = ∇h(x + m e^(−α) v₀).
