@@ -1,11 +1,8 @@
 //! What a solve returns.
 
-use std::str::FromStr;
-
-use serde::de::value::{self, StrDeserializer};
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Rate};
+use crate::Rate;
 
 /// The trace stops growing at this many iterations (480 MB), and its iterates at this many numbers (1 GiB).
 const LONGEST_TRACE: usize = 10_000_000;
@@ -74,15 +71,6 @@ impl Reason {
             Self::Interrupted => (10, "interrupted"),
             Self::Failed => (11, "failed"),
         }
-    }
-}
-
-impl FromStr for Reason {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self, Error> {
-        Self::deserialize(StrDeserializer::<value::Error>::new(name))
-            .map_err(|cause| Error::Input(format!("the reason cannot be read: {cause}")))
     }
 }
 

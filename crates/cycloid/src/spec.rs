@@ -1,7 +1,12 @@
 //! The one text form, `name:key=value,key=value`, in which a nested form goes in brackets.
 
-use crate::Error;
+use std::str::FromStr;
+
+use serde::Deserialize;
+use serde::de::value::{self, StrDeserializer};
+
 use crate::error::require;
+use crate::{Error, Reason};
 
 /// One row of the table that lists the spellings of a word, for parsing and for help.
 pub struct Entry<Build> {
@@ -88,5 +93,14 @@ impl<'t> Spec<'t> {
     fn parsed<T>(&self, key: &str, kind: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>, Error> {
         let refuse = |text| Error::Input(format!("{}: {key} must be {kind}, not '{text}'", self.name));
         self.text(key).map(|text| parse(text).ok_or_else(|| refuse(text))).transpose()
+    }
+}
+
+impl FromStr for Reason {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        Self::deserialize(StrDeserializer::<value::Error>::new(name))
+            .map_err(|cause| Error::Input(format!("the reason cannot be read: {cause}")))
     }
 }
