@@ -106,6 +106,23 @@ def test_a_failure_is_clear_and_keeps_the_best_point(mishap, kind, words):
     np.testing.assert_allclose(kept.x, run("gradient:step=0.3", 2, domain="simplex").x)
 
 
+def test_a_geometry_is_not_euclidean_by_its_name():
+    class Stretched(cycloid.Geometry):
+        def value(self, x):
+            return x @ x
+
+        def gradient(self, x):
+            return 2 * x
+
+        def mirror(self, w):
+            return w / 2
+
+    Stretched.__name__ = "euclidean"
+    with pytest.raises(ValueError, match=r"(?i)euclidean"):
+        run("perturbed", geometry=Stretched())
+    assert run("perturbed", geometry="euclidean").nit > 0
+
+
 def test_a_comparison_goes_on_without_a_method_that_fails():
     methods = {"broken": Stepping(lambda _, x: 1 / 0), "sound": "gradient"}
     with pytest.warns(OptimizeWarning, match="Stepping failed.*ZeroDivisionError"):
