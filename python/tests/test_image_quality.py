@@ -130,6 +130,16 @@ def test_the_background_of_a_star_field_is_found(sky):
     assert decibels(found.x, truth, np.sum((known.x - truth) ** 2)) < 1.5
 
 
+@pytest.mark.parametrize("scene", [photograph, texture, mixed])
+@pytest.mark.parametrize("peak", [50, 3000])
+def test_no_background_is_taken_from_a_scene_that_fills_the_frame(scene, peak):
+    rng = np.random.default_rng(0)
+    counts = expose(peak * scene(rng), 1.5, 0, rng)
+    with pytest.warns(Warning, match="no unlit ground"):
+        found = cycloid.solve(Deconvolution(counts, "gaussian:sigma=1.5", background="auto"))
+    assert found.background == 0
+
+
 def test_noise_below_zero_adds_no_light():
     rng = np.random.default_rng(0)
     truth = 1000 * points(rng)

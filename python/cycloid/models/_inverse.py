@@ -36,7 +36,7 @@ class Deconvolution(Model):
         is at index `size // 2`, as in `scipy.ndimage.convolve`.
     background
         The mean count of a pixel that the object does not light: a number, or an array like the image. `"auto"`
-        takes the level of the image's darkest part, which the result then has as `background`.
+        takes the level of the image's unlit ground, or 0 if it has none. The result has that as `background`.
     tv
         The weight of the smoothed total variation. A first try is 0.04 / √(mean count).
     boundary

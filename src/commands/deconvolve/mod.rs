@@ -32,7 +32,7 @@ pub(super) struct Arguments {
     /// The result: a TIFF or FITS file of floats, or a PNG file of whole numbers
     #[arg(long, value_name = "IMAGE", required_unless_present_any = ["json", "report"])]
     out: Option<PathBuf>,
-    /// The mean count of a pixel that the object does not light: a number, an image, or auto for the darkest part's
+    /// The mean count of a pixel that the object does not light: a number, an image, or auto for the unlit ground's
     #[arg(long, value_name = "LEVEL", default_value = "0", allow_negative_numbers = true)]
     background: PathBuf,
     /// The weight of the total variation, which keeps edges and flattens noise. A first try is 0.04/√(mean count)

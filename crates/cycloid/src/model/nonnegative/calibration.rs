@@ -11,6 +11,9 @@ const BLOCK_SIDES: [usize; 3] = [32, 6, 4];
 /// below its level, so the ground reaches to twice as far above it.
 const UNLIT: f64 = 0.02;
 const GROUND_WIDTH: f64 = 4.0;
+/// Objects stand on a ground if half of the blocks lie within this share of the way from the darkest to the brightest.
+/// In photographs and textures it takes 0.2 to 0.7 of the way.
+const LOW: f64 = 0.15;
 
 fn quantile(values: &mut [f64], share: f64) -> Option<f64> {
     let rank = (share * values.len() as f64) as usize;
@@ -30,8 +33,9 @@ pub fn lowest_plausible(pixels: &[f64]) -> f64 {
     -(NOISE_REACH * deviation).max(RINGING * brightest).min(deepest * brightest)
 }
 
-/// The level of the darkest part of an image, free of the bias that picking the darkest noise would bring.
-pub fn background(pixels: &[f64], shape: &[usize]) -> f64 {
+/// The level of the darkest part of an image, free of the bias that picking the darkest noise would bring. `None` if
+/// the scene fills the frame: its darkest part is then lit too, and blur has made that brighter than the scene's least.
+pub fn background(pixels: &[f64], shape: &[usize]) -> Option<f64> {
     #[derive(Clone, Default)]
     struct Block {
         count: f64,
@@ -54,12 +58,15 @@ pub fn background(pixels: &[f64], shape: &[usize]) -> f64 {
     let fullest = blocks.iter().map(|block| block.count).fold(0.0, f64::max);
     blocks.retain(|block| 2.0 * block.count > fullest);
     let mut means: Vec<f64> = blocks.iter().map(|block| block.mean).collect();
-    let Some(dark) = quantile(&mut means, UNLIT) else { return 0.0 };
+    let (dark, median) = (quantile(&mut means, UNLIT)?, quantile(&mut means, 0.5)?);
+    if median - dark > LOW * (means.iter().copied().fold(dark, f64::max) - dark) {
+        return None;
+    }
     let darkest = blocks.iter().filter(|block| block.mean <= dark);
     let mut errors: Vec<f64> = darkest.map(|block| block.squares.sqrt() / block.count).collect();
     let ceiling = dark + GROUND_WIDTH * quantile(&mut errors, 0.5).unwrap_or(0.0);
     means.retain(|&mean| mean <= ceiling);
-    quantile(&mut means, 0.5).unwrap_or(dark)
+    quantile(&mut means, 0.5)
 }
 
 /// Sets the negative values of a measured PSF to zero, and as much light in its faintest positive ones: that is the

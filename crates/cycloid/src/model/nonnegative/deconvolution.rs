@@ -29,6 +29,8 @@ const PSF_NOISE: f64 = 0.05;
 const FIXED_IMAGES: usize = 12;
 const MOST_IMAGES: usize = 29;
 const MOST_PAIRS: usize = 5;
+const NO_GROUND: &str = "the image has no unlit ground from which to read a background, so none is taken off; if you \
+                         know its level, give it";
 
 /// The image x ≥ 0 that best explains the counts b after a blur: it minimises
 /// Σ \[m − b + b log(b/m)\] + tv · Σ √(|∇x|² + δ²), with m = psf ∗ x + background.
@@ -104,7 +106,7 @@ impl<'a> DeconvolutionBuilder<'a, '_> {
         Self { background: Some(levels.into()), ..self }
     }
 
-    /// Takes the level of the darkest part of the image as the background.
+    /// Takes the level of the darkest part of the image as the background, or 0 if the scene leaves no part unlit.
     pub fn estimate_background(self) -> Self {
         Self { background: None, ..self }
     }
@@ -133,7 +135,12 @@ impl<'a> DeconvolutionBuilder<'a, '_> {
         let has_room = Vec::<f64>::new().try_reserve_exact(n.saturating_mul(MOST_IMAGES)).is_ok();
         let gigabytes = (8 * MOST_IMAGES) as f64 * n as f64 / 1e9;
         require!(has_room, "an image of {} pixels needs up to {gigabytes:.1} GB; cut it into tiles", by(&shape));
-        let estimated_background = background.is_none().then(|| calibration::background(&pixels, &shape));
+        let estimated_background = background.is_none().then(|| {
+            calibration::background(&pixels, &shape).unwrap_or_else(|| {
+                warnings.push(NO_GROUND.into());
+                0.0
+            })
+        });
         let mut background = background.unwrap_or_else(|| Vec::from_iter(estimated_background).into());
         warnings.extend(lift_negatives(&mut pixels, &mut background));
         let mut photons = Photons::new(pixels, background, &|at| format!("the pixel at {}", place(&shape, at)))?;
