@@ -48,6 +48,13 @@ def test_effects_of_any_sum_give_the_state(seed):
         assert distance(effects, rng.poisson(1e7 * chances(effects, state)), state) < 0.01
 
 
+@pytest.mark.filterwarnings("error")
+def test_enough_counts_make_up_for_nearly_dependent_effects():
+    rng = np.random.default_rng(0)
+    effects, state = projectors([H, V, D, np.array([1, np.exp(0.05j)]) / 2**0.5]), random_state(rng, 2, 2)
+    assert distance(effects, rng.poisson(1e8 * chances(effects, state)), state) < 0.02
+
+
 def test_bases_may_have_unequal_shots_and_leave_out_what_was_never_seen():
     bases = list(itertools.product([(H, V), (D, A), (R, L)], repeat=2))
     effects = projectors([np.kron(a, b) for first, second in bases for a in first for b in second])
@@ -74,6 +81,8 @@ def test_single_shots_in_random_bases():
         (projectors([H, V]), "1 of its 3"),
         (projectors([H, V, R]), "2 of its 3"),
         (projectors([H, V, D, A]), "2 of its 3"),
+        (projectors([H, V, D, A, np.array([1, np.exp(1e-3j)]) / 2**0.5]), "2 of its 3"),
+        (products([H, V, D, np.array([1, np.exp(0.01j)]) / 2**0.5], 2), "8 of its 15"),
         (projectors([H, V, D, A]).real, "imaginary part"),
         (products([H, V, D], 2), "8 of its 15"),
     ],

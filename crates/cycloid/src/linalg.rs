@@ -243,11 +243,6 @@ impl Cholesky {
         solve_upper_triangular_in_place(lower.transpose(), columns, Par::Seq);
     }
 
-    /// The squares of the diagonal of L: what the earlier columns leave of each diagonal entry.
-    pub fn pivots(&self) -> impl Iterator<Item = f64> {
-        (0..self.order).map(|j| self.column(j)[0].powi(2))
-    }
-
     pub fn log_determinant(&self) -> f64 {
         (0..self.order).map(|j| 2.0 * self.column(j)[0].ln()).sum()
     }

@@ -2,12 +2,12 @@
 
 mod total;
 
-use faer::{MatRef, Side};
+use faer::{Mat, MatRef, Side};
 use total::{Total, complex_matrix};
 
 use super::likelihood::{Likelihoods, LocalRows, Rows, jensen_bound};
 use crate::error::require;
-use crate::linalg::{Cholesky, Eigen, symmetrise};
+use crate::linalg::{Eigen, symmetrise};
 use crate::objective::{Bound, Certificate};
 use crate::operator::{Matrix, Order};
 use crate::vector::{add_scaled, all_finite, dot, max_abs, sum};
@@ -17,6 +17,10 @@ use crate::{Domain, Error, Field, Model, Objective, Threads, UserError};
 const SLACK: f64 = 1e-6;
 /// A direction in which the effects have less than this share of their greatest square is not measured.
 const UNMEASURED: f64 = 1e-11;
+/// Nor is one in which they have less than this share of their mean square, unless the counts are so many that its
+/// standard error is below the second number. Two orthogonal states are √2 apart.
+const NEARLY_DEPENDENT: f64 = 1e-2;
+const VAGUE: f64 = 0.25;
 /// A list of outcomes is incomplete if it has no count of 0, and its counts of 1 and 2 call for this many.
 const MISSING_ZEROS: f64 = 10.0;
 /// Counts refute a model if its deviance is this many standard deviations above its mean.
@@ -80,7 +84,7 @@ impl Tomography {
         }
         require!(sum(&weights).is_normal(), "the counts must have a positive, finite sum");
         require!(all_finite(&total), "the sum of the effects overflows; rescale them");
-        let warnings = undetermined(&[&rows, &unseen], packing.len(), d, field).into_iter().collect();
+        let warnings = undetermined(&[&rows, &unseen], &packing, sum(&weights), d, field).into_iter().collect();
         let matrix = Matrix::dense(rows, weights.len(), packing.len(), Order::RowMajor)?;
         let table = Likelihoods::of_scaled(matrix, Some(weights), &logs);
         let mut model = Self { table, field, len, packing, total: Total::new(total, field), warnings };
@@ -121,24 +125,36 @@ impl Tomography {
     }
 }
 
-/// The warning that these blocks of packed effects call for, if some states give the same counts as others.
-fn undetermined(blocks: &[&[f64]], entries: usize, levels: usize, field: Field) -> Option<String> {
+/// The warning that these blocks of packed effects call for, if so many `events` cannot tell some states from others.
+fn undetermined(
+    blocks: &[&[f64]],
+    packing: &[(usize, f64)],
+    events: f64,
+    levels: usize,
+    field: Field,
+) -> Option<String> {
+    let entries = packing.len();
     let square = |block: &&[f64]| {
         let rows = MatRef::from_row_major_slice(block, block.len() / entries, entries);
         rows.transpose() * rows
     };
     let gram = blocks.iter().map(square).reduce(|a, b| a + b)?;
-    let mut gram: Vec<f64> = gram.col_iter().flat_map(|column| column.iter().copied()).collect();
-    // With a ridge the factorisation exists, and each dependent entry leaves a pivot of about its size.
-    let ridge = UNMEASURED * max_abs(&gram);
-    gram.iter_mut().step_by(entries + 1).for_each(|entry| *entry += ridge);
-    let mut cholesky = Cholesky::new(entries);
-    let threshold = ridge / UNMEASURED.cbrt();
-    let rank = if cholesky.factor(&gram) { cholesky.pivots().filter(|&pivot| pivot > threshold).count() } else { 0 };
+    // In orthonormal coordinates, this is a multiple of Fisher's information at the maximally mixed state.
+    let entry = |i: usize, j: usize| gram[(i, j)] / (packing[i].1 * packing[j].1).sqrt();
+    let mut gram = Mat::from_fn(entries, entries, entry);
+    let outcomes = blocks.iter().map(|block| block.len() / entries).sum::<usize>() as f64;
+    let information = (levels * levels) as f64 * events / outcomes;
+    let (mean, greatest) = (gram.diagonal().column_vector().sum() / entries as f64, gram.norm_max());
+    let least = (NEARLY_DEPENDENT * mean).min((information * VAGUE * VAGUE).recip()).max(UNMEASURED * greatest);
+    (0..entries).for_each(|i| gram[(i, i)] -= least);
+    let rank = match gram.llt(Side::Lower) {
+        Ok(_) => entries,
+        Err(_) => gram.self_adjoint_eigenvalues(Side::Lower).ok()?.iter().filter(|&&excess| excess > 0.0).count(),
+    };
     let (measured, needed) = (rank.saturating_sub(1), levels * levels - 1);
     let remedy = match field {
         Field::Real if rank == entries => "They are real, so they miss its imaginary part, which is taken to be 0",
-        _ => "Other states may fit as well as this one; measure in more bases",
+        _ => "Other states may fit as well as this one; measure in more bases, and in bases further apart",
     };
     (measured < needed).then(|| {
         format!("the effects do not determine the state: they measure {measured} of its {needed} parameters. {remedy}")
