@@ -189,6 +189,22 @@ fn textbook_steps_have_their_known_bias() {
 }
 
 #[test]
+fn a_step_that_biases_the_draws_is_no_success() {
+    let cases = [
+        ("x^2/2", Domain::Reals, "overdamped:step=1", "overdamped:step=0.05,thin=20"),
+        ("x^2/2", Domain::Reals, "overdamped:step=0.5", "underdamped:step=1.5"),
+        ("abs(x)", Domain::Reals, "underdamped:step=1.8", "underdamped:step=0.2,thin=10"),
+        ("2*x - 5*log(x)", Domain::Orthant, "mirror:step=0.5", "mirror:step=0.02,thin=50"),
+    ];
+    for (text, domain, coarse, fine) in cases {
+        let run = |method| formula(text, &[1.0]).domain(domain.clone()).method(method).draws(4000).run().unwrap();
+        let biased = run(coarse);
+        assert!(!biased.success && biased.warnings[0].contains("biases"), "{coarse}: {:?}", biased.warnings);
+        assert!(run(fine).success, "{fine}");
+    }
+}
+
+#[test]
 fn a_seed_gives_the_same_draws_on_any_number_of_threads() {
     let draws = |sampler: Sampler, seed| sampler.seed(seed).chains(5).draws(50).run().unwrap().draws;
     let alone = draws(sample::function(Formula::new(CORRELATED, &["x", "y"]).unwrap(), &[0.0, 0.0]), 7);

@@ -184,6 +184,11 @@ impl Chart {
         held
     }
 
+    /// A function of xᵢ alone that moves as wᵢ does: wᵢ itself, or the log odds of a weight.
+    pub fn marginal(&self, i: usize, Point { w, x, .. }: &Point) -> f64 {
+        if matches!(self.maps[i], Map::Weight) { x[i].ln() - (-x[i]).ln_1p() } else { w[i] }
+    }
+
     /// The diagonal of ∇²h.
     pub fn curvature(&self, i: usize, x: f64) -> f64 {
         match self.maps[i] {

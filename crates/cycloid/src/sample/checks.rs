@@ -1,5 +1,6 @@
 //! The checks that draws must pass, with the limits of Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021).
 
+use super::bias::bias;
 use super::diagnostics::FEWEST_DRAWS;
 use super::ensemble::Ensemble;
 use super::samples::Samples;
@@ -22,6 +23,7 @@ enum Fault {
     TooShort,
     Unmixed { variable: usize },
     Scarce { variable: usize },
+    Biased { variable: usize, size: f64 },
 }
 
 pub struct Checks {
@@ -48,7 +50,8 @@ impl Checks {
             .filter(|_| ensemble.dynamics.scheme.is_adjusted)
             .or((samples.length < FEWEST_DRAWS).then_some(Fault::TooShort))
             .or(worst.filter(|&i| rhat(samples, i) > MOST_RHAT).map(|variable| Fault::Unmixed { variable }))
-            .or(scarcest.filter(|&i| ess(samples, i) < LEAST_ESS).map(|variable| Fault::Scarce { variable }));
+            .or(scarcest.filter(|&i| ess(samples, i) < LEAST_ESS).map(|variable| Fault::Scarce { variable }))
+            .or_else(|| most_biased(samples, ensemble, &free));
         Self {
             fault,
             diverged: samples.diverging.iter().filter(|&&has_diverged| has_diverged).count(),
@@ -100,6 +103,11 @@ impl Checks {
                 name(variable),
                 self.least_ess.floor()
             ),
+            Fault::Biased { variable, size } => format!(
+                "the step biases the draws: the law of {} is off by about {:.0} %. Shorten the step, or add adjust=true",
+                name(variable),
+                100.0 * size
+            ),
         });
         let divergences = (self.diverged > 0).then(|| {
             format!(
@@ -111,6 +119,14 @@ impl Checks {
         });
         fault.into_iter().chain(divergences).collect()
     }
+}
+
+fn most_biased(samples: &Samples, ensemble: &Ensemble, free: &[usize]) -> Option<Fault> {
+    if ensemble.dynamics.scheme.is_adjusted {
+        return None;
+    }
+    let sizes = free.iter().filter_map(|&i| Some((i, bias(ensemble, samples.length, i)?)));
+    sizes.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(variable, size)| Fault::Biased { variable, size })
 }
 
 fn impropriety(samples: &Samples, ensemble: &Ensemble, free: &[usize]) -> Option<Fault> {

@@ -36,6 +36,8 @@ pub struct Member {
     pub chain: Chain,
     notes: Notes,
     pub draws: Vec<f64>,
+    /// Each [marginal coordinate](Chart::marginal) and its entry of ∇W at each draw, if the steps are not adjusted.
+    pub scores: Vec<(f64, f64)>,
     pub potentials: Vec<f64>,
     pub diverging: Vec<bool>,
     pub moves: usize,
@@ -77,6 +79,7 @@ impl<'a> Ensemble<'a> {
             chain: Chain::new(chart.len(), step, &mut seeds),
             notes: Notes::default(),
             draws: Vec::new(),
+            scores: Vec::new(),
             potentials: Vec::new(),
             diverging: Vec::new(),
             moves: 0,
@@ -234,6 +237,10 @@ impl Member {
         let mapped = oracle.dual.map(|dual| dual.borrow_mut().draw(&point.x, point.f)).transpose()?;
         let (x, f) = mapped.as_ref().map_or((&point.x, point.f), |(x, f)| (x, *f));
         self.draws.extend_from_slice(x);
+        if !dynamics.scheme.is_adjusted {
+            self.scores
+                .extend(point.grad.iter().enumerate().map(|(i, &slope)| (dynamics.chart.marginal(i, point), slope)));
+        }
         self.potentials.push(f);
         self.diverging.push(has_diverged);
         self.improper = self.improper.or(self.chain.now.point.improper);

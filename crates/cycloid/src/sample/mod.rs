@@ -9,6 +9,7 @@
 //! # Ok::<(), cycloid::Error>(())
 //! ```
 
+mod bias;
 mod chain;
 mod chart;
 mod checks;
@@ -192,9 +193,10 @@ impl<'a> Sampler<'a> {
         }
         let n = if let Source::Model(model) = source { model.start().len() } else { x0.as_ref().map_or(0, Vec::len) };
         require_length!(x0.as_ref().map_or(n, Vec::len), n, "the start must have the model's {n} entries");
-        // Each draw also has its potential, and needs room while it is ranked.
-        let (room, mut length) = (MOST_NUMBERS / chains / (n + 4), draws.unwrap_or(FIRST_DRAWS));
-        require!(length <= room, "chains × draws × (variables + 4) must not pass {MOST_NUMBERS}; keep fewer draws");
+        // Each draw also has its potential, and needs room while it is ranked. An unadjusted one keeps its scores too.
+        let numbers = if scheme.is_adjusted { n + 4 } else { 3 * n + 4 };
+        let (room, mut length) = (MOST_NUMBERS / chains / numbers, draws.unwrap_or(FIRST_DRAWS));
+        require!(length <= room, "chains × draws × {numbers} numbers must not pass {MOST_NUMBERS}; keep fewer draws");
         let budget = draws.unwrap_or(MOST_DRAWS.min(room));
         let warmup = self.warmup.unwrap_or_else(|| scheme.usual_warmup(length));
         require!(warmup > 0 || scheme.step.is_some(), "with no warm-up the step cannot be tuned; give the sampler one");

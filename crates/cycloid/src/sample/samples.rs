@@ -26,8 +26,8 @@ pub struct Samples {
     pub names: Vec<String>,
     /// One entry for each variable.
     pub summary: Vec<Summary>,
-    /// Whether the run ended with few divergences or none, no sign of an improper target, every R-hat at most 1.01,
-    /// and at least 400 effective draws of every variable.
+    /// Whether the run ended with few divergences or none, no sign of an improper target or of bias, every R-hat at
+    /// most 1.01, and at least 400 effective draws of every variable.
     pub success: bool,
     /// Whether the interruption hook ended the run.
     pub interrupted: bool,
