@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::sides::inside_kept_rows;
 use super::site::Site;
+use crate::numeric::stencil::{Changes, Stencil, exact_step};
 use crate::sparse::SparseMatrix;
 use crate::vector::{add_scaled, all_finite, max_abs};
 use crate::{Halt, Problem};
@@ -52,12 +53,12 @@ struct Probe<'a> {
 }
 
 /// First and second differences along one variable. The second are empty for a one-sided difference.
-struct Stencil {
+struct Parabolas {
     slopes: Vec<f64>,
     second_differences: Vec<f64>,
 }
 
-impl Stencil {
+impl Parabolas {
     /// Whether it was worth narrowing the step by this factor. It was not if the functions bend as much for their
     /// slope as before, as x·log x does at 0, or if they no longer change at all.
     fn improves_on(&self, wider: &Self, narrowing: f64) -> bool {
@@ -97,28 +98,22 @@ impl Probe<'_> {
     }
 
     /// Takes whichever side is defined, and both if `is_central` and they are.
-    fn stencil(&mut self, problem: &mut Problem, j: usize, h: f64, is_central: bool) -> Result<Option<Stencil>, Halt> {
-        let ahead = self.changes(problem, j, h)?;
-        let behind = if is_central || ahead.is_none() { self.changes(problem, j, -h)? } else { None };
-        let mix = |a: &[f64], p: f64, b: &[f64], q: f64| a.iter().zip(b).map(|(a, b)| p * a + q * b).collect();
-        let (near, h) = match (ahead, behind) {
-            (Some(a), Some(b)) => {
-                return Ok(Some(Stencil {
-                    slopes: mix(&a, 0.5 / h, &b, -0.5 / h),
-                    second_differences: mix(&a, 1.0, &b, 1.0),
-                }));
-            }
-            (Some(near), None) => (near, h),
-            (None, Some(near)) => (near, -h),
-            (None, None) => return Ok(None),
-        };
-        if !is_central {
-            return Ok(Some(Stencil { slopes: mix(&near, 1.0 / h, &near, 0.0), second_differences: Vec::new() }));
-        }
-        let far = self.changes(problem, j, 2.0 * h)?;
-        Ok(far.map(|far| Stencil {
-            slopes: mix(&near, 2.0 / h, &far, -0.5 / h),
-            second_differences: mix(&near, -2.0, &far, 1.0),
+    fn parabolas(
+        &mut self,
+        problem: &mut Problem,
+        j: usize,
+        h: f64,
+        is_central: bool,
+    ) -> Result<Option<Parabolas>, Halt> {
+        let found = Stencil::explore(h, is_central, |t| self.changes(problem, j, t))?;
+        Ok(found.map(|Changes { stencil, near, far }| {
+            let pairs = near.iter().zip(&far);
+            let slopes = match is_central {
+                true => pairs.clone().map(|(&near, &far)| stencil.slope(near, far)).collect(),
+                false => near.iter().map(|near| near / stencil.near).collect(),
+            };
+            let second_differences = pairs.map(|(&near, &far)| stencil.second_difference(near, far)).collect();
+            Parabolas { slopes, second_differences }
         }))
     }
 }
@@ -213,21 +208,22 @@ impl Differences {
         let is_central = self.is_central || !self.is_fitted;
         let usual = size * if is_central { self.noise.cbrt() } else { self.noise.sqrt() };
         let (narrowest, widest) = (RESOLVED * f64::EPSILON * x.abs(), 0.25 * (upper - lower));
-        let (mut factor, mut last_change, mut slopes) = (self.factors[j], 1.0, None::<Stencil>);
+        let (mut factor, mut last_change, mut slopes) = (self.factors[j], 1.0, None::<Parabolas>);
         for _ in 0..MOST_ATTEMPTS {
-            // The step is rounded so that x + h is exact.
-            let h = (x + (factor * usual).max(narrowest).min(widest)) - x;
-            let stencil = probe.stencil(problem, j, h, is_central)?;
-            let change = stencil.as_ref().map_or(RESCALING.recip(), |stencil| self.rescaling(stencil, &probe.base, h));
-            if let Some(stencil) = stencil {
-                if last_change < 1.0 && slopes.as_ref().is_some_and(|wider| !stencil.improves_on(wider, last_change)) {
+            let h = exact_step(x, (factor * usual).max(narrowest).min(widest));
+            let parabolas = probe.parabolas(problem, j, h, is_central)?;
+            let change =
+                parabolas.as_ref().map_or(RESCALING.recip(), |parabolas| self.rescaling(parabolas, &probe.base, h));
+            if let Some(parabolas) = parabolas {
+                if last_change < 1.0 && slopes.as_ref().is_some_and(|wider| !parabolas.improves_on(wider, last_change))
+                {
                     break;
                 }
                 // A variable that changes nothing at any step keeps the usual one.
-                if change <= 1.0 || stencil.slopes.iter().any(|&slope| slope != 0.0) {
+                if change <= 1.0 || parabolas.slopes.iter().any(|&slope| slope != 0.0) {
                     self.factors[j] = factor;
                 }
-                slopes = Some(stencil);
+                slopes = Some(parabolas);
             } else if probe.wants_f && slopes.is_none() && problem.constraints.rows.iter().any(|row| row.is_kept) {
                 break;
             }
@@ -237,17 +233,17 @@ impl Differences {
             }
             (factor, last_change) = (factor * change, change);
         }
-        Ok(slopes.map(|stencil| stencil.slopes))
+        Ok(slopes.map(|parabolas| parabolas.slopes))
     }
 
     /// The factor by which the step h should change.
-    fn rescaling(&self, stencil: &Stencil, base: &[f64], h: f64) -> f64 {
-        if stencil.second_differences.is_empty() {
+    fn rescaling(&self, parabolas: &Parabolas, base: &[f64], h: f64) -> f64 {
+        if parabolas.second_differences.is_empty() {
             return 1.0;
         }
         let (mut is_resolved, mut sharpness) = (false, 0.0f64);
         for (((slope, second_difference), value), magnitude) in
-            stencil.slopes.iter().zip(&stencil.second_differences).zip(base).zip(&self.magnitudes)
+            parabolas.slopes.iter().zip(&parabolas.second_differences).zip(base).zip(&self.magnitudes)
         {
             is_resolved |= (slope * h).abs().max(second_difference.abs()) > RESOLVED * self.noise * value.abs();
             let allowed = LARGE_SECOND_DIFFERENCE.max(RESOLVED * self.noise) * magnitude;
@@ -286,7 +282,7 @@ impl Differences {
             let Some(base) = probe.values(problem)? else { return Ok(None) };
             probe.base = base;
         }
-        let h = (probe.x[j] + h * sizes[j]) - probe.x[j];
-        Ok(probe.stencil(problem, j, h, false)?.map(|stencil| stencil.slopes))
+        let h = exact_step(probe.x[j], h * sizes[j]);
+        Ok(probe.parabolas(problem, j, h, false)?.map(|parabolas| parabolas.slopes))
     }
 }

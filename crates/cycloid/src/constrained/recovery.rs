@@ -10,6 +10,7 @@ use super::sides::Sides;
 use super::site::{Site, penalty};
 use super::state::State;
 use super::units::Units;
+use crate::numeric::stencil::Stencil;
 use crate::vector::{add_scaled, all_finite, dot};
 use crate::{Halt, Problem, Reason};
 
@@ -182,8 +183,8 @@ pub fn wrong_derivative(problem: &mut Problem, site: &Site, sizes: &[f64]) -> Re
                     site.grad.iter().zip(&step).map(|(g, step)| g * step).collect(),
                 ),
             };
-            let (change, second_difference) =
-                (2.0 * (near[i] - value) - 0.5 * (far[i] - value), far[i] - 2.0 * near[i] + value);
+            let (stencil, near, far) = (Stencil { near: 1.0, far: 2.0 }, near[i] - value, far[i] - value);
+            let (change, second_difference) = (stencil.slope(near, far), stencil.second_difference(near, far));
             let allowed = DISAGREEMENT * dot(&terms, &terms).sqrt().max(change.abs())
                 + SECOND_DIFFERENCES * second_difference.abs()
                 + ROUNDINGS * f64::EPSILON * value.abs();

@@ -6,6 +6,7 @@
 
 use super::{Jacobian, Pattern, Point, Residuals, Source};
 use crate::error::require;
+use crate::numeric::stencil::Stencil;
 use crate::numeric::step_search::{Limits, StepSearch, USELESS};
 use crate::vector::norm;
 use crate::{Domain, Halt};
@@ -64,8 +65,7 @@ struct Scratch {
 #[derive(Clone, Copy)]
 struct Move {
     variable: usize,
-    near: f64,
-    far: f64,
+    stencil: Stencil,
 }
 
 /// What one Jacobian is made from, and its entries column after column.
@@ -213,23 +213,12 @@ impl Differences {
         }
     }
 
-    /// A move by h, or by −h at a bound, or as far as there is room.
     fn one_move(&self, variable: usize, x: f64, h: f64) -> Move {
-        let (lower, upper) = self.domain.bounds(variable);
-        let [ahead, behind] = [h, -h].map(|h| (x + h).clamp(lower, upper) - x);
-        let near = if ahead.abs() >= 0.5 * behind.abs() { ahead } else { behind };
-        Move { variable, near: if (lower..=upper).contains(&(x + near)) { near } else { 0.5 * near }, far: 0.0 }
+        Move { variable, stencil: Stencil::first_order(x, h, self.domain.bounds(variable)) }
     }
 
-    /// Moves by ±h, or by h and 2h on the side where there is room.
     fn two_moves(&self, variable: usize, x: f64, h: f64) -> Move {
-        let (lower, upper) = self.domain.bounds(variable);
-        if lower <= x - h && x + h <= upper {
-            return Move { variable, near: (x + h) - x, far: (x - h) - x };
-        }
-        let far = self.one_move(variable, x, 2.0 * h).near;
-        let near = (x + 0.5 * far) - x;
-        if near == 0.0 || near == far { Move { variable, near: far, far: 0.0 } } else { Move { variable, near, far } }
+        Move { variable, stencil: Stencil::second_order(x, h, self.domain.bounds(variable)) }
     }
 
     /// The residuals at the points of these moves, into the scratch.
@@ -362,23 +351,23 @@ impl Differences {
 
 impl Move {
     fn offset(&self, is_far: bool) -> f64 {
-        if is_far { self.far } else { self.near }
+        if is_far { self.stencil.far } else { self.stencil.near }
     }
 }
 
 impl Scratch {
     /// Writes a column, of second order if there are two moves. Returns the distance between their two slopes.
     fn slopes(&mut self, pattern: &Pattern, planned: &Move, base: &[f64], column: &mut [f64]) -> f64 {
-        let Move { variable: j, near: a, far: b } = *planned;
-        let (near, far) = (|i: usize| (self.near[i] - base[i]) / a, |i: usize| (self.far[i] - base[i]) / b);
-        if a == 0.0 {
+        let Move { variable: j, stencil } = *planned;
+        let (near, far) = (|i: usize| self.near[i] - base[i], |i: usize| self.far[i] - base[i]);
+        if stencil.near == 0.0 {
             column.fill(0.0);
-        } else if b == 0.0 {
-            pattern.fill(j, column, near);
+        } else if stencil.far == 0.0 {
+            pattern.fill(j, column, |i| near(i) / stencil.near);
         } else {
-            pattern.fill(j, column, |i| near(i) - far(i));
-            let (disagreement, share) = (norm(column), b / (b - a));
-            pattern.fill(j, column, |i| share * near(i) + (1.0 - share) * far(i));
+            pattern.fill(j, column, |i| near(i) / stencil.near - far(i) / stencil.far);
+            let disagreement = norm(column);
+            pattern.fill(j, column, |i| stencil.slope(near(i), far(i)));
             return disagreement;
         }
         0.0

@@ -2,4 +2,5 @@
 
 pub mod active_set;
 pub mod regularised;
+pub mod stencil;
 pub mod step_search;

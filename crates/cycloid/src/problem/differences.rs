@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::Problem;
 use super::scales::{Levels, magnitude};
 use crate::Halt;
+use crate::numeric::stencil::{Changes, Stencil, exact_step};
 use crate::objective::Certificate;
 
 /// The narrowest step, relative to the variable's value.
@@ -78,13 +79,13 @@ impl Curve<'_> {
             return h.max(NARROWEST * self.length).min(WIDEST_CURVED * self.length);
         }
         let x = self.x[self.at].abs();
-        (x + h.max(NARROWEST * x).max(f64::MIN_POSITIVE)) - x
+        exact_step(x, h.max(NARROWEST * x).max(f64::MIN_POSITIVE))
     }
 }
 
 /// What three values at the spacing `step` say.
 #[derive(Clone, Copy)]
-struct Stencil {
+struct Parabola {
     step: f64,
     slope: f64,
     second_difference: f64,
@@ -93,7 +94,7 @@ struct Stencil {
     least_change: f64,
 }
 
-impl Stencil {
+impl Parabola {
     /// The factor by which the step should change, if it should.
     fn correction(&self, Levels { height, noise, signal }: Levels) -> Option<f64> {
         let (second, latitude) = (self.second_difference.abs(), (0.1 * signal / noise).clamp(4.0, LATITUDE));
@@ -240,15 +241,15 @@ impl Differences {
         let (mut narrow, mut wide) = (0.0, f64::INFINITY);
         let (mut found, mut was_flat) = (None, false);
         for _ in 0..MOST_ATTEMPTS {
-            let wanted = match self.stencil(problem, curve, h)? {
+            let wanted = match self.parabola(problem, curve, h)? {
                 None => h / WIDENING,
-                Some(stencil) if stencil.change == 0.0 => {
+                Some(parabola) if parabola.change == 0.0 => {
                     was_flat = true;
                     (h * WIDENING).max(SMALLEST_UNIT).min(widest_idle).max(h)
                 }
-                Some(stencil) => {
-                    found = Some(stencil);
-                    (h * stencil.correction(levels).unwrap_or(1.0))
+                Some(parabola) => {
+                    found = Some(parabola);
+                    (h * parabola.correction(levels).unwrap_or(1.0))
                         .min(h.max(WIDEST * size))
                         .max(h.min(FINEST * curve.length))
                 }
@@ -261,35 +262,24 @@ impl Differences {
             }
             h = next;
         }
-        let Some(stencil) = found else { return Ok((!was_flat).then_some(f64::NAN)) };
-        let measured = stencil.second_difference.abs().max(levels.noise) / stencil.step / stencil.step;
-        let curvature = levels.effective_curvature(measured, stencil.slope);
+        let Some(parabola) = found else { return Ok((!was_flat).then_some(f64::NAN)) };
+        let measured = parabola.second_difference.abs().max(levels.noise) / parabola.step / parabola.step;
+        let curvature = levels.effective_curvature(measured, parabola.slope);
         if curvature.is_normal() {
             problem.scales.curvature[curve.at] = curvature;
         }
         // On a flat floor, a side that rises further off is no reason to move.
-        let is_floor = stencil.least_change == 0.0 || (was_flat && stencil.least_change > LATITUDE * levels.signal);
-        Ok(Some(if is_floor { 0.0 } else { stencil.slope }))
+        let is_floor = parabola.least_change == 0.0 || (was_flat && parabola.least_change > LATITUDE * levels.signal);
+        Ok(Some(if is_floor { 0.0 } else { parabola.slope }))
     }
 
     /// A formula of second order: central if both sides are defined, and otherwise one-sided.
-    fn stencil(&mut self, problem: &mut Problem, curve: &Curve, step: f64) -> Result<Option<Stencil>, Halt> {
-        let (ahead, behind) = (self.change(problem, curve, step)?, self.change(problem, curve, -step)?);
-        if ahead.is_finite() && behind.is_finite() {
-            return Ok(Some(Stencil {
-                step,
-                slope: (ahead - behind) / (2.0 * step),
-                second_difference: ahead + behind,
-                change: ahead.abs().max(behind.abs()),
-                least_change: ahead.min(behind),
-            }));
-        }
-        let (near, h) = if ahead.is_finite() { (ahead, step) } else { (behind, -step) };
-        let far = if near.is_finite() { self.change(problem, curve, 2.0 * h)? } else { near };
-        Ok(far.is_finite().then(|| Stencil {
+    fn parabola(&mut self, problem: &mut Problem, curve: &Curve, step: f64) -> Result<Option<Parabola>, Halt> {
+        let change = |t| self.change(problem, curve, t).map(|change| change.is_finite().then_some(change));
+        Ok(Stencil::explore(step, true, change)?.map(|Changes { stencil, near, far }| Parabola {
             step,
-            slope: (4.0 * near - far) / (2.0 * h),
-            second_difference: far - 2.0 * near,
+            slope: stencil.slope(near, far),
+            second_difference: stencil.second_difference(near, far),
             change: near.abs().max(far.abs()),
             least_change: near.min(far),
         }))
