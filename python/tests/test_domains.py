@@ -151,3 +151,13 @@ def test_impossible_frequencies_give_a_pure_state():
 def test_bad_measurements_are_named(effects, counts, message):
     with pytest.raises(ValueError, match=message):
         Tomography(effects, counts)
+
+
+@pytest.mark.parametrize("exact", [True, False], ids=["gradient", "differences"])
+@pytest.mark.parametrize("columns", [[0, 1, 3], [1, 2, 3], [1, 0, 2], [4, 3, 2]], ids=str)
+def test_a_frame_of_other_eigenvectors_is_no_minimum(columns, exact):
+    weights = np.outer([1, 2, 3, 4, 5], [3, 2, 1])
+    jac = (lambda X: 2 * weights * X) if exact else None
+    result = cycloid.minimize(lambda X: np.sum(weights * X**2), np.eye(5)[:, columns], jac=jac, domain="stiefel:p=3")
+    assert result.success, result.message
+    assert result.fun == pytest.approx(10)

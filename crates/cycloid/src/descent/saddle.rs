@@ -73,6 +73,11 @@ impl Survey {
             units.fill(magnitude(max_abs(&frame.z), 0.0).powi(2) / problem.levels(now.fun).height);
         }
         units.iter_mut().for_each(|unit| *unit = unit.sqrt());
+        // The entries of a manifold share one unit, so that a tangent stays a tangent in the scaled coordinates.
+        for (range, _) in problem.region.blocks().filter(|(_, block)| block.is_curved()) {
+            let least = units[range.clone()].iter().copied().fold(f64::INFINITY, f64::min);
+            units[range].fill(least);
+        }
         let (levels, mut direction) = (problem.levels(now.fun), vec![0.0; now.x.len()]);
         if let Some(face) = &frame.face {
             for (i, unit) in units.iter_mut().enumerate() {
@@ -118,6 +123,7 @@ impl Survey {
         let (n, slope, worthwhile) = (self.units.len(), self.scaled_slope(), fun - self.goal);
         let (mut lowest, mut residual, mut subspace) = (vec![0.0; n], vec![0.0; n], Subspace::new(n, products));
         subspace.seed_randomly(problem);
+        problem.region.tangent(&self.base.x, &mut subspace.seed);
         // With this sign the two cannot cancel, as they would half of the time in one variable.
         let balance = (norm(&subspace.seed) / norm(&slope)).copysign(dot(&subspace.seed, &slope));
         add_scaled(&mut subspace.seed, if balance.is_finite() { balance } else { 0.0 }, &slope);
@@ -179,6 +185,7 @@ impl Survey {
             let (atlas, z) = frame.atlas(problem);
             atlas.restrict(z, direction);
             let is_finite = frame.hessian_product(problem, base, direction, step, image)?;
+            problem.region.tangent(&base.x, image);
             image.iter_mut().zip(&*units).for_each(|(image, unit)| *image *= unit);
             Ok(is_finite)
         };
