@@ -50,7 +50,9 @@ def planted(seed, units, offset=0.0, from_zero=False):
 
 @EXACT
 @pytest.mark.parametrize(
-    "kind", [{"units": 0}, {"units": 6}, {"units": 3, "from_zero": True}, {"units": 0, "offset": 1e5}], ids=str
+    "kind",
+    [{"units": 0}, {"units": 6}, {"units": 0, "offset": 1e5}, *({"units": k, "from_zero": True} for k in (3, 6, 12))],
+    ids=str,
 )
 def test_planted_optima_are_found_in_any_units(kind, exact):
     failures = []
@@ -318,3 +320,54 @@ def test_a_named_method_leaves_a_constrained_saddle():
     result = solve(lambda x: x @ ([3, 1, 2] * x), lambda x: x @ x, 1, 1, np.array([0.0, 0, 1]), method="nesterov")
     assert result.success
     assert_allclose(result.fun, 1, rtol=1e-6)
+
+
+@EXACT
+@pytest.mark.parametrize("units", [(1e-9, 1, 1e9), (1e9, 1, 1e-9), (1e8, 1e6, 1e8), (1, 1, 1e-9), (1e11, 1e8, 1e3)])
+@pytest.mark.parametrize("row", [np.sum, lambda z: z @ z], ids=["plane", "ball"])
+def test_an_idle_constraint_changes_no_answer_in_any_units(units, row, exact):
+    def f(x):
+        z = x / units
+        return np.sum(100 * (z[1:] - z[:-1] ** 2) ** 2 + (1 - z[:-1]) ** 2)
+
+    result = solve(f, lambda x: row(x / units), -INF, 100, np.zeros(3), exact)
+    assert result.success, result.message
+    assert_allclose(result.x / units, 1, atol=1e-3)
+
+
+@EXACT
+@pytest.mark.parametrize("method", [None, "nesterov"])
+@pytest.mark.parametrize(
+    ("domain", "f", "level", "x0", "least"),
+    [
+        ("sphere", lambda x: x[1], 0, [0, 1, 0], -1),
+        ("sphere", lambda x: x[1], 0.6, [0.6, 0.8, 0], -0.8),
+        ("sphere", lambda x: x @ (x * [1, 2, 3, 4]), 0, [0, 0, 0, 1], 2),
+        ("simplex", lambda x: -x @ x, 0.1, [0.1, 0.3, 0.3, 0.3], -0.82),
+    ],
+)
+def test_a_constrained_maximum_is_left_on_any_domain(domain, f, level, x0, least, method, exact):
+    x0 = np.array(x0, float)
+    result = solve(f, lambda x: x[0], level, level, x0, exact, domain=domain, method=method, options={})
+    assert result.success, result.message
+    assert result.fun == pytest.approx(least, abs=1e-6)
+
+
+@pytest.mark.parametrize("method", ["nesterov", "quasi-newton"])
+@pytest.mark.parametrize(
+    ("f", "c", "sides", "x0", "bounds", "least"),
+    [
+        (lambda x: x @ x, np.prod, (8, 8), [0, 0, 0], None, 12),
+        (np.sum, np.prod, (16, INF), [0, 0, 0, 0], (0, None), 8),
+        (lambda x: x @ x, lambda x: x[0] ** 2 - x[1] ** 2, (1, INF), [0, 1], None, 1),
+    ],
+)
+def test_a_named_method_leaves_a_saddle_of_the_violation(f, c, sides, x0, bounds, least, method):
+    result = solve(f, c, *sides, np.array(x0, float), bounds=bounds, method=method, options={})
+    assert result.success, result.message
+    assert result.fun == pytest.approx(least, abs=1e-6)
+
+
+def test_a_named_method_finds_constraints_infeasible():
+    result = solve(lambda x: x[1], lambda x: x @ x, -INF, -1, np.array([5.0, 3]), method="nesterov")
+    assert (result.reason, result.violation) == ("infeasible", pytest.approx(1))

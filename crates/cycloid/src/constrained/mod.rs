@@ -10,6 +10,7 @@ mod multipliers;
 mod programme;
 mod recovery;
 mod rescaling;
+mod restoration;
 mod saddle;
 mod search;
 mod sides;
@@ -18,6 +19,7 @@ mod sparsity;
 mod sqp;
 mod stall;
 mod state;
+mod subproblem;
 mod units;
 
 pub(crate) use multipliers::Multipliers;

@@ -8,12 +8,14 @@ use serde::{Deserialize, Serialize};
 
 use super::differences::Differences;
 use super::recovery::{NEARLY_FEASIBLE, infeasible, wrong_derivative};
+use super::restoration::restore;
 use super::site::Site;
 use super::state::AT_STALL;
+use super::subproblem::{DefaultSolver, Ended, Subsolver, outcome};
 use super::units::Units;
 use crate::error::require;
 use crate::method::resumable;
-use crate::{Error, Halt, Iterate, Method, Objective, Outlook, Problem, Reason, Solution, UserError};
+use crate::{Halt, Iterate, Method, Objective, Outlook, Problem, Reason, Solution, UserError};
 
 const MOST_ROUNDS: usize = 100;
 /// The first penalty of a violation by a row's unit, in units of f, and its growth.
@@ -28,13 +30,13 @@ const FINEST: f64 = 1e-6;
 const ENOUGH_PROGRESS: f64 = 0.1;
 /// If the penalty has grown this often without halving the residual, the constraints cannot be met from here.
 const MOST_FUTILE: usize = 7;
-
-/// Minimises an objective from a start to a tolerance, with the user's method and geometry.
-pub(crate) type Subsolver<'a> = dyn FnMut(&mut dyn Objective, Vec<f64>, f64) -> Result<Solution, Error> + 'a;
+/// How often the rounds then begin again from a feasible point, each time with a greater penalty.
+const MOST_RETURNS: i32 = 5;
 
 pub(crate) struct Multipliers<'a> {
     /// A method's settings are immutable, but a geometry has scratch.
     subsolver: RefCell<Box<Subsolver<'a>>>,
+    default_solver: DefaultSolver,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -56,12 +58,9 @@ pub(crate) struct State {
     exit: Option<Vec<f64>>,
     #[serde(default)]
     last_saddle: Option<f64>,
+    #[serde(default)]
+    returns: i32,
 }
-
-/// Carries the end of the whole run out through a round.
-#[derive(Debug, thiserror::Error)]
-#[error("the run has ended")]
-struct Ended(Halt);
 
 /// f plus the penalty. f is differenced alone, since the penalty is far too steep.
 struct Augmented<'r, 'p> {
@@ -122,18 +121,44 @@ impl State {
         is_settled
     }
 
-    fn failure(&mut self, problem: &mut Problem, mut site: Site) -> Result<Halt, Halt> {
+    /// Makes the next round begin at x, with no record of progress.
+    fn begin_again(&mut self, x: Vec<f64>, penalty: f64) {
+        (self.exit, self.penalty) = (Some(x), penalty);
+        (self.residual, self.record, self.futile) = (f64::INFINITY, f64::INFINITY, 0);
+    }
+
+    /// After rounds that led nowhere: goes on from a feasible point, or says why the run has failed.
+    fn recover(&mut self, problem: &mut Problem, mut site: Site, solve: DefaultSolver) -> Result<(), Halt> {
         if self.differentiate(problem, &mut site)?
             && problem.domain().is_rectangular()
             && let Some(fault) = wrong_derivative(problem, &site, &self.units.sizes)?
         {
-            return Ok(Halt::stalled(format!("the multipliers do not settle; {fault}")));
+            return Err(Halt::stalled(format!("the multipliers do not settle; {fault}")));
+        }
+        let unsettled =
+            || Halt::stalled("the multipliers do not settle; raise tol, or try the default method or another start");
+        let is_outside = self.units.worst(problem, &site.values).1 > NEARLY_FEASIBLE;
+        if !is_outside || self.rounds >= MOST_ROUNDS || self.returns >= MOST_RETURNS {
+            return Err(unsettled());
+        }
+        let x = if problem.has_seen_feasible() {
+            problem.best.x.clone()
+        } else {
+            restore(problem, &self.units, solve, site.x)?
+        };
+        let mut site = Site::at(problem, x)?;
+        if !(site.fun.is_finite() && self.differentiate(problem, &mut site)?) {
+            return Err(unsettled());
         }
         let (row, violation) = self.units.worst(problem, &site.values);
-        if self.futile >= MOST_FUTILE && violation > NEARLY_FEASIBLE && !problem.has_seen_feasible() {
-            return Ok(infeasible(problem, &site, &self.multipliers, row));
+        if violation > NEARLY_FEASIBLE && !problem.has_seen_feasible() {
+            return Err(infeasible(problem, &site, &self.multipliers, row));
         }
-        Ok(Halt::stalled("the multipliers do not settle; raise tol, or try the default method or another start"))
+        self.units.measure(problem, &site, false);
+        self.multipliers.fill(0.0);
+        (self.returns, self.tol) = (self.returns + 1, FIRST_TOL);
+        self.begin_again(site.x, FIRST_PENALTY * GROWTH.powi(self.returns));
+        Ok(())
     }
 }
 
@@ -164,16 +189,36 @@ impl Objective for Augmented<'_, '_> {
 }
 
 impl<'a> Multipliers<'a> {
-    pub fn around(subsolver: Box<Subsolver<'a>>) -> Self {
-        Self { subsolver: RefCell::new(subsolver) }
+    pub fn around(subsolver: Box<Subsolver<'a>>, default_solver: DefaultSolver) -> Self {
+        Self { subsolver: RefCell::new(subsolver), default_solver }
     }
 
     fn round(&self, problem: &mut Problem, state: &mut State, x: &[f64]) -> Result<Solution, Halt> {
         let tol = state.tol;
-        match self.subsolver.borrow_mut()(&mut Augmented { problem, state }, x.to_vec(), tol) {
-            Err(Error::User(error)) => Err(error.downcast::<Ended>().map_or_else(Halt::from, |ended| ended.0)),
-            outcome => Ok(outcome?),
+        outcome(self.subsolver.borrow_mut()(&mut Augmented { problem, state }, x.to_vec(), tol))
+    }
+
+    /// A point that is lower by more than `worthwhile`, in the Lagrangian's terms, if there is a way down from `now`.
+    fn way_down(
+        &self,
+        problem: &mut Problem,
+        state: &mut State,
+        now: &Iterate,
+        worthwhile: f64,
+    ) -> Result<Option<Vec<f64>>, Halt> {
+        if problem.domain().is_rectangular() {
+            let (site, differences) = (Site::at(problem, now.x.clone())?, Differences::new(now.x.len(), true));
+            // Where the derivatives allow no programme there is no curvature to search.
+            let Ok(mut local) = super::state::State::new(problem, site, differences) else {
+                return problem.poll().map(|()| None);
+            };
+            return Ok(local.way_down(problem, worthwhile)?.map(|exit| exit.x));
         }
+        let (domain, l1) = (problem.domain().clone(), problem.l1().to_vec());
+        let values = problem.constraints.values(&now.x)?;
+        let goal = now.fun + state.penalise(problem, &values).0 - worthwhile;
+        let end = outcome((self.default_solver)(&mut Augmented { problem, state }, now.x.clone(), &domain, &l1))?;
+        Ok((end.fun < goal && end.reason != Reason::Unbounded).then_some(end.x))
     }
 }
 
@@ -212,6 +257,7 @@ impl Method for Multipliers<'_> {
             inner_method: "no round".into(),
             exit: None,
             last_saddle: None,
+            returns: 0,
         })
     }
 
@@ -241,28 +287,26 @@ impl Method for Multipliers<'_> {
         (now.fun, now.outlook) = (site.fun, if is_settled { Outlook::Settled } else { Outlook::Unfinished });
         problem.stand_at(&site.x, site.fun, &site.values, &state.multipliers);
         if !is_settled && (state.futile >= MOST_FUTILE || state.rounds >= MOST_ROUNDS) {
-            return Err(state.failure(problem, site)?);
+            return state.recover(problem, site, self.default_solver);
         }
         Ok(())
     }
 
     /// A first-order method may rest at a saddle, so the default method's search for a way down has the last word.
     fn confirm(&self, problem: &mut Problem, state: &mut State, now: &mut Iterate) -> Result<bool, Halt> {
-        if !problem.domain().is_rectangular() || (problem.is_convex() && problem.constraints.is_linear()) {
+        let (mut site, mut units) = (Site::at(problem, now.x.clone())?, state.units.clone());
+        if !state.differentiate(problem, &mut site)? {
             return Ok(true);
         }
-        let (site, differences) = (Site::at(problem, now.x.clone())?, Differences::new(now.x.len(), true));
-        // Where the derivatives allow no programme there is no curvature to search.
-        let Ok(mut local) = super::state::State::new(problem, site, differences) else {
-            return problem.poll().map(|()| true);
-        };
-        let worthwhile = AT_STALL * local.units.accuracy;
-        if state.last_saddle.is_some_and(|saddle| now.fun >= saddle - worthwhile) {
+        units.measure(problem, &site, false);
+        let worthwhile = AT_STALL * units.accuracy;
+        let is_lower = state.last_saddle.is_none_or(|saddle| now.fun < saddle - worthwhile);
+        if !is_lower || (problem.is_convex() && problem.constraints.is_linear()) {
             return Ok(true);
         }
-        let Some(exit) = local.way_down(problem, worthwhile)? else { return Ok(true) };
-        (state.last_saddle, state.exit, now.outlook) = (Some(now.fun), Some(exit.x), Outlook::Unfinished);
-        (state.penalty, state.residual, state.record) = (FIRST_PENALTY, f64::INFINITY, f64::INFINITY);
+        let Some(exit) = self.way_down(problem, state, now, worthwhile)? else { return Ok(true) };
+        (state.last_saddle, now.outlook) = (Some(now.fun), Outlook::Unfinished);
+        state.begin_again(exit, FIRST_PENALTY * GROWTH.powi(state.returns));
         Ok(false)
     }
 

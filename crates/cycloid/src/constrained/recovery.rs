@@ -20,11 +20,11 @@ pub const NEARLY_FEASIBLE: f64 = 1e-6;
 const MOST_RETURNS: i32 = 4;
 const MOST_RESTARTS: i32 = 2;
 /// How often it leaves a stationary point of the violation, and the share of the violation that this must gain.
-const MOST_ESCAPES: usize = 10;
+pub const MOST_ESCAPES: usize = 10;
 const WORTHWHILE: f64 = 1e-7;
 /// The distances, in sizes of the variables, at which random points are tried, and their number at each.
-const RADII: [f64; 4] = [0.01, 0.1, 1.0, 10.0];
-const TRIES: usize = 6;
+pub const RADII: [f64; 4] = [0.01, 0.1, 1.0, 10.0];
+pub const TRIES: usize = 6;
 /// A derivative is wrong if it differs from differences, at each of these steps, by this share of its terms.
 const CHECKS: [f64; 2] = [1e-5, 1e-7];
 const DISAGREEMENT: f64 = 1e-2;
@@ -37,6 +37,9 @@ const SHORT: f64 = 0.1;
 impl State {
     /// Moves to a point from which the run can go on, or ends it.
     pub fn recover(&mut self, problem: &mut Problem) -> Result<(), Halt> {
+        if self.refutes_sizes(problem)? {
+            return Ok(());
+        }
         if let Some(fault) = wrong_derivative(problem, &self.here, &self.units.sizes)? {
             return Err(Halt::stalled(format!("no step makes progress; {fault}")));
         }

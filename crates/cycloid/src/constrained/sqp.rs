@@ -7,7 +7,7 @@
 //! 2. the step and the multipliers put f within tol·S of its value at the solution, and so did the step before;
 //! 3. the gradient of the Lagrangian gains no more than √tol·S over a move as large as x, whatever the model is;
 //! 4. the Lagrangian does not curve down along the constraints;
-//! 5. nor does it fall along a variable that has hardly moved, whose size may be wrong.
+//! 5. nor does it fall along a variable that has hardly moved or mattered, whose size may be wrong.
 
 use super::differences::Differences;
 use super::direction::{Direction, FULL_PRICE};
@@ -45,7 +45,9 @@ impl State {
     }
 
     fn has_run_away(&self, problem: &Problem) -> bool {
-        let is_far = max_abs(&self.here.x) > RUNAWAY * max_abs(problem.x0()).max(1.0);
+        let first = max_abs(problem.x0()).max(1.0);
+        let is_far =
+            self.here.x.iter().zip(&self.units.least_sizes).any(|(x, size)| x.abs() > RUNAWAY * size.max(first));
         (is_far || self.units.has_plunged(self.here.fun, RUNAWAY))
             && self.units.worst(problem, &self.here.values).1 > NEARLY_FEASIBLE
     }
@@ -62,6 +64,8 @@ impl State {
             let cause = "the checkpoint was written under other constraints; remove it or name another file";
             return Err(Error::Checkpoint(cause.into()).into());
         }
+        self.units.farthest.resize(self.here.x.len(), 0.0);
+        self.units.steepest.resize(self.here.x.len(), 0.0);
         self.units.publish_tolerances(problem);
         problem.stand_at(&self.here.x, self.here.fun, &values, &self.direction.multipliers);
         Ok(())

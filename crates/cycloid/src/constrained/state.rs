@@ -116,7 +116,10 @@ impl State {
             units,
             differences,
         };
-        state.aim(problem).map(|()| state)
+        if !(state.suspects_sizes() && state.refutes_sizes(problem)?) {
+            state.aim(problem)?;
+        }
+        Ok(state)
     }
 
     /// Completes a site. False if a derivative is not finite there.

@@ -26,6 +26,11 @@ pub struct Units {
     /// The size of a variable that is near zero, and of each variable now.
     pub least_sizes: Vec<f64>,
     pub sizes: Vec<f64>,
+    /// The greatest |xⱼ| and |∂f/∂xⱼ| at any iterate.
+    #[serde(default)]
+    pub farthest: Vec<f64>,
+    #[serde(default)]
+    pub steepest: Vec<f64>,
     /// How much f and each cᵢ change over a move of those sizes.
     pub of_f: f64,
     pub of_rows: Vec<f64>,
@@ -103,6 +108,12 @@ impl Units {
         size != 0.0 && row.distance(value) > PLAIN * problem.tol * size.abs()
     }
 
+    /// The size of f at a site: the greatest of its first value, its fall and, where the rows hold, its value.
+    pub fn height(&self, problem: &Problem, site: &Site) -> f64 {
+        let held = if self.excess(problem, &site.values) <= PLAIN { site.fun.abs() } else { 0.0 };
+        self.first_fun.abs().max(held).max(self.first_fun - self.range.0)
+    }
+
     /// The largest entry of a step, in sizes of the variables.
     pub fn length(&self, d: &[f64]) -> f64 {
         d.iter().zip(&self.sizes).map(|(d, size)| d.abs() / size).fold(0.0, f64::max)
@@ -118,6 +129,10 @@ impl Units {
     pub fn measure(&mut self, problem: &Problem, site: &Site, hold: bool) {
         self.resize(problem, &site.x);
         self.range = (self.range.0.min(site.fun), self.range.1.max(site.fun));
+        for (record, entries) in [(&mut self.farthest, &site.x), (&mut self.steepest, &site.grad)] {
+            record.resize(entries.len(), 0.0);
+            record.iter_mut().zip(entries).for_each(|(record, entry)| *record = record.max(entry.abs()));
+        }
         let range = self.range.1 - self.range.0;
         let slope = self.gain(&site.grad) + problem.penalty(&self.sizes);
         if !hold && slope.max(SHARE_OF_RANGE * range).is_normal() {

@@ -1,12 +1,12 @@
 //! The setting of a solve under general constraints.
 
-use super::{Options, Setting};
+use super::{DEFAULT_TOL, Options, Setting};
 use crate::constrained::{Multipliers, Sqp};
 use crate::method::{Choice, erased};
 use crate::problem::Stack;
 use crate::sparse::SparseMatrix;
 use crate::vector::squared_distance;
-use crate::{Constraints, Domain, Error, Objective, UserError, geometry, objective};
+use crate::{Constraints, Domain, Error, Objective, Solution, UserError, geometry, objective};
 
 /// A start that violates a kept row is moved inside it by this share of the violation or of the bound.
 const INSIDE: f64 = 1e-6;
@@ -47,8 +47,30 @@ impl<'a> Setting<'a> {
         let subsolver = move |objective: &mut dyn Objective, x, tol| {
             self.run(objective, x, Some(start.clone()), &Options { tol: Some(tol), ..round.clone() }, None)
         };
-        Ok(Self { choice: Choice::Named(erased(Multipliers::around(Box::new(subsolver)))), ..outer })
+        Ok(Self { choice: Choice::Named(erased(Multipliers::around(Box::new(subsolver), solve_by_default))), ..outer })
     }
+}
+
+fn solve_by_default(
+    objective: &mut dyn Objective,
+    x: Vec<f64>,
+    domain: &Domain,
+    l1: &[f64],
+) -> Result<Solution, Error> {
+    let mut setting = Setting {
+        geometry: geometry::default_on(domain, x.len())?,
+        geometry_chosen: false,
+        schedule: None,
+        l1: l1.to_vec(),
+        convex: false,
+        constraints: Stack::default(),
+        choice: Choice::Auto,
+        default_tol: DEFAULT_TOL,
+        unit: 1.0,
+        is_model: false,
+        interrupt: None,
+    };
+    setting.run(objective, x, None, &Options::default(), None)
 }
 
 /// Moves x0 to the nearest point at which f may be called, without calling f.
