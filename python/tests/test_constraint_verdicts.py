@@ -371,3 +371,19 @@ def test_a_named_method_leaves_a_saddle_of_the_violation(f, c, sides, x0, bounds
 def test_a_named_method_finds_constraints_infeasible():
     result = solve(lambda x: x[1], lambda x: x @ x, -INF, -1, np.array([5.0, 3]), method="nesterov")
     assert (result.reason, result.violation) == ("infeasible", pytest.approx(1))
+
+
+@EXACT
+def test_variables_that_only_the_constraints_see_are_found_in_any_units(exact):
+    """The least t above two paraboloids, which cross at their common lowest point."""
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        units, best, tilt = 10 ** rng.uniform(-10, 10, 4), rng.normal(size=4), rng.normal(size=3)
+
+        def c(x, units=units, best=best, tilt=tilt):
+            error = x / units - best
+            return error[1:] @ error[1:] + np.array([1, -1]) * (tilt @ error[1:]) - error[0]
+
+        result = solve(lambda x, unit=units[0]: x[0] / unit, c, -INF, 0, np.zeros(4), exact)
+        assert result.success, (seed, result.message)
+        assert_allclose(result.x / units, best, atol=2e-3)

@@ -15,6 +15,7 @@ mod saddle;
 mod search;
 mod sides;
 mod site;
+mod sizes;
 mod sparsity;
 mod sqp;
 mod stall;

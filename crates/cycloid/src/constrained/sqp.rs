@@ -7,7 +7,7 @@
 //! 2. the step and the multipliers put f within tol·S of its value at the solution, and so did the step before;
 //! 3. the gradient of the Lagrangian gains no more than √tol·S over a move as large as x, whatever the model is;
 //! 4. the Lagrangian does not curve down along the constraints;
-//! 5. nor does it fall along a variable that has hardly moved or mattered, whose size may be wrong.
+//! 5. nor does it fall along a variable that has hardly moved, whose size may be wrong.
 
 use super::differences::Differences;
 use super::direction::{Direction, FULL_PRICE};
@@ -64,8 +64,7 @@ impl State {
             let cause = "the checkpoint was written under other constraints; remove it or name another file";
             return Err(Error::Checkpoint(cause.into()).into());
         }
-        self.units.farthest.resize(self.here.x.len(), 0.0);
-        self.units.steepest.resize(self.here.x.len(), 0.0);
+        self.units.records.resize(self.here.x.len(), Default::default());
         self.units.publish_tolerances(problem);
         problem.stand_at(&self.here.x, self.here.fun, &values, &self.direction.multipliers);
         Ok(())

@@ -116,7 +116,7 @@ impl State {
             units,
             differences,
         };
-        if !(state.suspects_sizes() && state.refutes_sizes(problem)?) {
+        if !state.refutes_sizes(problem, true)? {
             state.aim(problem)?;
         }
         Ok(state)

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::site::Site;
 use crate::Problem;
+use crate::problem::Row;
 use crate::vector::{max_abs, sum_pairs};
 
 /// A value is taken to be rounded by this many units in the last place of its terms.
@@ -21,16 +22,21 @@ const PLAIN: f64 = 1e3;
 /// When the best point is chosen, this violation still counts as feasible.
 const FEASIBLE: f64 = 1e-6;
 
+/// The most that one variable has shown at any iterate: of its value, its slope in f, and its slope in a row's height.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Record {
+    pub farthest: f64,
+    pub steepest_in_f: f64,
+    pub steepest_in_rows: f64,
+}
+
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Units {
     /// The size of a variable that is near zero, and of each variable now.
     pub least_sizes: Vec<f64>,
     pub sizes: Vec<f64>,
-    /// The greatest |xⱼ| and |∂f/∂xⱼ| at any iterate.
     #[serde(default)]
-    pub farthest: Vec<f64>,
-    #[serde(default)]
-    pub steepest: Vec<f64>,
+    pub records: Vec<Record>,
     /// How much f and each cᵢ change over a move of those sizes.
     pub of_f: f64,
     pub of_rows: Vec<f64>,
@@ -91,11 +97,12 @@ impl Units {
         self.sizes = x.iter().zip(&self.least_sizes).enumerate().map(size).collect();
     }
 
-    /// Takes measured sizes, and forgets the tolerances that came from the guessed ones.
+    /// Takes measured sizes, and forgets the tolerances and the noise that came from the guessed ones.
     pub fn adopt(&mut self, problem: &mut Problem, least_sizes: Vec<f64>, x: &[f64]) {
         self.least_sizes = least_sizes;
         self.resize(problem, x);
         self.peaks.fill(0.0);
+        self.measured_noise.fill(0.0);
         self.slacks.fill(0.0);
         problem.constraints.rows.iter_mut().for_each(|row| row.slack = 0.0);
     }
@@ -109,9 +116,40 @@ impl Units {
     }
 
     /// The size of f at a site: the greatest of its first value, its fall and, where the rows hold, its value.
-    pub fn height(&self, problem: &Problem, site: &Site) -> f64 {
+    pub fn height_of_f(&self, problem: &Problem, site: &Site) -> f64 {
         let held = if self.excess(problem, &site.values) <= PLAIN { site.fun.abs() } else { 0.0 };
         self.first_fun.abs().max(held).max(self.first_fun - self.range.0)
+    }
+
+    pub fn starts_at_zero(&self) -> bool {
+        self.first_fun == 0.0
+    }
+
+    /// How much f has varied, or would over a move of the sizes.
+    pub fn variation(&self, site: &Site) -> f64 {
+        (self.range.1 - self.range.0).max(self.gain(&site.grad))
+    }
+
+    /// The size of each row's terms, shared among its variables; ∞ if it has none, or has room to spare.
+    pub fn heights_of_rows(&self, problem: &Problem, site: &Site) -> Vec<f64> {
+        let height = |(i, (row, &value)): (usize, (&Row, &f64))| {
+            let bound = if (value - row.lower).abs() < (value - row.upper).abs() { row.lower } else { row.upper };
+            let (gap, first) = ((value - bound).abs(), self.first_values.get(i).unwrap_or(&bound));
+            let terms: f64 = site.jacobian.row(i).map(|(j, a)| (a * site.x[j]).abs()).sum();
+            let size = terms.max(gap).max(bound.abs()).max((first - bound).abs());
+            let binds = size.is_normal() && (row.distance(value) > 0.0 || gap <= FEASIBLE * size);
+            if binds { size / site.jacobian.row(i).count().max(1) as f64 } else { f64::INFINITY }
+        };
+        problem.constraints.rows.iter().zip(&site.values).enumerate().map(height).collect()
+    }
+
+    /// The steepest slope of each variable in any row, in heights of that row.
+    pub fn slopes_in_rows(&self, problem: &Problem, site: &Site) -> Vec<f64> {
+        let mut slopes = vec![0.0_f64; site.x.len()];
+        for (i, height) in self.heights_of_rows(problem, site).into_iter().enumerate() {
+            site.jacobian.row(i).for_each(|(j, a)| slopes[j] = slopes[j].max(a.abs() / height));
+        }
+        slopes
     }
 
     /// The largest entry of a step, in sizes of the variables.
@@ -129,9 +167,12 @@ impl Units {
     pub fn measure(&mut self, problem: &Problem, site: &Site, hold: bool) {
         self.resize(problem, &site.x);
         self.range = (self.range.0.min(site.fun), self.range.1.max(site.fun));
-        for (record, entries) in [(&mut self.farthest, &site.x), (&mut self.steepest, &site.grad)] {
-            record.resize(entries.len(), 0.0);
-            record.iter_mut().zip(entries).for_each(|(record, entry)| *record = record.max(entry.abs()));
+        self.records.resize(site.x.len(), Record::default());
+        for (j, in_rows) in self.slopes_in_rows(problem, site).into_iter().enumerate() {
+            let Record { farthest, steepest_in_f, steepest_in_rows } = &mut self.records[j];
+            *farthest = farthest.max(site.x[j].abs());
+            *steepest_in_f = steepest_in_f.max(site.grad[j].abs());
+            *steepest_in_rows = steepest_in_rows.max(in_rows);
         }
         let range = self.range.1 - self.range.0;
         let slope = self.gain(&site.grad) + problem.penalty(&self.sizes);

@@ -17,7 +17,7 @@ use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 
 pub(crate) use budget::Budget;
-pub(crate) use constraints::{Stack, Standing};
+pub(crate) use constraints::{Row, Stack, Standing};
 use differences::Differences;
 pub use iterate::{Iterate, Outlook};
 pub use mirror::Mirrored;
