@@ -387,3 +387,24 @@ def test_variables_that_only_the_constraints_see_are_found_in_any_units(exact):
         result = solve(lambda x, unit=units[0]: x[0] / unit, c, -INF, 0, np.zeros(4), exact)
         assert result.success, (seed, result.message)
         assert_allclose(result.x / units, best, atol=2e-3)
+
+
+@pytest.mark.parametrize("least", [1e-14, 1e-12, 1e-10])
+def test_an_objective_that_is_small_by_chance_shrinks_no_variable(least):
+    """Two phases mix. Each starts pure, where the entropy is next to 0 and its slope is steep."""
+
+    def mixing(a, b):
+        return a * np.log(a) + b * np.log(b) - (a + b) * np.log(a + b)
+
+    balance = {"type": "eq", "fun": lambda x: x[:2] + x[2:] - 0.5}
+    x0, bounds = [0.5, least, least, 0.5], [(least, 0.5)] * 4
+    result = cycloid.minimize(lambda x: mixing(*x[:2]) + mixing(*x[2:]), x0, bounds=bounds, constraints=balance)
+    assert (result.success, result.fun) == (True, pytest.approx(-np.log(2)))
+
+
+def test_a_trajectory_that_dies_away_is_not_taken_for_small_units():
+    n = 300
+    decay = LinearConstraint(scipy.sparse.eye(n) - 0.9 * scipy.sparse.eye(n, k=-1), np.eye(n)[0], np.eye(n)[0])
+    for x0 in np.zeros(n), 0.91 ** np.arange(n):
+        result = cycloid.minimize(lambda x: (x @ x, 2 * x), x0, jac=True, constraints=decay, options={"maxfev": 20})
+        assert (result.success, result.fun) == (True, pytest.approx(1 / 0.19))

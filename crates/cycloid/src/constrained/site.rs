@@ -52,6 +52,15 @@ impl Site {
         grad
     }
 
+    /// The steepest slope of each variable in any row, in these units of the rows.
+    pub fn steepest_in_rows(&self, units: &[f64]) -> Vec<f64> {
+        let mut slopes = vec![0.0_f64; self.x.len()];
+        for (i, unit) in units.iter().enumerate() {
+            self.jacobian.row(i).for_each(|(j, a)| slopes[j] = slopes[j].max(a.abs() / unit));
+        }
+        slopes
+    }
+
     /// x + d, within the bounds, and exactly on one that d was meant to reach.
     pub fn displaced(&self, problem: &Problem, d: &[f64]) -> Vec<f64> {
         let entry = |(j, (&x, &d)): (usize, (&f64, &f64))| {

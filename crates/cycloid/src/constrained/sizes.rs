@@ -41,6 +41,10 @@ impl Heights {
     }
 }
 
+fn is_alike(length: f64, size: f64) -> bool {
+    (ALIKE.recip()..ALIKE).contains(&(length / size))
+}
+
 impl State {
     /// Starts afresh with measured sizes if the present ones are wrong. False if they are not. At the start, no call is
     /// spent unless a slope is out of range.
@@ -49,13 +53,8 @@ impl State {
             return Ok(false);
         }
         let heights = self.heights(problem);
-        let in_rows = self.units.slopes_in_rows(problem, &self.here);
-        let linear = |j: usize| (self.here.grad[j].abs() / heights.of_f).max(in_rows[j]) * self.units.sizes[j];
         let (guessed, soft) = (self.guessed(problem), self.soft(problem, &heights));
-        let is_wrong = guessed.iter().any(|&j| linear(j) > MISFIT)
-            || self.stays_soft(problem, &heights, &soft)?
-            || (!is_start && self.is_stiff(problem, &heights, &guessed)?);
-        if !is_wrong {
+        if !(self.is_stiff(problem, &heights, &guessed, is_start)? || self.stays_soft(problem, &heights, &soft)?) {
             return Ok(false);
         }
         let mut sizes = self.units.least_sizes.clone();
@@ -66,8 +65,7 @@ impl State {
                 heights.greatest(there.fun - self.here.fun, of_rows)
             };
             let length = self.length_along(problem, j, change)?;
-            sizes[j] =
-                length.filter(|length| !(ALIKE.recip()..ALIKE).contains(&(length / sizes[j]))).unwrap_or(sizes[j]);
+            sizes[j] = length.filter(|length| !is_alike(*length, sizes[j])).unwrap_or(sizes[j]);
         }
         if sizes == self.units.least_sizes {
             return Ok(false);
@@ -91,18 +89,20 @@ impl State {
     fn heights(&self, problem: &Problem) -> Heights {
         let (Site { x, grad, .. }, units) = (&self.here, &self.units);
         let mut of_f = units.height_of_f(problem, &self.here) / x.len() as f64;
-        // An f that starts at 0 takes its height from the moves that the rows call for or, at the start, from its slopes.
-        if units.starts_at_zero() {
-            let over_rows =
-                grad.iter().zip(units.slopes_in_rows(problem, &self.here)).map(|(g, slope)| g.abs() / slope);
-            of_f = over_rows.filter(|change| change.is_finite()).fold(of_f, f64::max);
+        let of_rows = units.heights_of_rows(problem, &self.here);
+        // f may be small by chance. So its height is at least its change over a size that a row bears out or, if it starts
+        // at 0, over any move that a row calls for. Failing those, it is the least that its first slopes suggest.
+        for ((g, slope), size) in grad.iter().zip(self.here.steepest_in_rows(&of_rows)).zip(&units.sizes) {
+            if slope > 0.0 && (units.starts_at_zero() || is_alike(slope.recip(), *size)) {
+                of_f = of_f.max(g.abs() / slope);
+            }
         }
         if of_f == 0.0 && x == problem.x0() {
             let changes = grad.iter().zip(&units.sizes).map(|(g, size)| g.abs() * size);
             of_f = changes.filter(|&change| change > 0.0).fold(f64::INFINITY, f64::min);
         }
         let of_f = if of_f.is_normal() { of_f } else { f64::INFINITY };
-        Heights { of_f, of_rows: units.heights_of_rows(problem, &self.here) }
+        Heights { of_f, of_rows }
     }
 
     /// The variables that have always been far below their sizes.
@@ -138,15 +138,35 @@ impl State {
         Ok(false)
     }
 
-    /// Whether the curvature is far too great for the size of one of these variables that no bound holds.
-    fn is_stiff(&self, problem: &mut Problem, heights: &Heights, variables: &[usize]) -> Result<bool, Halt> {
+    /// Whether a slope or, unless this `is_start`, a curvature is far too great for the size of one of these variables.
+    fn is_stiff(
+        &self,
+        problem: &mut Problem,
+        heights: &Heights,
+        variables: &[usize],
+        is_start: bool,
+    ) -> Result<bool, Halt> {
+        let (Site { grad, values, .. }, sizes) = (&self.here, &self.units.sizes);
+        if variables.iter().any(|&j| grad[j].abs() * sizes[j] > MISFIT * heights.of_f) {
+            return Ok(true);
+        }
+        // Where a trajectory dies away its rows are small, but call for no move, and f may bear out its sizes.
+        let demanding = |(i, &height): (usize, &f64)| {
+            if self.units.is_demanding(problem, i, values[i], height) { height } else { f64::INFINITY }
+        };
+        let heights = Heights { of_rows: heights.of_rows.iter().enumerate().map(demanding).collect(), ..*heights };
+        let in_rows = self.here.steepest_in_rows(&heights.of_rows);
+        let steep: Vec<usize> = variables.iter().copied().filter(|&j| in_rows[j] * sizes[j] > MISFIT).collect();
+        if !steep.is_empty() {
+            let bend = self.bend(problem, &Heights { of_rows: Vec::new(), ..heights }, &steep)?;
+            return Ok(!bend.is_some_and(|bend| (MISFIT.recip()..MISFIT).contains(&bend)));
+        }
         let slopes = self.here.lagrangian_gradient(&self.direction.multipliers);
         let free: Vec<usize> = variables.iter().copied().filter(|&j| self.has_room(problem, j, slopes[j])).collect();
-        Ok(!free.is_empty()
-            && self.bend(problem, heights, &free)?.is_some_and(|bend| bend > MISFIT * free.len() as f64))
+        Ok(!is_start && !free.is_empty() && self.bend(problem, &heights, &free)?.is_some_and(|bend| bend > MISFIT))
     }
 
-    /// The change of second order over the sizes of these variables, in heights, from one short move of them all.
+    /// The change of second order over the sizes of these variables, in heights for each, from one short move of them all.
     fn bend(&self, problem: &mut Problem, heights: &Heights, variables: &[usize]) -> Result<Option<f64>, Halt> {
         let (Site { x, fun, grad, .. }, mut step) = (&self.here, vec![0.0; self.here.x.len()]);
         for &j in variables {
@@ -157,7 +177,9 @@ impl State {
         let of_f = (there.fun - problem.penalty(&there.x)) - (fun - problem.penalty(x)) - dot(grad, &step);
         let remainders = there.values.iter().zip(self.here.linearised(&step)).map(|(found, linear)| found - linear);
         let of_rows = remainders.zip(&self.units.noise_of_rows).map(|(remainder, &noise)| above(remainder, noise));
-        Ok(of_f.is_finite().then(|| heights.greatest(above(of_f, self.units.noise_of_f), of_rows) / (PROBE * PROBE)))
+        Ok(of_f.is_finite().then(|| {
+            heights.greatest(above(of_f, self.units.noise_of_f), of_rows) / (PROBE * PROBE * variables.len() as f64)
+        }))
     }
 
     /// Whether variable j may move down this slope.

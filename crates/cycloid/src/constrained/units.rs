@@ -143,13 +143,11 @@ impl Units {
         problem.constraints.rows.iter().zip(&site.values).enumerate().map(height).collect()
     }
 
-    /// The steepest slope of each variable in any row, in heights of that row.
-    pub fn slopes_in_rows(&self, problem: &Problem, site: &Site) -> Vec<f64> {
-        let mut slopes = vec![0.0_f64; site.x.len()];
-        for (i, height) in self.heights_of_rows(problem, site).into_iter().enumerate() {
-            site.jacobian.row(i).for_each(|(j, a)| slopes[j] = slopes[j].max(a.abs() / height));
-        }
-        slopes
+    /// Whether row i calls for a move: it is violated by much beside its height, or was at the start.
+    pub fn is_demanding(&self, problem: &Problem, i: usize, value: f64, height: f64) -> bool {
+        let row = &problem.constraints.rows[i];
+        let first = self.first_values.get(i).map_or(0.0, |&first| row.distance(first));
+        PLAIN * first.max(row.distance(value)) > height
     }
 
     /// The largest entry of a step, in sizes of the variables.
@@ -168,7 +166,7 @@ impl Units {
         self.resize(problem, &site.x);
         self.range = (self.range.0.min(site.fun), self.range.1.max(site.fun));
         self.records.resize(site.x.len(), Record::default());
-        for (j, in_rows) in self.slopes_in_rows(problem, site).into_iter().enumerate() {
+        for (j, in_rows) in site.steepest_in_rows(&self.heights_of_rows(problem, site)).into_iter().enumerate() {
             let Record { farthest, steepest_in_f, steepest_in_rows } = &mut self.records[j];
             *farthest = farthest.max(site.x[j].abs());
             *steepest_in_f = steepest_in_f.max(site.grad[j].abs());
