@@ -179,7 +179,9 @@ fn simulated_moments_follow_the_fokker_planck_solution() {
 #[test]
 fn textbook_steps_have_their_known_bias() {
     let variance = |method: &str| formula("x^2/2", &[0.0]).method(method).draws(20_000).run().unwrap();
-    assert_moments(&variance("overdamped:step=0.5"), &[0.0], |_, _| 1.0 / (1.0 - 0.25));
+    let biased = variance("overdamped:step=0.5").summary[0];
+    let (expected, error) = (1.0 / (1.0 - 0.25), (2.0 / biased.ess).sqrt());
+    assert!(biased.mean.abs() < ERRORS * biased.mcse && (biased.sd.powi(2) / expected - 1.0).abs() < ERRORS * error);
     assert_moments(&variance("overdamped:step=0.5,adjust=true"), &[0.0], |_, _| 1.0);
     assert_moments(&variance("underdamped:step=1.5,friction=1"), &[0.0], |_, _| 1.0);
     let quartic = formula("x^4/4", &[0.0]).method("underdamped:step=0.9,friction=0.2,adjust=true").draws(50_000);
