@@ -161,3 +161,16 @@ def test_a_frame_of_other_eigenvectors_is_no_minimum(columns, exact):
     result = cycloid.minimize(lambda X: np.sum(weights * X**2), np.eye(5)[:, columns], jac=jac, domain="stiefel:p=3")
     assert result.success, result.message
     assert result.fun == pytest.approx(10)
+
+
+@pytest.mark.parametrize(
+    ("domain", "x0", "f", "least"),
+    [
+        ("stiefel:p=2", np.eye(4)[:, :2], lambda X: X[2, 0] * X[3, 1], -1),
+        ("sphere", np.eye(3)[0], lambda x: x[1] * x[2], -0.5),
+        (None, np.zeros(2), lambda x: x[0] * x[1] + (x[0] * x[1]) ** 2, -0.25),
+    ],
+)
+def test_differences_leave_a_saddle_that_is_flat_along_every_variable(domain, x0, f, least):
+    result = cycloid.minimize(f, x0, domain=domain)
+    assert (result.success, result.fun) == (True, pytest.approx(least))

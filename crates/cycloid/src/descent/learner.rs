@@ -164,6 +164,12 @@ impl Learner {
                 metric.calibrate(problem, descent, now)?;
                 descent.step(problem, metric, now)?
             }
+            // An f that is flat along every variable may yet fall along two at once, as x·y does at 0.
+            Err(Halt::Ended(Reason::Stalled, _))
+                if problem.gradient_is_blind() && saddle::escape(problem, now, saddle::FEW_PRODUCTS)? =>
+            {
+                return self.begin_anew(problem, now);
+            }
             outcome => outcome?,
         };
         if let Some(turns) = &mut metric.turns {
@@ -188,6 +194,13 @@ impl Learner {
         self.descent.frame.move_to(problem, now)
     }
 
+    /// Goes on from the point to which a saddle has been left.
+    fn begin_anew(&mut self, problem: &mut Problem, now: &Iterate) -> Result<(), Halt> {
+        self.follow(problem, now)?;
+        self.descent.stall.reset();
+        self.calibrate(problem, now)
+    }
+
     /// The last word on a point that has passed the stopping test: false if a closer look at f changes the gradient, or
     /// finds a way down.
     pub fn confirm(&mut self, problem: &mut Problem, now: &mut Iterate) -> Result<bool, Halt> {
@@ -200,9 +213,7 @@ impl Learner {
             if !saddle::escape(problem, now, products)? {
                 return Ok(true);
             }
-            self.follow(problem, now)?;
-            self.calibrate(problem, now)?;
-            self.descent.stall.reset();
+            self.begin_anew(problem, now)?;
         }
         self.aim(problem, now).map(|()| false)
     }
