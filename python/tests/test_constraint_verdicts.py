@@ -408,3 +408,11 @@ def test_a_trajectory_that_dies_away_is_not_taken_for_small_units():
     for x0 in np.zeros(n), 0.91 ** np.arange(n):
         result = cycloid.minimize(lambda x: (x @ x, 2 * x), x0, jac=True, constraints=decay, options={"maxfev": 20})
         assert (result.success, result.fun) == (True, pytest.approx(1 / 0.19))
+
+
+def test_a_named_method_weighs_the_rows_in_measured_units():
+    for seed in range(10):
+        f, c, x0, error = planted(seed, 9, from_zero=True)
+        result = solve(f, c, -INF, 0, x0, method="quasi-newton")
+        assert result.success, (seed, result.message)
+        assert abs(error(result.x)).max() < 1e-3

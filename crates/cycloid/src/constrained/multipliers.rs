@@ -15,7 +15,7 @@ use super::subproblem::{DefaultSolver, Ended, Subsolver, outcome};
 use super::units::Units;
 use crate::error::require;
 use crate::method::resumable;
-use crate::{Halt, Iterate, Method, Objective, Outlook, Problem, Reason, Solution, UserError};
+use crate::{Error, Halt, Iterate, Method, Objective, Outlook, Problem, Reason, Solution, UserError};
 
 const MOST_ROUNDS: usize = 100;
 /// The first penalty of a violation by a row's unit, in units of f, and its growth.
@@ -207,11 +207,8 @@ impl<'a> Multipliers<'a> {
         worthwhile: f64,
     ) -> Result<Option<Vec<f64>>, Halt> {
         if problem.domain().is_rectangular() {
-            let (site, differences) = (Site::at(problem, now.x.clone())?, Differences::new(now.x.len(), true));
-            // Where the derivatives allow no programme there is no curvature to search.
-            let Ok(mut local) = super::state::State::new(problem, site, differences) else {
-                return problem.poll().map(|()| None);
-            };
+            let site = Site::at(problem, now.x.clone())?;
+            let Some(mut local) = local_model(problem, site)? else { return Ok(None) };
             return Ok(local.way_down(problem, worthwhile)?.map(|exit| exit.x));
         }
         let (domain, l1) = (problem.domain().clone(), problem.l1().to_vec());
@@ -219,6 +216,15 @@ impl<'a> Multipliers<'a> {
         let goal = now.fun + state.penalise(problem, &values).0 - worthwhile;
         let end = outcome((self.default_solver)(&mut Augmented { problem, state }, now.x.clone(), &domain, &l1))?;
         Ok((end.fun < goal && end.reason != Reason::Unbounded).then_some(end.x))
+    }
+}
+
+/// The default method's view of a site in a box. `None` where the derivatives allow no programme.
+fn local_model(problem: &mut Problem, site: Site) -> Result<Option<super::state::State>, Halt> {
+    let differences = Differences::new(site.x.len(), true);
+    match super::state::State::new(problem, site, differences) {
+        Err(Halt::Ended(Reason::Stalled, _) | Halt::Failed(Error::Input(_))) => Ok(None),
+        local => local.map(Some),
     }
 }
 
@@ -237,6 +243,12 @@ impl Method for Multipliers<'_> {
         let values = problem.constraints.values(&now.x)?;
         let mut site = Site { x: now.x.clone(), fun: now.fun, values, grad: now.grad.clone(), ..Site::default() };
         let (mut units, mut differences) = (Units::new(problem, &site), Differences::new(now.x.len(), true));
+        // The penalty is in the units of the rows, which are only as good as the sizes of the variables.
+        if problem.domain().is_rectangular()
+            && let Some(local) = local_model(problem, site.clone())?
+        {
+            units.adopt(problem, local.units.least_sizes, &site.x);
+        }
         let has_grad = now.has_grad || problem.gradient_after_value(&site.x, site.fun, &mut site.grad)?.is_finite();
         let is_finite = has_grad && differences.complete(problem, &mut site, &units.sizes, false)?;
         require!(is_finite, "a derivative of f or of a constraint is not finite at the start; start where it is");
