@@ -416,3 +416,19 @@ def test_a_named_method_weighs_the_rows_in_measured_units():
         result = solve(f, c, -INF, 0, x0, method="quasi-newton")
         assert result.success, (seed, result.message)
         assert abs(error(result.x)).max() < 1e-3
+
+
+def test_a_fine_mesh_is_not_taken_for_small_units():
+    """A string on an obstacle, which is next to 0 in places."""
+    n = 5000
+    stiffness = n * scipy.sparse.diags([-1.0, 2, -1], [-1, 0, 1], (n, n), format="csr")
+    obstacle = LinearConstraint(scipy.sparse.eye(n), np.sin(np.linspace(1e-5, 3.3, n)) ** 3)
+    result = cycloid.minimize(
+        lambda x: (x @ stiffness @ x / 2 - x.mean(), stiffness @ x - 1 / n),
+        np.zeros(n),
+        jac=True,
+        hess=lambda _: stiffness,
+        constraints=obstacle,
+        options={"maxfev": 20},
+    )
+    assert result.success, result.message

@@ -37,7 +37,7 @@ const SHORT: f64 = 0.1;
 impl State {
     /// Moves to a point from which the run can go on, or ends it.
     pub fn recover(&mut self, problem: &mut Problem) -> Result<(), Halt> {
-        if self.refutes_sizes(problem, false)? {
+        if self.refutes_sizes(problem, true)? {
             return Ok(());
         }
         if let Some(fault) = wrong_derivative(problem, &self.here, &self.units.sizes)? {

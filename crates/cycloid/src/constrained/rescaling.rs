@@ -18,7 +18,9 @@ const AMPLE: f64 = 4.0;
 impl State {
     /// Starts afresh with measured sizes if the present ones hide more than `worthwhile`. False if they do not.
     pub fn rescales(&mut self, problem: &mut Problem, worthwhile: f64) -> Result<bool, Halt> {
-        if self.refutes_sizes(problem, false)? {
+        // Newton's step is the same in any units.
+        let is_exact = self.direction.is_newton && self.direction.shift == 0.0;
+        if self.refutes_sizes(problem, !is_exact)? {
             return Ok(true);
         }
         if self.rescalings >= MOST_RESCALINGS

@@ -27,6 +27,9 @@ const ALIKE: f64 = 30.0;
 /// above or below a height.
 const PROBE: f64 = 1e-5;
 const MISFIT: f64 = 1e4;
+/// Beyond this many variables that factor grows with the square of their number, as the stiffness of a mesh does. That
+/// also outruns the least height that chance brings among so many.
+const FEW_VARIABLES: f64 = 30.0;
 
 /// The heights of f and of the rows; ∞ for a function that has shown none, or does not bind.
 struct Heights {
@@ -46,15 +49,17 @@ fn is_alike(length: f64, size: f64) -> bool {
 }
 
 impl State {
-    /// Starts afresh with measured sizes if the present ones are wrong. False if they are not. At the start, no call is
-    /// spent unless a slope is out of range.
-    pub fn refutes_sizes(&mut self, problem: &mut Problem, is_start: bool) -> Result<bool, Halt> {
+    /// Starts afresh with measured sizes if the present ones are wrong. False if they are not. Unless it
+    /// `doubts_curvature`, no call is spent while the slopes are in range.
+    pub fn refutes_sizes(&mut self, problem: &mut Problem, doubts_curvature: bool) -> Result<bool, Halt> {
         if self.rescalings >= MOST_RESCALINGS {
             return Ok(false);
         }
         let heights = self.heights(problem);
         let (guessed, soft) = (self.guessed(problem), self.soft(problem, &heights));
-        if !(self.is_stiff(problem, &heights, &guessed, is_start)? || self.stays_soft(problem, &heights, &soft)?) {
+        if !(self.is_stiff(problem, &heights, &guessed, doubts_curvature)?
+            || self.stays_soft(problem, &heights, &soft)?)
+        {
             return Ok(false);
         }
         let mut sizes = self.units.least_sizes.clone();
@@ -86,6 +91,10 @@ impl State {
         self.restart(problem, site)
     }
 
+    fn misfit(&self) -> f64 {
+        MISFIT * (self.here.x.len() as f64 / FEW_VARIABLES).powi(2).max(1.0)
+    }
+
     fn heights(&self, problem: &Problem) -> Heights {
         let (Site { x, grad, .. }, units) = (&self.here, &self.units);
         let mut of_f = units.height_of_f(problem, &self.here) / x.len() as f64;
@@ -105,13 +114,16 @@ impl State {
         Heights { of_f, of_rows }
     }
 
-    /// The variables that have always been far below their sizes.
+    /// The variables that have always been far below their sizes, with the steepest first.
     fn guessed(&self, problem: &Problem) -> Vec<usize> {
         let is_guessed = |&j: &usize| {
             let (lower, upper) = problem.domain().bounds(j);
             lower < upper && self.units.records[j].farthest < self.units.sizes[j] / ALIKE
         };
-        (0..self.here.x.len()).filter(is_guessed).collect()
+        let mut guessed: Vec<usize> = (0..self.here.x.len()).filter(is_guessed).collect();
+        let change = |j: usize| self.here.grad[j].abs() * self.units.sizes[j];
+        guessed.sort_by(|&a, &b| change(b).total_cmp(&change(a)));
+        guessed
     }
 
     /// The variables that have a slope, which over their size has always been far below every height.
@@ -122,8 +134,8 @@ impl State {
             let ((lower, upper), record, size) =
                 (problem.domain().bounds(j), self.units.records[j], self.units.sizes[j]);
             let change = (record.steepest_in_f / heights.of_f).max(record.steepest_in_rows) * size;
-            let is_confirmed = record.steepest_in_rows > 0.0 || MISFIT * record.steepest_in_f * size < variation;
-            change > 0.0 && MISFIT * change < 1.0 && is_confirmed && ALIKE * size < upper - lower
+            let is_confirmed = record.steepest_in_rows > 0.0 || self.misfit() * record.steepest_in_f * size < variation;
+            change > 0.0 && self.misfit() * change < 1.0 && is_confirmed && ALIKE * size < upper - lower
         };
         (0..self.here.x.len()).filter(is_soft).collect()
     }
@@ -131,23 +143,23 @@ impl State {
     /// Whether no curvature makes up for the small slope of one of these variables.
     fn stays_soft(&self, problem: &mut Problem, heights: &Heights, variables: &[usize]) -> Result<bool, Halt> {
         for &j in variables.iter().take(MOST_TRIED) {
-            if self.bend(problem, heights, &[j])?.is_some_and(|bend| MISFIT * bend < 1.0) {
+            if self.bend(problem, heights, &[j])?.is_some_and(|bend| self.misfit() * bend < 1.0) {
                 return Ok(true);
             }
         }
         Ok(false)
     }
 
-    /// Whether a slope or, unless this `is_start`, a curvature is far too great for the size of one of these variables.
+    /// Whether a slope or, if it `doubts_curvature`, a curvature is far too great for the size of one of these variables.
     fn is_stiff(
         &self,
         problem: &mut Problem,
         heights: &Heights,
         variables: &[usize],
-        is_start: bool,
+        doubts_curvature: bool,
     ) -> Result<bool, Halt> {
         let (Site { grad, values, .. }, sizes) = (&self.here, &self.units.sizes);
-        if variables.iter().any(|&j| grad[j].abs() * sizes[j] > MISFIT * heights.of_f) {
+        if variables.iter().any(|&j| grad[j].abs() * sizes[j] > self.misfit() * heights.of_f) {
             return Ok(true);
         }
         // Where a trajectory dies away its rows are small, but call for no move, and f may bear out its sizes.
@@ -156,14 +168,16 @@ impl State {
         };
         let heights = Heights { of_rows: heights.of_rows.iter().enumerate().map(demanding).collect(), ..*heights };
         let in_rows = self.here.steepest_in_rows(&heights.of_rows);
-        let steep: Vec<usize> = variables.iter().copied().filter(|&j| in_rows[j] * sizes[j] > MISFIT).collect();
+        let steep: Vec<usize> = variables.iter().copied().filter(|&j| in_rows[j] * sizes[j] > self.misfit()).collect();
         if !steep.is_empty() {
             let bend = self.bend(problem, &Heights { of_rows: Vec::new(), ..heights }, &steep)?;
-            return Ok(!bend.is_some_and(|bend| (MISFIT.recip()..MISFIT).contains(&bend)));
+            return Ok(!bend.is_some_and(|bend| (self.misfit().recip()..self.misfit()).contains(&bend)));
         }
         let slopes = self.here.lagrangian_gradient(&self.direction.multipliers);
         let free: Vec<usize> = variables.iter().copied().filter(|&j| self.has_room(problem, j, slopes[j])).collect();
-        Ok(!is_start && !free.is_empty() && self.bend(problem, &heights, &free)?.is_some_and(|bend| bend > MISFIT))
+        Ok(doubts_curvature
+            && !free.is_empty()
+            && self.bend(problem, &heights, &free)?.is_some_and(|bend| bend > self.misfit()))
     }
 
     /// The change of second order over the sizes of these variables, in heights for each, from one short move of them all.

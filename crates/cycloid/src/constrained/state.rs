@@ -116,7 +116,7 @@ impl State {
             units,
             differences,
         };
-        if !state.refutes_sizes(problem, true)? {
+        if !state.refutes_sizes(problem, false)? {
             state.aim(problem)?;
         }
         Ok(state)
