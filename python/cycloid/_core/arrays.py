@@ -34,8 +34,11 @@ def floats(value: Any, name: str, complex_entries: bool = False) -> Array:
     array = numbers(value, name)
     if array.dtype.kind == "c" and not complex_entries:
         raise TypeError(f"{name} must be real, not complex")
-    array = np.asarray(array, dtype=np.complex128 if complex_entries else np.float64, order="C")
-    return array if array.flags.aligned else array.copy()
+    return _in_one_piece(np.asarray(array, dtype=np.complex128 if complex_entries else np.float64, order="C"))
+
+
+def _in_one_piece(array: Array) -> Array:
+    return array if array.flags.aligned and array.flags.c_contiguous else array.copy()
 
 
 def vector(value: Any, name: str) -> Array:
@@ -76,14 +79,14 @@ def matrix(value: Any, name: str) -> Matrix:
     shape = (data.shape[0], data.shape[1])
     if isinstance(data, np.ndarray):
         by_rows = data.flags.c_contiguous or not data.flags.f_contiguous
-        return Matrix(shape, by_rows, np.require(data.ravel("C" if by_rows else "F"), requirements="A"))
+        return Matrix(shape, by_rows, _in_one_piece(data.ravel("C" if by_rows else "F")))
     if data.format not in ("csr", "csc"):
         data = data.tocsr()
     if not data.has_canonical_format:
         data = data.copy()
         data.sum_duplicates()
     parts = (data.data[: data.nnz], data.indices[: data.nnz], data.indptr)
-    return Matrix(shape, data.format == "csr", *(np.require(part, requirements=["C", "A"]) for part in parts))
+    return Matrix(shape, data.format == "csr", *map(_in_one_piece, parts))
 
 
 def compressed(value: Any, name: str, shape: tuple[int, int]) -> Array | tuple[Array, Array, Array]:

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -37,6 +37,7 @@ class Model(ABC):
         return self._build()
 
     @classmethod
+    @cache
     def _word(cls) -> str:
         """The name that all three interfaces use, such as `poisson-inverse`."""
         own = next(base for base in cls.__mro__ if base.__module__.startswith("cycloid."))

@@ -17,7 +17,7 @@ from ._partitions import Partition, Partitions, for_each_numbered
 from ._table import MOST_CLASSES, Column, Frame, Table, cells_of, column, is_frame, is_missing, require_one_index
 
 
-class Formula(NamedTuple):
+class ModelFormula(NamedTuple):
     """Stands in for y, when a formula names the target and the terms."""
 
     text: str
@@ -139,7 +139,7 @@ class Observations:
         labels: tuple[str, ...] = (),
     ) -> None:
         vectors = {name: value for name, value in vectors.items() if value is not None}
-        self.formula = vectors.pop("y").text if isinstance(vectors.get("y"), Formula) else None
+        self.formula = vectors.pop("y").text if isinstance(vectors.get("y"), ModelFormula) else None
         named = {name: vectors.pop(name) for name, value in list(vectors.items()) if isinstance(value, str)}
         self.given: dict[str, Any] = {"X": X, **vectors}
         self.target = str(getattr(vectors.get("y"), "name", None) or "y")

@@ -13,7 +13,7 @@ from .. import _native
 from .._result import Result
 from ._inference import Inference
 from ._model import Model
-from ._observations import Formula, Observations
+from ._observations import ModelFormula, Observations
 from ._saved import Fit, SavedModel
 from ._terms import Terms, bounds_of, columns, strength, switch
 
@@ -126,7 +126,7 @@ class Regression(Model):
         """
         if not isinstance(formula, str):
             raise TypeError(f"the formula must be text, not {type(formula).__name__}")
-        return cls(data, Formula(formula), **keywords)
+        return cls(data, ModelFormula(formula), **keywords)
 
     def _give(self, name: str, setting: float | None) -> None:
         """Take the family's own number, or None if it is to be estimated."""

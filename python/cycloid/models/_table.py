@@ -41,6 +41,8 @@ class Table(NamedTuple):
 
 def _is_a(value: Any, module: str, *types: str) -> bool:
     """Nothing has a library's type unless that library is loaded."""
+    if isinstance(value, np.ndarray):
+        return False
     return any(isinstance(value, getattr(sys.modules.get(module), name, ())) for name in types)
 
 
@@ -123,7 +125,7 @@ def column(value: Any, name: str, are_labels: bool = False) -> Column:
         value = sys.modules["pyarrow"].chunked_array([value])
     if not isinstance(value, np.ndarray) and nw.dependencies.is_into_series(value):
         return _of_series(nw.from_native(value, series_only=True), name, are_labels)
-    if np.ma.is_masked(value):
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
         masked: Any = value
         value = np.where(masked.mask, None, masked.data)
     array = np.asarray(value)

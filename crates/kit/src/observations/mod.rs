@@ -49,7 +49,7 @@ impl Vector {
         Ok(())
     }
 
-    /// The numbers in some rows. `refusal` says what a number must be, if it is not one.
+    /// The numbers in some rows. `refusal` says what a number must be, if it lies outside an interval.
     pub(crate) fn numbers(
         &self,
         table: &Table,
@@ -57,7 +57,15 @@ impl Vector {
         refusal: impl Fn(f64) -> Option<String>,
     ) -> Result<Vec<f64>> {
         let Used { table, column, .. } = self.used(table, Expect::Numbers);
-        let values = rows.iter().map(|&row| table.number(row, column)).collect::<Result<Vec<_>>>()?;
+        let (mut values, mut least, mut greatest) = (vec![0.0; rows.len()], f64::INFINITY, f64::NEG_INFINITY);
+        for (value, &row) in values.iter_mut().zip(rows) {
+            *value = table.number(row, column)?;
+            least = if *value < least { *value } else { least };
+            greatest = if *value > greatest { *value } else { greatest };
+        }
+        if refusal(least).or_else(|| refusal(greatest)).is_none() {
+            return Ok(values);
+        }
         let mut refused = rows.iter().zip(&values).filter_map(|(&row, &value)| Some((row, value, refusal(value)?)));
         let Some((row, value, demand)) = refused.next() else { return Ok(values) };
         refuse!(
@@ -71,7 +79,11 @@ impl Vector {
     fn codes(&self, table: &Table, rows: &[usize], levels: &[String]) -> Result<Vec<f64>> {
         let Used { table, column, .. } = self.used(table, Expect::Labels);
         let mut coder = Coder::new(column, levels);
-        rows.iter().map(|&row| Ok(coder.code(table, row)? as f64)).collect()
+        let mut codes = vec![0.0; rows.len()];
+        for (code, &row) in codes.iter_mut().zip(rows) {
+            *code = coder.code(table, row)? as f64;
+        }
+        Ok(codes)
     }
 
     pub(crate) fn is_zero(&self, table: &Table, row: usize) -> bool {
@@ -178,7 +190,10 @@ impl<'p> Sample<'p> {
         used.extend(roles.target.iter().map(|vector| vector.used(&table, target)));
         used.extend(numbers.map(|vector| vector.used(&table, Expect::Numbers)));
         used.extend(roles.labels.values().map(|vector| vector.used(&table, Expect::Labels)));
-        let present = (0..table.rows()).filter(|&row| !roles.is_absent(&table, row)).collect();
+        let mut present: Vec<usize> = (0..table.rows()).collect();
+        if roles.weights.is_some() || roles.exposure.is_some() {
+            present.retain(|&row| !roles.is_absent(&table, row));
+        }
         let screened = screen(&used, present, table.interface());
 
         if let Some((name, expression)) = computed.filter(|_| screened.findings.faults.is_empty()) {

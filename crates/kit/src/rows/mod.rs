@@ -254,8 +254,8 @@ pub(crate) fn screen(used: &[Used], mut rows: Vec<usize>, interface: Interface) 
     let mut named = HashSet::new();
     faults.retain(|fault| named.insert(fault.0.clone()));
     let examined = rows.len();
-    rows.retain(|&row| !missing.has(row) && !unseen.has(row));
-    if rows.len() < examined {
+    if missing.account.rows + unseen.account.rows > 0 {
+        rows.retain(|&row| !missing.has(row) && !unseen.has(row));
         labels.fill(None);
     }
     let findings = Findings { interface, examined, missing: missing.account, unseen: unseen.account, faults };

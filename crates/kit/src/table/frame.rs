@@ -78,8 +78,10 @@ impl Table {
     /// Sets a column of a frame to numbers, among which NaN is a blank.
     pub fn fill_numbers(&mut self, column: usize, values: &[f64]) -> Result<()> {
         self.require_length(column, values.len())?;
-        for (row, &value) in values.iter().enumerate() {
-            let cell = if value.is_finite() { value } else { self.stored(Cell::Number(value))? };
+        let width = self.width();
+        self.cells.chunks_exact_mut(width).zip(values).for_each(|(row, &value)| row[column] = value);
+        for (row, &value) in values.iter().enumerate().filter(|(_, value)| !value.is_finite()) {
+            let cell = self.stored(Cell::Number(value))?;
             self.set(row, column, cell);
         }
         Ok(())

@@ -234,6 +234,9 @@ impl Encoder {
     /// The same in the table's own memory.
     pub(crate) fn encode_in_place(&self, table: Table, positions: &Positions, rows: &[usize]) -> Result<Encoded> {
         let mut writer = Writer::new(self, &table, positions, rows.len())?;
+        if writer.width == 0 {
+            return Ok(writer.finish(Vec::new(), rows.len()));
+        }
         let values = table.into_matrix(rows, writer.room, |table, row, values| writer.row(table, row, values))?;
         Ok(writer.finish(values, rows.len()))
     }
