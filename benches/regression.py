@@ -1,6 +1,6 @@
 """Regressions against the fastest solver of scikit-learn, glum and skglm, all on one thread.
 
-    python benches/regression.py [real] [tall] [other] [wide] [growth] [saga] [targets]
+    python benches/regression.py [real] [tall] [other] [wide] [text] [growth] [saga] [targets]
 
 Each peer gets the loosest tolerance, in steps of ten, at which it comes within 1e-8·max(1, |f*|) of the optimum.
 Ours runs at its defaults, so it also proves that accuracy, and its time includes building the model.

@@ -126,9 +126,18 @@ def other_shapes():
     yield from (case for case in cases if case.kind in ("logistic", "poisson"))
 
 
+def documents():
+    """Far more words than documents, at a strong and a weak l1."""
+    X, z = wide_table(4000, 131_097, 300)
+    y = targets("logistic", z, np.random.default_rng(1))
+    silencing = abs(X.T @ (y - y.mean())).max() / len(y)
+    return (Case("sparse 4,000 × 131,097", "logistic", X, y, l1=share * silencing) for share in (0.1, 0.01))
+
+
 GROUPS = {
     "real": real,
     "tall": lambda: simulated("dense 200,000 × 100", tall_table(), 1e-4),
     "other": other_shapes,
     "wide": lambda: simulated("sparse 50,000 × 100,000", wide_table(), 0.02),
+    "text": documents,
 }

@@ -53,6 +53,26 @@ def test_every_point_is_within_its_gap_of_a_cold_solve(shape, family, mix):
         assert result.gap <= 1.1e-8 * max(1, abs(best))
 
 
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("kind", ["plain", "positive", "outliers", "weighted", "no intercept"])
+@pytest.mark.parametrize("family", [models.Linear, models.Logistic])
+def test_columns_that_a_rounded_copy_screens_out_belong_at_zero(family, kind, order):
+    rng = np.random.default_rng(0)
+    X = rng.standard_t(1.5 if kind == "outliers" else 30, (90, 3000)) + rng.normal(0, 3, 3000)
+    z = (X[:, :5] - X[:, :5].mean(axis=0)).sum(axis=1) + rng.normal(size=90)
+    y, weights = z if family is models.Linear else 1.0 * (z > 0), rng.integers(0, 3, 90) if kind == "weighted" else None
+    X = np.asarray(X * 10 ** rng.uniform(-3, 3, 3000), order=order)
+    terms = {"positive": kind == "positive", "intercept": kind != "no intercept", "weights": weights}
+    path = cycloid.path(family(X, y, l1=1, l2=0.1 * (order == "C"), **terms), length=12)
+    assert any(result.jac is None for result in path.results)
+    for result in path.results:
+        model = family(X, y, l1=result.l1, l2=result.l2, standardize=True, **terms)
+        assert result.success
+        assert result.fun - cycloid.solve(model, tol=1e-12).fun <= result.gap + 1e-13
+        if result.jac is not None:
+            np.testing.assert_allclose(result.jac, model.value_and_grad(result.x)[1], atol=1e-9)
+
+
 def test_a_lasso_path_on_orthogonal_columns_is_soft_thresholding():
     rng = np.random.default_rng(0)
     X = np.linalg.qr(np.c_[np.ones(200), rng.normal(size=(200, 30))])[0][:, 1:] * np.sqrt(200)

@@ -51,11 +51,28 @@ pub fn squared_distance(a: &[f64], b: &[f64]) -> f64 {
 }
 
 /// The largest magnitude. NaN entries are passed over.
+#[inline(always)]
 pub fn max_abs(a: &[f64]) -> f64 {
     let larger = |largest: f64, a: &f64| if a.abs() > largest { a.abs() } else { largest };
     let (blocks, rest) = a.as_chunks::<LANES>();
     let lanes = blocks.iter().fold([0.0; LANES], |lanes, a| std::array::from_fn(|lane| larger(lanes[lane], &a[lane])));
     lanes.iter().chain(rest).fold(0.0, larger)
+}
+
+/// The least and the greatest entry. NaN entries are passed over.
+pub fn extremes(a: &[f64]) -> [f64; 2] {
+    let (mut least, mut greatest) = ([f64::INFINITY; LANES], [f64::NEG_INFINITY; LANES]);
+    for block in a.chunks(LANES) {
+        for ((least, greatest), &a) in least.iter_mut().zip(&mut greatest).zip(block) {
+            (*least, *greatest) = (if a < *least { a } else { *least }, if a > *greatest { a } else { *greatest });
+        }
+    }
+    [least.into_iter().fold(f64::INFINITY, f64::min), greatest.into_iter().fold(f64::NEG_INFINITY, f64::max)]
+}
+
+/// a == b, without a branch for each entry.
+pub fn are_equal(a: &[f64], b: &[f64]) -> bool {
+    a.len() == b.len() && a.iter().zip(b).fold(true, |all, (a, b)| all & (a == b))
 }
 
 pub fn all_finite(a: &[f64]) -> bool {

@@ -116,14 +116,16 @@ impl Evaluator<'_> {
     /// The coefficients that are neither settled nor safely at zero.
     fn open_coefficients(&self, x: &[f64], repair: &Repair) -> Vec<Open> {
         let (profile, noise, mut open) = (&*self.profile, self.noise(x, repair.chi_squared), Vec::new());
-        let coefficients = (0..profile.outputs).flat_map(|k| (0..profile.columns).map(move |j| (k, j))).enumerate();
-        for (at, (k, j)) in coefficients.filter(|&(at, _)| repair.is_settled.get(at) != Some(&true)) {
+        let width = |j: usize| repair.slack * profile.deviation[j] + 2.0 * noise * profile.size[j];
+        let columns = self.penalty.contenders(profile, x, &repair.slope, 1.0 - 2.0 * GRADIENT_ROUNDING, width);
+        let coefficients =
+            (0..profile.outputs).flat_map(|k| columns.iter().map(move |&j| (k * profile.columns + j, k, j)));
+        for (at, k, j) in coefficients.filter(|&(at, ..)| repair.is_settled.get(at) != Some(&true)) {
             let (term, w, intercept) = (self.penalty.term(j), x[at], repair.slope.get(profile.coefficients() + k));
-            let (v, slack, noise) = match profile.spread[j] {
+            let (v, slack, noise) = match profile.deviation[j] {
                 0.0 => (0.0, 0.0, 0.0),
-                spread => {
-                    let (v, deviation) =
-                        (repair.slope[at] - profile.centre[j] * intercept.unwrap_or(&0.0), spread.sqrt());
+                deviation => {
+                    let v = repair.slope[at] - profile.centre[j] * intercept.unwrap_or(&0.0);
                     let terms = noise * (deviation + profile.centre[j].abs());
                     (v, repair.slack * deviation, terms + GRADIENT_ROUNDING * (v.abs() + term.l2 * w.abs()))
                 }
@@ -189,6 +191,7 @@ impl Evaluator<'_> {
             let worst = |open: &Open| [-1.0, 1.0].map(|side| open.term.gap(open.w, c * (open.v + side * width(open))));
             rows(c) + open.iter().map(worst).map(|[a, b]| a.max(b)).sum::<f64>()
         };
-        gap(longest).min(gap(open.iter().map(limit).fold(longest, f64::min)))
+        let shortest = open.iter().map(limit).fold(longest, f64::min);
+        if shortest < longest { gap(longest).min(gap(shortest)) } else { gap(longest) }
     }
 }

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use super::{Penalty, Profile};
 use crate::Threads;
+use crate::vector::are_equal;
 
 /// A start is carried on by at most this multiple of the last move.
 const LONGEST_STRIDE: f64 = 1.5;
@@ -19,6 +20,8 @@ pub struct Evaluation {
     pub mean_square_slope: f64,
     /// Empty if it was not asked for.
     pub gradient: Vec<f64>,
+    /// If not, the gradient only serves to screen the columns, and the objective never returns it.
+    pub is_exact: bool,
 }
 
 pub struct Continuation {
@@ -69,9 +72,22 @@ impl Continuation {
     /// The loss and the mean of ℓ′² at x, if they are known. Writes the gradient unless `gradient` is empty.
     pub fn recall(&self, x: &[f64], gradient: &mut [f64]) -> Option<[f64; 2]> {
         let known = lock(&self.known);
-        let known = known[usize::from(!gradient.is_empty())].as_ref().filter(|known| known.x == x)?;
-        gradient.copy_from_slice(&known.gradient);
+        let serves = |known: &&Evaluation| gradient.is_empty() || (known.is_exact && !known.gradient.is_empty());
+        let known = known.iter().flatten().filter(serves).find(|known| are_equal(&known.x, x))?;
+        gradient.copy_from_slice(&known.gradient[..gradient.len()]);
         Some([known.loss, known.mean_square_slope])
+    }
+
+    /// Whether the last gradient was an estimate.
+    pub fn has_estimate(&self) -> bool {
+        lock(&self.known)[1].as_ref().is_some_and(|known| !known.is_exact)
+    }
+
+    /// Writes the last gradient, exact or not, if it belongs to x.
+    pub fn recall_estimate(&self, x: &[f64], gradient: &mut [f64]) -> bool {
+        let known = lock(&self.known);
+        let known = known[1].as_ref().filter(|known| are_equal(&known.x, x));
+        known.inspect(|known| gradient.copy_from_slice(&known.gradient)).is_some()
     }
 
     /// Lends a method what it has kept, or else the default.
@@ -113,7 +129,7 @@ impl Prediction {
         let stride = Some((next - second) / (second - first)).filter(|stride| *stride > 0.0)?.min(LONGEST_STRIDE);
         let carried = |(at, (earlier, last)): (usize, (&f64, &f64))| {
             let next = last + stride * (last - earlier);
-            if is_lasso && at < coefficients && next * last <= 0.0 { 0.0 } else { next }
+            if is_lasso & (at < coefficients) & (next * last <= 0.0) { 0.0 } else { next }
         };
         Some(Self { stride, x: earlier.iter().zip(last).enumerate().map(carried).collect() })
     }

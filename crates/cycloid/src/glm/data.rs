@@ -9,7 +9,7 @@ use crate::Error;
 use crate::error::{require, require_length};
 use crate::kernel::loss::Observed;
 use crate::operator::{Matrix, Weights, scaled};
-use crate::vector::{add_scaled, dot};
+use crate::vector::{add_scaled, dot, extremes, sum_pairs};
 
 /// More classes than this are a column of measurements or identifiers rather than of labels.
 const MOST_CLASSES: usize = 1000;
@@ -33,7 +33,7 @@ impl Given<'_> {
         }
         let is_present = |i: usize| self.weights.as_ref().and_then(|weights| weights.get(i)) != Some(&0.0);
         let labels = || self.target.iter().enumerate().filter(|&(i, y)| y.is_finite() && is_present(i));
-        let may_be_shares = loss.link() == Link::Logit && labels().all(|(_, y)| (0.0..=1.0).contains(y));
+        let may_be_shares = || loss.link() == Link::Logit && labels().all(|(_, y)| (0.0..=1.0).contains(y));
         let mut classes: Vec<f64> = Vec::new();
         for (_, &y) in labels().filter(|_| self.trials.is_none()) {
             if classes.iter().fold(false, |any, &class| any | (class == y)) {
@@ -41,7 +41,7 @@ impl Given<'_> {
             }
             classes.insert(classes.partition_point(|&class| class < y), y);
             // Two labels may be any numbers, unless weights say of how many trials they are the shares.
-            if may_be_shares && (classes.len() > 2 || (self.weights.is_some() && y.fract() != 0.0)) {
+            if (classes.len() > 2 || (self.weights.is_some() && y.fract() != 0.0)) && may_be_shares() {
                 return Ok(vec![0.0, 1.0]);
             }
             require!(
@@ -82,7 +82,8 @@ impl<'a> Data<'a> {
             require!(*weight >= 0.0, "the weight of row {row} is {weight}; weights cannot be negative");
         }
         let has_whole_weights = weights.iter().all(|weights| weights.iter().all(|weight| weight.fract() == 0.0));
-        for (row, &y) in target.iter().enumerate().filter(|(_, y)| **y <= 0.0) {
+        let has_refusal = loss.refusal(extremes(&target)[0]).is_some();
+        for (row, &y) in target.iter().enumerate().take_while(|_| has_refusal) {
             if let Some(refusal) = loss.refusal(y) {
                 return Err(Error::Input(format!("the target of row {row} is {y}; {refusal}")));
             }
@@ -135,6 +136,15 @@ impl<'a> Data<'a> {
 
     pub fn weights(&self) -> Weights<'_> {
         Weights(self.weights.as_deref())
+    }
+
+    /// Σ sᵢ·term(valuesᵢ) over the rows of positive weight.
+    #[inline(always)]
+    pub fn weighted_sum(&self, values: &[f64], term: impl Fn(f64) -> f64) -> f64 {
+        match &self.weights {
+            Some(weights) => sum_pairs(values, weights, |value, s| if s > 0.0 { s * term(value) } else { 0.0 }),
+            None => sum_pairs(values, values, |value, _| term(value)),
+        }
     }
 
     /// The rows of positive weight, with their weights.

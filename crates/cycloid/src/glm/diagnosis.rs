@@ -138,11 +138,12 @@ impl Evaluator<'_> {
     fn explain(&self, reason: Reason) -> Option<Verdict> {
         let profile = &*self.profile;
         let verdict = |message: String, warning| Some(Verdict { reason, message, choice: None, warning });
-        let far: Vec<usize> = profile.columns_beyond(TOO_FAR).collect();
-        if reason == Reason::Stalled && !far.is_empty() {
+        if reason == Reason::Stalled
+            && let Some(far) = (0..profile.columns).find(|&j| profile.distance(j) > TOO_FAR)
+        {
             let cause =
                 "is so far from 0, beside its spread, that the intercept has too few digits; subtract a constant";
-            return verdict(format!("{} {cause}", profile.list(&far[..1])), None);
+            return verdict(format!("{} {cause}", profile.list(&[far])), None);
         }
         let factor = &self.newton.as_ref()?.factor;
         let Some(columns) = factor.null.as_ref().and_then(|null| profile.named_in(null)) else {

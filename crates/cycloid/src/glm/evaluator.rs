@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::sync::Arc;
 
-use super::newton_bound::{Newton, Scope};
+use super::newton_bound::{Newton, Scope, Thoroughness};
 use super::{
     Continuation, Costs, Data, Evaluation, Metric, Profile, Reach, Reduce, Regulariser, Repair, Request, Sampling,
     Shape, Weighting,
@@ -45,9 +45,8 @@ pub trait Composite {
     /// The Hessian at x, from a sample of the rows if that saves much.
     fn metric(&mut self, x: &[f64], shape: Shape) -> Result<Metric, UserError>;
 
-    /// A lower bound from the Newton step, which is far tighter than the usual one if the penalty is weak. The step of
-    /// a sample proves one too, which is looser by the sample's share.
-    fn newton_bound(&mut self, at: (&[f64], f64, &[f64]), is_sampled: bool) -> Result<Option<Bound>, UserError>;
+    /// A lower bound from the Newton step, which is far tighter than the usual one if the penalty is weak.
+    fn newton_bound(&mut self, at: (&[f64], f64, &[f64]), effort: Thoroughness) -> Result<Option<Bound>, UserError>;
 
     /// The exact Newton step of a smooth problem, if a bound at x has found it and it has not been taken yet. Unlike a
     /// metric's step, it is right however nearly collinear the columns are.
@@ -78,7 +77,7 @@ pub struct Evaluator<'a> {
 
 impl<'a> Evaluator<'a> {
     pub(crate) fn new(profile: Arc<Profile>, penalty: Regulariser, rows: Box<dyn Reduce + 'a>) -> Self {
-        let is_always_precise = profile.columns_beyond(FAR_COLUMN).next().is_some();
+        let is_always_precise = profile.farthest > FAR_COLUMN;
         let mut evaluator = Self {
             costs: Costs::of(&profile, rows.local().is_some()),
             continuation: Continuation::new(profile.clone(), 1),
@@ -153,12 +152,8 @@ impl<'a> Evaluator<'a> {
         let [loss, mean_square_slope] = sums.map(|sum| sum / self.profile.weight);
         scale(gradient, self.profile.weight.recip());
         if self.continuation.is_path() {
-            self.continuation.remember(Evaluation {
-                x: x.to_vec(),
-                loss,
-                mean_square_slope,
-                gradient: gradient.to_vec(),
-            });
+            let gradient = gradient.to_vec();
+            self.continuation.remember(Evaluation { x: x.to_vec(), loss, mean_square_slope, gradient, is_exact: true });
         }
         Ok([loss, mean_square_slope])
     }
@@ -271,10 +266,10 @@ impl Composite for Evaluator<'_> {
         }
     }
 
-    fn newton_bound(&mut self, at: (&[f64], f64, &[f64]), is_sampled: bool) -> Result<Option<Bound>, UserError> {
-        let may_sample = is_sampled && !self.has_linear_rows() && !self.penalty.has_unpenalised();
+    fn newton_bound(&mut self, at: (&[f64], f64, &[f64]), effort: Thoroughness) -> Result<Option<Bound>, UserError> {
+        let may_sample = effort == Thoroughness::Sample && !self.has_linear_rows() && !self.penalty.has_unpenalised();
         let sampling = self.sampling(Shape::Coupled).filter(|_| may_sample);
-        self.bound_from_step(at, Scope::Tight, sampling)
+        self.bound_from_step(at, if effort == Thoroughness::Utmost { Scope::Examined } else { Scope::Tight }, sampling)
     }
 
     fn take_newton_step(&mut self, x: &[f64]) -> Option<Vec<f64>> {

@@ -171,8 +171,9 @@ impl Regression<'_> {
     }
 
     /// One part of each variable's penalty.
-    fn for_each_variable(&self, part: fn(Term) -> f64) -> Vec<f64> {
-        let mut values: Vec<f64> = self.penalty.terms().take(self.profile.coefficients()).map(part).collect();
+    fn for_each_variable(&self, part: impl Fn(Term) -> f64) -> Vec<f64> {
+        let mut values = Vec::with_capacity(self.profile.dimension());
+        (0..self.outputs()).for_each(|_| values.extend((0..self.columns()).map(|j| part(self.penalty.term(j)))));
         values.resize(self.profile.dimension(), part(Term::FREE));
         values
     }
@@ -257,10 +258,10 @@ impl Model for Regression<'_> {
 
     fn warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
-        let constant: Vec<usize> = (0..self.columns()).filter(|&j| self.profile.spread[j] == 0.0).collect();
+        let constant = &self.profile.constant;
         // Empty columns are the rule in sparse data, and harmless under a penalty.
         if !constant.is_empty() && (!self.profile.summary.is_sparse || self.penalty.is_zero()) {
-            let (list, verb) = (self.profile.list(&constant), if constant.len() == 1 { "is" } else { "are" });
+            let (list, verb) = (self.profile.list(constant), if constant.len() == 1 { "is" } else { "are" });
             warnings.push(format!("{list} {verb} constant, and so cannot help to predict the target"));
         }
         if let (Some(Estimate { is_settled: false, .. }), Some(name)) = (&self.estimate, self.loss().setting_name()) {

@@ -30,6 +30,18 @@ pub(super) enum Scope {
     Unpenalised,
     /// All that do not rest safely in a corner of their penalty.
     Tight,
+    /// The same, and dependent columns are told apart even where an l1 term nearly covers them.
+    Examined,
+}
+
+/// What a Newton bound may cost.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Thoroughness {
+    /// The step of a sample of the rows, whose bound is looser by the sample's share.
+    Sample,
+    AllRows,
+    /// Passes in twice the precision too, as a last resort.
+    Utmost,
 }
 
 /// A Newton step, and what it showed.
@@ -59,8 +71,8 @@ impl Evaluator<'_> {
                 let (term, intercept) = (self.penalty.term(j), slope.get(profile.coefficients() + k));
                 let violation = term.violation(x[at], slope[at] - profile.centre[j] * intercept.unwrap_or(&0.0));
                 profile.spread[j] > 0.0
-                    && (scope == Scope::Tight || term.is_zero())
-                    && violation >= -near * profile.size(j)
+                    && (scope != Scope::Unpenalised || term.is_zero())
+                    && violation >= -near * profile.size[j]
             };
             has_grown |= is_tight && !is_active[place];
             is_active[place] |= is_tight;
@@ -84,7 +96,7 @@ impl Evaluator<'_> {
             }
             let Some(mut factor) = self.factor_on(x, &is_active, &weighting)? else { break };
             // An l1 term covers the places that are left out, unless it is as weak as their rounding.
-            let is_covered = self.penalty.least().l1 > 0.0;
+            let is_covered = self.penalty.least().l1 > 0.0 && scope != Scope::Examined;
             let mut found = None;
             if (is_covered || sampling.is_some()) && factor.weak.is_empty() {
                 let (step, repair) = self.repair(x, &grad, &is_active, &factor, &sampling)?;
@@ -109,8 +121,9 @@ impl Evaluator<'_> {
                 Nullity::Unresolved => None,
             };
             if sampling.is_none() {
-                let is_whole =
-                    self.penalty.is_smooth() && (scope == Scope::Tight || self.penalty.is_zero()) && all_finite(&step);
+                let is_whole = self.penalty.is_smooth()
+                    && (scope != Scope::Unpenalised || self.penalty.is_zero())
+                    && all_finite(&step);
                 let (origin, is_active, rounding) =
                     (x.to_vec(), is_active.clone(), self.trivial_bound(x, fun).rounding);
                 self.newton =
@@ -217,7 +230,7 @@ impl Evaluator<'_> {
         let near = NEAR * GRADIENT_ROUNDING * self.mean_square_slope.sqrt();
         let (mut is_settled, is_unexamined) = (vec![false; coefficients], factor.is_unexamined());
         for (place, at) in profile.places().enumerate().filter(|&(place, _)| is_active[place]) {
-            let column = if place % size < profile.columns { profile.size(place % size) } else { 1.0 };
+            let column = if place % size < profile.columns { profile.size[place % size] } else { 1.0 };
             let is_open = is_unexamined && factor.units[place] > 0.0 && place % size < profile.columns;
             let holds = factor.is_determined[place] || (!is_open && residual[place].abs() <= near * column);
             match at.and_then(|at| is_settled.get_mut(at)) {

@@ -230,6 +230,34 @@ impl Regulariser {
         Penalty { l1: self.strength.l1 * l1, l2: self.strength.l2 * l2 }
     }
 
+    /// The columns, in ascending order, with a coefficient in use or a centred slope within `width` of this share of l1.
+    /// All others rest safely at zero.
+    #[inline]
+    pub fn contenders(
+        &self,
+        profile: &Profile,
+        x: &[f64],
+        grad: &[f64],
+        share: f64,
+        width: impl Fn(usize) -> f64,
+    ) -> Vec<usize> {
+        let (mut found, l1, columns) = (Vec::new(), share * self.strength.l1, profile.columns);
+        let (centre, terms) = (&profile.centre[..columns], &self.factors.terms[..columns]);
+        for k in 0..profile.outputs {
+            let (w, slope) = (&x[k * columns..][..columns], &grad[k * columns..][..columns]);
+            let intercept = grad.get(profile.coefficients() + k).copied().unwrap_or(0.0);
+            for j in 0..columns {
+                let is_safe = (w[j] == 0.0) & ((slope[j] - centre[j] * intercept).abs() + width(j) <= l1 * terms[j].l1);
+                if !is_safe {
+                    found.push(j);
+                }
+            }
+        }
+        found.sort();
+        found.dedup();
+        found
+    }
+
     /// r(w).
     pub fn value(&self, w: &[f64]) -> f64 {
         w.iter().zip(self.terms()).map(|(&w, term)| term.value(w)).sum()
@@ -238,7 +266,8 @@ impl Regulariser {
     /// The l2 part of r(w).
     pub fn ridge(&self, w: &[f64]) -> f64 {
         let terms = &self.factors.terms;
-        let class = |w: &[f64]| w.iter().zip(terms).map(|(w, term)| term.l2 * w * w).sum::<f64>();
+        let class =
+            |w: &[f64]| w.iter().zip(terms).filter(|(w, _)| **w != 0.0).map(|(w, term)| term.l2 * w * w).sum::<f64>();
         if self.strength.l2 == 0.0 {
             0.0
         } else {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::data::LARGEST;
 use super::{Data, Family, Link, Loss, Reach, Summary};
 use crate::error::require;
-use crate::vector::{add_scaled, dot, sum};
+use crate::vector::{add_scaled, dot, sum, sum_pairs};
 use crate::{Error, Threads};
 
 /// The most names that a message lists.
@@ -31,6 +31,12 @@ pub struct Profile {
     /// The part of each column that the intercept takes over, and the mean square of the rest.
     pub centre: Vec<f64>,
     pub spread: Vec<f64>,
+    /// The root of the spread, and the root mean square of the whole column.
+    pub deviation: Vec<f64>,
+    pub size: Vec<f64>,
+    /// The columns without any spread, and the greatest [distance](Self::distance) of any.
+    pub constant: Vec<usize>,
+    pub farthest: f64,
     /// The centre where subtracting it keeps a sparse matrix sparse and saves digits, and otherwise 0.
     pub shift: Vec<f64>,
 }
@@ -70,9 +76,12 @@ impl Profile {
         // A mean within one standard deviation of 0 costs no digits, and may be the work of a single huge value.
         let is_shifted = |j: usize| summary.is_full[j] && centre[j] * centre[j] > spread[j];
         let shift = (0..columns).map(|j| if is_shifted(j) { centre[j] } else { 0.0 });
+        let deviation: Vec<f64> = spread.iter().map(|spread| spread.sqrt()).collect();
+        let size = spread.iter().zip(&centre).map(|(spread, centre)| (spread + centre * centre).sqrt()).collect();
+        let constant = (0..columns).filter(|&j| spread[j] == 0.0).collect();
         let family = (loss.traits().make)(setting);
         let (shift, outputs, weight) = (shift.collect(), loss.outputs(classes.len()), summary.weight);
-        Ok(Self {
+        let profile = Self {
             loss,
             setting,
             family,
@@ -85,8 +94,13 @@ impl Profile {
             summary,
             centre,
             spread,
+            deviation,
+            size,
+            constant,
+            farthest: 0.0,
             shift,
-        })
+        };
+        Ok(Self { farthest: (0..columns).map(|j| profile.distance(j)).fold(0.0, f64::max), ..profile })
     }
 
     /// The profile of the same model on other rows or columns, without names.
@@ -132,25 +146,13 @@ impl Profile {
     /// The root of the sum of the squares of a margin's terms, which sets its rounding.
     pub fn term_size(&self, x: &[f64]) -> f64 {
         let (coef, intercepts) = x.split_at(self.coefficients());
-        let class = |w: &[f64]| -> f64 {
-            let columns = w.iter().zip(&self.spread).zip(&self.centre);
-            columns
-                .filter(|((w, _), _)| **w != 0.0)
-                .map(|((w, spread), centre)| w * w * (spread + centre * centre))
-                .sum()
-        };
+        let class = |w: &[f64]| sum_pairs(w, &self.size, |w, size| (w * size) * (w * size));
         (coef.chunks(self.columns.max(1)).map(class).sum::<f64>() + dot(intercepts, intercepts)).sqrt()
     }
 
-    /// The root mean square of a column.
-    pub fn size(&self, column: usize) -> f64 {
-        (self.spread[column] + self.centre[column] * self.centre[column]).sqrt()
-    }
-
-    /// The columns whose mean is more than this many standard deviations from 0.
-    pub fn columns_beyond(&self, deviations: f64) -> impl Iterator<Item = usize> + '_ {
-        (0..self.columns)
-            .filter(move |&j| self.spread[j] > 0.0 && (self.centre[j] / deviations).powi(2) > self.spread[j])
+    /// The standard deviations between a column's mean and 0, or 0 if it is constant.
+    pub fn distance(&self, column: usize) -> f64 {
+        if self.spread[column] > 0.0 { self.centre[column].abs() / self.deviation[column] } else { 0.0 }
     }
 
     /// No coefficients, and the best intercepts; or nearly the best, with offsets or outliers.

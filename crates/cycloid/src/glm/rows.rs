@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use super::precise::{self, Sum};
 use super::tally::Fitted;
 use super::{Data, Direction, Reach, Reading, Reduce, Request, Sampling, Shape, Weighting};
-use crate::operator::{Columns, Matrix, Order, Pass, Weights};
+use crate::operator::{Matrix, Order, Pass, Weights};
 use crate::vector::{add_scaled, dot, sum};
 use crate::{Threads, UserError};
 
@@ -163,10 +163,8 @@ impl<'a> Rows<'a> {
         if dense.len() == shift.len() {
             return self.hessian(Shape::Coupled, shift, weighting, out);
         }
-        let (mut copy, size, count) = (Columns::default(), dense.len() + 1, self.data.matrix.rows());
-        self.data.matrix.copy_columns(dense, shift, &mut copy);
-        let chosen = copy.matrix(count);
-        let chosen = if chosen.has_row_blocks() { chosen } else { chosen.with_row_blocks() };
+        let (size, count) = (dense.len() + 1, self.data.matrix.rows());
+        let chosen = self.data.matrix.select_columns(dense, shift);
         let (blocks, borders) = out.split_at_mut(out.len() - disjoint.len() * (size + 1));
         let (mut outs, mut weights) = (blocks.chunks_exact_mut(size * size), vec![0.0; count]);
         self.for_each_block(weighting, Shape::Coupled.pairs(self.data.outputs), |all, rows| {

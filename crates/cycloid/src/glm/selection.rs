@@ -17,9 +17,10 @@ impl Data<'_> {
         classes: (usize, usize),
         rows: impl Iterator<Item = (usize, f64)>,
     ) -> Vec<(usize, f64)> {
-        rows.map(|(i, factor)| (i, factor * self.hessian_entry(curvature, i, classes)))
-            .filter(|row| row.1 > LEAST_WEIGHT)
-            .collect()
+        let mut curved = Vec::with_capacity(rows.size_hint().0);
+        curved.extend(rows.map(|(i, factor)| (i, factor * self.hessian_entry(curvature, i, classes))));
+        curved.retain(|row| row.1 > LEAST_WEIGHT);
+        curved
     }
 
     /// About this share of the rows, drawn in proportion to curvature × (1 + norm), each with 1 over its chance.

@@ -11,6 +11,9 @@ use crate::{Error, Threads};
 /// The most numbers in x, which take 2 GiB in each of a method's vectors.
 const MOST_VARIABLES: usize = 1 << 28;
 
+/// The whole targets whose least loss is tabulated, which spares most rows a logarithm.
+const SMALL_COUNTS: usize = 32;
+
 /// Statistics of some rows, which can be merged with those of others. Means are weighted.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Summary {
@@ -58,7 +61,8 @@ impl Summary {
 
         // Moments about a row of the data are exactly zero for a constant column, and lose no digits to a large mean.
         let is_full = matrix.full_columns(weights);
-        let heaviest = present().reduce(|best, row| if row.1 > best.1 { row } else { best });
+        let candidates = present().take(if weights.0.is_some() { usize::MAX } else { 1 });
+        let heaviest = candidates.reduce(|best, row| if row.1 > best.1 { row } else { best });
         let origin =
             |(j, &is_full): (usize, &bool)| heaviest.filter(|_| is_full).map_or(0.0, |(i, _)| matrix.get(i, j));
         let mut mean: Vec<f64> = is_full.iter().enumerate().map(origin).collect();
@@ -80,24 +84,24 @@ impl Summary {
 
         let (mut target, mut offset) = (vec![0.0; classes.max(1)], vec![0.0; data.outputs]);
         let (link, mut has_shares) = (data.loss.link(), false);
-        for (i, s) in present() {
-            let (y, part) = (data.target[i], s * share);
-            match link {
-                Link::Softmax => target[y as usize] += part,
-                Link::Logit => {
-                    add_scaled(&mut target, part, &[1.0 - y, y]);
-                    has_shares |= y > 0.0 && y < 1.0;
-                }
-                Link::Identity | Link::Log => target[0] += part * y,
+        match link {
+            Link::Softmax => present().for_each(|(i, s)| target[data.target[i] as usize] += s * share),
+            Link::Logit => {
+                let sums = [data.weighted_sum(&data.target, |y| 1.0 - y), data.weighted_sum(&data.target, |y| y)];
+                add_scaled(&mut target, share, &sums);
+                has_shares = data.weighted_sum(&data.target, |y| y * (1.0 - y)) > 0.0;
             }
+            Link::Identity | Link::Log => target[0] = share * data.weighted_sum(&data.target, |y| y),
         }
         let (mut log_exposure, mut residual_variance) = (0.0, 0.0);
-        if let Some(offsets) = &data.offset {
+        if let Some(offsets) = data.offset.as_ref().filter(|_| data.outputs == 1) {
+            offset[0] = share * data.weighted_sum(offsets, |offset| offset);
+        } else if let Some(offsets) = &data.offset {
             present().for_each(|(i, s)| add_scaled(&mut offset, s * share, &offsets[i * data.outputs..]));
         }
         if let Some(offsets) = data.offset.as_ref().filter(|_| link == Link::Log) {
             let largest = present().map(|(i, _)| offsets[i]).fold(f64::MIN, f64::max);
-            log_exposure = largest + present().map(|(i, s)| s * share * (offsets[i] - largest).exp()).sum::<f64>().ln();
+            log_exposure = largest + (share * data.weighted_sum(offsets, |offset| (offset - largest).exp())).ln();
         }
         if link == Link::Identity {
             let rest =
@@ -107,8 +111,12 @@ impl Summary {
         let saturated = share * data.least_loss();
         let (has_trials, has_whole_weights) = (data.trials.is_some(), data.has_whole_weights);
         let is_weighted = data.weights.is_some();
-        let (rows, is_sparse, entries, pairs) =
-            (present().count(), matrix.is_sparse(), matrix.entries() as f64, matrix.pairs());
+        let (rows, is_sparse, entries, pairs) = (
+            data.weights.as_ref().map_or(matrix.rows(), |_| present().count()),
+            matrix.is_sparse(),
+            matrix.entries() as f64,
+            matrix.pairs(),
+        );
         Ok(Self {
             rows,
             weight,
@@ -174,7 +182,11 @@ impl Data<'_> {
     pub fn least_loss(&self) -> f64 {
         let mut total = super::precise::Sum::default();
         if matches!(self.loss.link(), Link::Log | Link::Logit) {
-            self.present().for_each(|(i, s)| total.add(s * self.family.least_loss(self.target[i])));
+            let small: [f64; SMALL_COUNTS] = std::array::from_fn(|y| self.family.least_loss(y as f64));
+            let least = |y: f64| small.get(y as usize).filter(|_| f64::from(y as u32) == y).copied();
+            for (y, s) in self.present().map(|(i, s)| (self.target[i], s)) {
+                total.add(s * least(y).unwrap_or_else(|| self.family.least_loss(y)));
+            }
         }
         total.value()
     }

@@ -5,7 +5,7 @@
 
 use fearless_simd::prelude::*;
 
-use super::{LANES, Lanes, Real, load, prefetch, vectorized};
+use super::{LANES, Lanes, Real, Register, load, prefetch, store, vectorized, width};
 
 /// `count` lines of `len` numbers, each `stride` after the one before.
 #[derive(Clone, Copy)]
@@ -37,16 +37,10 @@ impl<'a, T: Real> Lines<'a, T> {
     }
 }
 
-/// The last eight numbers of a line, which may overlap its whole vectors.
+/// The last register of a line, which may overlap its whole ones.
 #[inline(always)]
-fn tail<T>(line: &[T]) -> &[T; LANES] {
-    line[line.len() - LANES..].try_into().expect("short lines take the scalar path")
-}
-
-/// Whole vectors leave out a cache line at the end of a ragged line, and one miss costs more than the rest of it.
-#[inline(always)]
-fn prefetch_end<T>(line: &[T], ahead: usize) {
-    prefetch(line.as_ptr().wrapping_add(line.len() - line.len() % LANES + ahead));
+fn tail<S: Simd, T: Real>(simd: S, line: &[T]) -> Register<S> {
+    T::register(simd, &line[line.len() - width::<S>()..])
 }
 
 /// outₗ += ⟨line l, v⟩.
@@ -58,57 +52,82 @@ pub fn dots<T: Real>(lines: Lines<T>, v: &[f64], out: &mut [f64]) {
     }
     vectorized!(simd => {
         // A copy stays in registers, where a borrowed value is read again after each store.
-        let lines = { lines };
-        let v = &v[..lines.len];
-        let is_new = f64::load(simd, &[8.0, 7.0, 6.0, 5.0, 4.0, 3.0, 2.0, 1.0]).simd_le((v.len() % LANES) as f64);
-        let v = (v, is_new.select(f64::load(simd, tail(v)), Lanes::splat(simd, 0.0)));
+        let (lines, v) = ({ lines }, &v[..lines.len]);
+        let end = ragged_end(simd, v);
         let (groups, rest) = out.as_chunks_mut::<LANES>();
         for (g, out) in groups.iter_mut().enumerate() {
-            let dots = lane_sums(products(simd, lines.group(g * LANES), v, lines.ahead));
-            (f64::load(simd, out) + dots).store_array(out);
+            let sums = products::<_, _, LANES>(simd, lines.group(g * LANES), v, end, lines.ahead);
+            (f64::load(simd, out) + lane_sums(simd, sums)).store_array(out);
         }
         for (l, out) in rest.iter_mut().enumerate() {
-            *out += products::<_, _, 1>(simd, lines.group(groups.len() * LANES + l), v, 0)[0].reduce_sum();
+            *out += products::<_, _, 1>(simd, lines.group(groups.len() * LANES + l), v, end, 0)[0].reduce_sum();
         }
     });
 }
 
-/// `end` is the tail of v, with zeros where it overlaps.
+/// The tail of v, with zeros where it overlaps the registers before it.
+#[inline(always)]
+fn ragged_end<S: Simd>(simd: S, v: &[f64]) -> Register<S> {
+    let (first, covered) = (v.len() - width::<S>(), before_tail::<S>(v.len()));
+    Register::<S>::from_fn(simd, |lane| if first + lane < covered { 0.0 } else { v[first + lane] })
+}
+
+/// The entries of a line in whole registers, but for its last one.
+#[inline(always)]
+fn before_tail<S: Simd>(len: usize) -> usize {
+    (len - 1) / width::<S>() * width::<S>()
+}
+
 #[inline(always)]
 fn products<S: Simd, T: Real, const N: usize>(
     simd: S,
     group: [&[T]; N],
-    (v, end): (&[f64], Lanes<S>),
+    v: &[f64],
+    end: Register<S>,
     ahead: usize,
-) -> [Lanes<S>; N] {
+) -> [Register<S>; N] {
     let mut sums = [end; N];
     for l in 0..N {
         if l < N / 2 {
-            prefetch_end(group[l], ahead);
+            prefetch(group[l].as_ptr().wrapping_add(v.len() - 1 + ahead));
         }
-        sums[l] *= T::load(simd, tail(group[l]));
+        sums[l] *= tail(simd, group[l]);
     }
-    for (j, v) in v.as_chunks().0.iter().enumerate() {
-        let v = f64::load(simd, v);
+    for (j, v) in v[..v.len() - 1].chunks_exact(width::<S>()).enumerate() {
+        let (at, v) = (j * width::<S>(), f64::register(simd, v));
         for l in 0..N {
-            let chunk = &group[l].as_chunks().0[j];
             if l < N / 2 {
-                prefetch(chunk.as_ptr().wrapping_add(ahead));
+                prefetch(group[l].as_ptr().wrapping_add(at + ahead));
             }
-            sums[l] = T::load(simd, chunk).mul_add(v, sums[l]);
+            sums[l] = T::register(simd, &group[l][at..]).mul_add(v, sums[l]);
         }
     }
     sums
 }
 
-/// Lane l is the sum of the lanes of vector l.
+/// Lane l is the sum of the lanes of register l.
 #[inline(always)]
-fn lane_sums<S: Simd>([a, b, c, d, e, f, g, h]: [Lanes<S>; LANES]) -> Lanes<S> {
+fn lane_sums<S: Simd>(simd: S, [a, b, c, d, e, f, g, h]: [Register<S>; LANES]) -> Lanes<S> {
     #[inline(always)]
-    fn pairs<S: Simd>(a: Lanes<S>, b: Lanes<S>) -> Lanes<S> {
+    fn pairs<S: Simd>(a: Register<S>, b: Register<S>) -> Register<S> {
         a.unzip_low(b) + a.unzip_high(b)
     }
-    pairs(pairs(pairs(a, b), pairs(c, d)), pairs(pairs(e, f), pairs(g, h)))
+    if width::<S>() == LANES {
+        let sums =
+            pairs::<S>(pairs::<S>(pairs::<S>(a, b), pairs::<S>(c, d)), pairs::<S>(pairs::<S>(e, f), pairs::<S>(g, h)));
+        return Lanes::from_slice(simd, sums.as_slice());
+    }
+    let sums = [
+        a.reduce_sum(),
+        b.reduce_sum(),
+        c.reduce_sum(),
+        d.reduce_sum(),
+        e.reduce_sum(),
+        f.reduce_sum(),
+        g.reduce_sum(),
+        h.reduce_sum(),
+    ];
+    f64::load(simd, &sums)
 }
 
 /// out += Σ cₗ · line l.
@@ -124,68 +143,60 @@ pub fn spread<T: Real>(lines: Lines<T>, c: &[f64], out: &mut [f64]) {
         let lines = { lines };
         let (out, (groups, rest)) = (&mut out[..lines.len], c.as_chunks::<LANES>());
         // Kept apart until the end: a load that overlaps two recent stores must wait for both.
-        let mut end = f64::load(simd, tail(out));
+        let mut end = tail(simd, out);
         for (g, c) in groups.iter().enumerate().filter(|(_, c)| **c != [0.0; LANES]) {
-            add_group(simd, lines.group(g * LANES), *c, lines.ahead, (out, &mut end));
+            add_group(simd, lines.group(g * LANES), *c, lines.ahead, out, &mut end);
         }
         for (l, &c) in rest.iter().enumerate() {
-            add_group(simd, lines.group(groups.len() * LANES + l), [c], lines.ahead, (out, &mut end));
+            add_group(simd, lines.group(groups.len() * LANES + l), [c], lines.ahead, out, &mut end);
         }
-        end.store_slice(&mut out[lines.len - LANES..]);
+        let last = lines.len - end.as_slice().len();
+        end.store_slice(&mut out[last..]);
     });
 }
 
-/// Adds to the whole vectors of `out` and to a copy of its tail, which give the same sums where they overlap.
+/// Adds to the whole registers of `out` and to a copy of its tail, which give the same sums where they overlap.
 #[inline(always)]
 fn add_group<S: Simd, T: Real, const N: usize>(
     simd: S,
     group: [&[T]; N],
     c: [f64; N],
     ahead: usize,
-    (out, end): (&mut [f64], &mut Lanes<S>),
+    out: &mut [f64],
+    end: &mut Register<S>,
 ) {
+    let last = out.len() - 1;
     for l in 0..N {
         if l >= N / 2 {
-            prefetch_end(group[l], ahead);
+            prefetch(group[l].as_ptr().wrapping_add(last + ahead));
         }
-        *end = T::load(simd, tail(group[l])).mul_add(c[l], *end);
+        *end = tail(simd, group[l]).mul_add(c[l], *end);
     }
-    for (j, out) in out.as_chunks_mut().0.iter_mut().enumerate() {
-        let mut sum = f64::load(simd, out);
+    for (j, out) in out[..last].chunks_exact_mut(width::<S>()).enumerate() {
+        let (at, mut sum) = (j * width::<S>(), f64::register(simd, out));
         for l in 0..N {
-            let chunk = &group[l].as_chunks().0[j];
             if l >= N / 2 {
-                prefetch(chunk.as_ptr().wrapping_add(ahead));
+                prefetch(group[l].as_ptr().wrapping_add(at + ahead));
             }
-            sum = T::load(simd, chunk).mul_add(c[l], sum);
+            sum = T::register(simd, &group[l][at..]).mul_add(c[l], sum);
         }
-        sum.store_array(out);
+        sum.store_slice(out);
     }
 }
 
 /// Adds Σᵢ cᵢtᵢⱼ and Σᵢ cᵢtᵢⱼ², where t = a − shiftⱼ, for lines that are rows i.
 pub fn moments_of_rows<T: Real>(lines: Lines<T>, c: &[f64], shift: &[f64], first: &mut [f64], second: &mut [f64]) {
     vectorized!(simd => {
-        let whole = lines.len - lines.len % LANES;
-        for j in (0..whole).step_by(LANES) {
+        // The last lanes of a ragged row run into the next one, and are not stored.
+        for j in (0..lines.len).step_by(LANES) {
             let (shift, mut sum, mut squares) = (load(simd, shift, j), load(simd, first, j), load(simd, second, j));
             for (l, &c) in c.iter().enumerate() {
                 prefetch(lines.values.as_ptr().wrapping_add(l * lines.stride + j + lines.ahead));
                 let t = load(simd, lines.values, l * lines.stride + j) - shift;
                 (sum, squares) = (t.mul_add(c, sum), (t * c).mul_add(t, squares));
             }
-            sum.store_slice(&mut first[j..j + LANES]);
-            squares.store_slice(&mut second[j..j + LANES]);
-        }
-        for j in whole..lines.len {
-            let (mut sum, mut squares) = (0.0, 0.0);
-            for (l, &c) in c.iter().enumerate() {
-                prefetch(lines.values.as_ptr().wrapping_add(l * lines.stride + j + lines.ahead));
-                let t = lines.values[l * lines.stride + j].into() - shift[j];
-                (sum, squares) = (sum + c * t, squares + c * t * t);
-            }
-            first[j] += sum;
-            second[j] += squares;
+            store(sum, first, j);
+            store(squares, second, j);
         }
     });
 }

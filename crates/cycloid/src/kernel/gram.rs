@@ -1,79 +1,136 @@
 //! Σ hᵢãᵢãᵢᵀ over rows that are short enough for a block of them to stay in the first cache.
 //!
 //! A general matrix product wastes half its work on a triangle this small, and waits for memory while the rows are
-//! packed. The tile needs 27 registers of eight numbers, so this is for AVX-512 alone.
+//! packed. A tile is as high as a register is wide, and has as many sums as stay in the registers.
 
+use aligned_vec::avec;
 use fearless_simd::prelude::*;
 
-use super::{LANES, Lanes, Real, level, load, prefetch, vectorized};
+use super::{Real, Register, level, prefetch, vectorized, width};
 
-const MOST_COLUMNS: usize = 256;
-/// The numbers in a packed block.
+const MOST_COLUMNS: usize = 320;
+/// The numbers in a packed block, and the limits of its rows.
 const BLOCK: usize = 3328;
+const FEWEST_ROWS: usize = 32;
+const MOST_ROWS: usize = 128;
+const CACHE_LINE: usize = 64;
+const WIDEST: usize = 8;
 
 /// Whether [`add_rows`] beats a general product on rows of this length.
 pub fn is_suited(columns: usize) -> bool {
     #[cfg(target_arch = "x86_64")]
-    let has_registers = level().as_avx512().is_some();
+    let is_wide = level().as_avx2().is_some();
     #[cfg(not(target_arch = "x86_64"))]
-    let has_registers = (level(), false).1;
-    has_registers && columns <= MOST_COLUMNS
+    let is_wide = (level(), false).1;
+    is_wide && columns <= MOST_COLUMNS
 }
 
-/// For the pairs (i, hᵢ), where ãᵢ is row i of `values` less `shift` and then a 1. Adds to the entries (a, b ≥ a).
-pub fn add_rows<T: Real>(values: &[T], rows: &[(usize, f64)], shift: &[f64], upper: &mut [f64]) {
-    let (columns, units) = (shift.len(), (shift.len() + 1).div_ceil(LANES));
-    let height = (BLOCK / (units * LANES)).clamp(24, 128);
-    let (mut packed, mut sums) = (vec![Unit::default(); height * units], vec![Unit::default(); units * LANES * units]);
-    let row = |i: usize| &values[i * columns..][..columns];
-    vectorized!(simd => for (at, block) in rows.chunks(height).enumerate() {
-        for (packed, &(i, h)) in packed.chunks_exact_mut(units).zip(block) {
-            let root = h.sqrt();
-            for (unit, to) in packed.iter_mut().enumerate() {
-                ((load(simd, row(i), unit * LANES) - load(simd, shift, unit * LANES)) * root).store_array(&mut to.0);
+/// A dense matrix in either order.
+#[derive(Clone, Copy)]
+pub struct Strided<'a, T> {
+    pub values: &'a [T],
+    pub row_step: usize,
+    pub column_step: usize,
+}
+
+/// For the pairs (i, hᵢ), where ãᵢ is row i less `shift` and then a 1. Adds to the entries (a, b ≥ a).
+pub fn add_rows<T: Real>(matrix: Strided<T>, rows: &[(usize, f64)], shift: &[f64], upper: &mut [f64]) {
+    let size = shift.len() + 1;
+    vectorized!(simd => {
+        let lanes = lanes_of(simd);
+        let (units, stride) = (size.div_ceil(lanes), size.next_multiple_of(lanes));
+        let height = (BLOCK / stride).clamp(FEWEST_ROWS, MOST_ROWS);
+        let (mut packed, mut sums) = (avec![0.0; height * stride], avec![0.0; stride * stride]);
+        let (mut padded, mut coming) = (shift.to_vec(), Vec::new());
+        padded.resize(stride, 0.0);
+        for (at, block) in rows.chunks(height).enumerate() {
+            let packed = &mut packed[..block.len() * stride];
+            pack(simd, matrix, block, &padded, shift.len(), packed);
+            let next = rows.get((at + 1) * height..).unwrap_or_default();
+            cache_lines(matrix, &next[..height.min(next.len())], shift.len(), &mut coming);
+            let mut coming = coming.chunks((6 * coming.len()).div_ceil(units * (units + 3)).max(1));
+            for (a, sums) in sums.chunks_exact_mut(lanes * stride).enumerate() {
+                let mut b = a;
+                while b < units {
+                    coming.next().into_iter().flatten().for_each(|&at| prefetch(matrix.values.as_ptr().wrapping_add(at)));
+                    b += match units - b {
+                        1 => tile::<_, 1>(simd, packed, a, b, sums),
+                        2 | 4 => tile::<_, 2>(simd, packed, a, b, sums),
+                        _ if lanes < WIDEST => tile::<_, 2>(simd, packed, a, b, sums),
+                        _ => tile::<_, 3>(simd, packed, a, b, sums),
+                    };
+                }
             }
-            packed[units - 1].0[columns % LANES] = root;
         }
-        let next = rows.get((at + 1) * height..).unwrap_or_default();
-        let mut lines = next.iter().take(height).flat_map(|&(i, _)| row(i).chunks(64 / size_of::<T>()));
-        let (packed, per_tile) = (&packed[..block.len() * units], (6 * height).div_ceil(units));
-        for (a, sums) in sums.chunks_exact_mut(LANES * units).enumerate() {
-            let mut b = a;
-            while b < units {
-                lines.by_ref().take(per_tile).for_each(|line| prefetch(line.as_ptr()));
-                b += match units - b {
-                    1 => tile::<_, 1>(simd, packed, (a, b), sums),
-                    2 | 4 => tile::<_, 2>(simd, packed, (a, b), sums),
-                    _ => tile::<_, 3>(simd, packed, (a, b), sums),
-                };
-            }
+        for (a, (to, sums)) in upper.chunks_exact_mut(size).zip(sums.chunks_exact(stride)).enumerate() {
+            crate::vector::add_scaled(&mut to[a..], 1.0, &sums[a..]);
         }
     });
-    for (a, (to, sums)) in upper.chunks_exact_mut(columns + 1).zip(sums.chunks_exact(units)).enumerate() {
-        to.iter_mut().zip(sums.iter().flat_map(|unit| unit.0)).skip(a).for_each(|(to, sum)| *to += sum);
+}
+
+#[inline(always)]
+fn lanes_of<S: Simd>(_: S) -> usize {
+    width::<S>()
+}
+
+/// Writes √hᵢ·ãᵢ, row after row. `shift` is padded to the length of a packed row, whose padding may hold anything.
+#[inline(always)]
+fn pack<S: Simd, T: Real>(
+    simd: S,
+    Strided { values, row_step, column_step }: Strided<T>,
+    block: &[(usize, f64)],
+    shift: &[f64],
+    columns: usize,
+    packed: &mut [f64],
+) {
+    for (packed, &(i, h)) in packed.chunks_exact_mut(shift.len()).zip(block) {
+        let (root, row) = (h.sqrt(), values.get(i * row_step..).unwrap_or_default());
+        if column_step == 1 && row.len() >= shift.len() {
+            let units = row.chunks_exact(width::<S>()).zip(shift.chunks_exact(width::<S>()));
+            for (to, (a, shift)) in packed.chunks_exact_mut(width::<S>()).zip(units) {
+                ((T::register(simd, a) - f64::register(simd, shift)) * root).store_slice(to);
+            }
+        } else {
+            for (j, (to, shift)) in packed.iter_mut().zip(&shift[..columns]).enumerate() {
+                *to = root * (row[j * column_step].into() - shift);
+            }
+        }
+        packed[columns] = root;
     }
 }
 
-type Unit = super::sparse::Bundle;
-
-/// Adds the products of the eight columns of unit a with those of N units from b on. Returns N.
+/// Lists an entry in each cache line that holds a part of these rows.
 #[inline(always)]
-fn tile<S: Simd, const N: usize>(simd: S, packed: &[Unit], (a, b): (usize, usize), sums: &mut [Unit]) -> usize {
-    let units = sums.len() / LANES;
-    let mut tile = [[Lanes::splat(simd, 0.0); N]; LANES];
-    for row in packed.chunks_exact(units) {
-        let (left, right) = (&row[a].0, &row[b..][..N]);
-        for n in 0..N {
-            let right = f64::load(simd, &right[n].0);
-            for lane in 0..LANES {
-                tile[lane][n] = right.mul_add(left[lane], tile[lane][n]);
+fn cache_lines<T>(matrix: Strided<T>, rows: &[(usize, f64)], columns: usize, entries: &mut Vec<usize>) {
+    let (per_line, mut known) = (CACHE_LINE / size_of::<T>(), 0);
+    let step = if matrix.column_step == 1 { per_line } else { matrix.column_step };
+    entries.clear();
+    for first in rows.iter().map(|row| row.0 * matrix.row_step) {
+        if first >= known {
+            entries.extend((first..first + columns * matrix.column_step).step_by(step));
+            known = first + per_line;
+        }
+    }
+}
+
+/// Adds the products of the columns of register a with those of N registers from b on. Returns N.
+#[inline(always)]
+fn tile<S: Simd, const N: usize>(simd: S, packed: &[f64], a: usize, b: usize, sums: &mut [f64]) -> usize {
+    let (lanes, stride) = (width::<S>(), sums.len() / width::<S>());
+    let mut tile = [[Register::<S>::splat(simd, 0.0); N]; WIDEST];
+    for row in packed.chunks_exact(stride) {
+        let (left, right) = (&row[a * lanes..][..lanes], &row[b * lanes..][..N * lanes]);
+        for lane in 0..lanes {
+            for n in 0..N {
+                tile[lane][n] = f64::register(simd, &right[n * lanes..]).mul_add(left[lane], tile[lane][n]);
             }
         }
     }
-    for lane in 0..LANES {
+    for lane in 0..lanes {
+        let sums = &mut sums[lane * stride + b * lanes..][..N * lanes];
         for n in 0..N {
-            let sum = &mut sums[lane * units + b + n].0;
-            (f64::load(simd, sum) + tile[lane][n]).store_array(sum);
+            let sum = &mut sums[n * lanes..][..lanes];
+            (f64::register(simd, sum) + tile[lane][n]).store_slice(sum);
         }
     }
     N

@@ -18,6 +18,14 @@ use fearless_simd::{Level, f64x8};
 pub type Lanes<S> = f64x8<S>;
 pub const LANES: usize = 8;
 
+/// As many numbers as one register holds, for loops that keep many sums.
+pub type Register<S> = <S as Simd>::f64s;
+
+#[inline(always)]
+pub const fn width<S: Simd>() -> usize {
+    <Register<S> as SimdBase<S>>::LEN
+}
+
 /// Evaluates an expression with `simd` bound to the best instruction set that the machine has.
 macro_rules! vectorized {
     ($simd:pat => $body:expr) => {{
@@ -62,6 +70,17 @@ static LEVEL: LazyLock<Level> = LazyLock::new(|| match std::env::var("CYCLOID_SI
 /// A number as data is stored. All arithmetic is in double precision.
 pub trait Real: Copy + Default + Into<f64> + Send + Sync {
     fn load<S: Simd>(simd: S, values: &[Self; LANES]) -> Lanes<S>;
+
+    /// The first of these numbers.
+    #[inline(always)]
+    fn register<S: Simd>(simd: S, values: &[Self]) -> Register<S> {
+        let values = &values[..width::<S>()];
+        Register::<S>::from_fn(
+            simd,
+            #[inline(always)]
+            |lane| values[lane].into(),
+        )
+    }
 }
 
 impl Real for f64 {

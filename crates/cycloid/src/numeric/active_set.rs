@@ -7,13 +7,11 @@
 //! by a primal active-set method (Lawson and Hanson, 1974) on an updated Cholesky factor. Every move lowers the model,
 //! so the answer is a descent direction wherever the search is cut short.
 
+use super::factor::{Factor, RIDGE};
 use crate::Halt;
 use crate::kernel::vectorized;
-use crate::linalg::factor_in_place;
 use crate::vector::{add_scaled, all_finite, dot};
 
-/// Added to the unit diagonal, so that a singular H has a factor. It acts on e, and so leaves e = 0 optimal if it was.
-const RIDGE: f64 = 1e-12;
 /// Each coordinate enters and leaves about once; far more passes than this are a cycle caused by rounding.
 const PASSES_PER_COORDINATE: usize = 20;
 /// Columns that are added to the factor between two looks at the clock.
@@ -154,10 +152,12 @@ impl ActiveSet {
             self.find_violators(model, step);
             let (Some(&(_, worst)), before) = (self.violators.first(), self.free.len()) else { break };
             let released = self.batch.clamp(1, self.violators.len());
-            for at in 0..released {
-                let i = self.violators[at].1;
-                self.release(model, i, self.piece(model, i, self.corners[i], -self.slope[i]));
-            }
+            let entering = self.violators[..released].iter().map(|&(_, index)| Free {
+                index,
+                piece: self.piece(model, index, self.corners[index], -self.slope[index]),
+                pull: 0.0,
+            });
+            self.release(model, entering.collect());
             self.descend(model, step, poll)?;
             if self.violators[..released].iter().any(|&(_, i)| self.status[i] == Status::Free) {
                 self.unbar();
@@ -219,9 +219,9 @@ impl ActiveSet {
 
     /// Frees the first guess: by one blocked factorisation if it is large and regular, and otherwise one by one.
     fn release_support(&mut self, model: &Quadratic, poll: &mut dyn FnMut() -> Result<(), Halt>) -> Result<(), Halt> {
-        let support = || (0..model.x.len()).filter(|&i| !self.is_corner(model, i));
-        if self.free.is_empty() && support().count() >= LEAST_BLOCKED {
-            let support: Vec<usize> = support().collect();
+        let is_missing = |&i: &usize| self.status[i] != Status::Free && !self.is_corner(model, i);
+        let support: Vec<usize> = (0..model.x.len()).filter(is_missing).collect();
+        if self.free.is_empty() && support.len() >= LEAST_BLOCKED {
             let entry = |a: usize, b: usize| {
                 let (i, j) = (support[a], support[b]);
                 (model.row(i)[j] + if i == j { self.shift[i] } else { 0.0 }) * self.scale[i] * self.scale[j]
@@ -234,26 +234,28 @@ impl ActiveSet {
                 return Ok(());
             }
         }
-        for i in 0..model.x.len() {
-            if self.status[i] == Status::Free || self.is_corner(model, i) {
-                continue;
-            }
-            self.release(model, i, self.piece(model, i, model.x[i], 1.0));
-            if self.free.len().is_multiple_of(COLUMNS_PER_POLL) {
-                poll()?;
-            }
+        for batch in support.chunks(COLUMNS_PER_POLL) {
+            let free = |&index: &usize| Free { index, piece: self.piece(model, index, model.x[index], 1.0), pull: 0.0 };
+            self.release(model, batch.iter().map(free).collect());
+            poll()?;
         }
         Ok(())
     }
 
-    fn release(&mut self, model: &Quadratic, index: usize, piece: Piece) {
-        let (row, scale) = (model.row(index), self.scale[index]);
+    fn release(&mut self, model: &Quadratic, entering: Vec<Free>) {
+        let before = self.free.len();
+        self.free.extend(entering);
         self.work.clear();
-        self.work.extend(self.free.iter().map(|free| row[free.index] * scale * self.scale[free.index]));
-        let raised = self.factor.append(&mut self.work, (row[index] + self.shift[index]) * scale * scale);
-        self.shift[index] += raised / scale / scale;
-        self.status[index] = Status::Free;
-        self.free.push(Free { index, piece, pull: 0.0 });
+        for (at, &Free { index, .. }) in self.free.iter().enumerate().skip(before) {
+            let (row, scale) = (model.row(index), self.scale[index]);
+            self.work.extend(self.free.iter().map(|free| row[free.index] * scale * self.scale[free.index]));
+            self.work[(at - before) * self.free.len() + at] += self.shift[index] * scale * scale;
+            self.status[index] = Status::Free;
+        }
+        let raised = self.factor.append(&mut self.work, self.free.len());
+        for (&Free { index, .. }, raised) in self.free[before..].iter().zip(raised) {
+            self.shift[index] += raised / self.scale[index] / self.scale[index];
+        }
     }
 
     /// Moves to the minimiser over the free coordinates, holding those that reach a corner on the way.
@@ -292,12 +294,25 @@ impl ActiveSet {
         }
     }
 
-    fn find_violators(&mut self, model: &Quadratic, step: &[f64]) {
-        self.slope.copy_from_slice(model.grad);
-        vectorized!(_ => for (i, &e) in step.iter().enumerate().filter(|(_, e)| **e != 0.0) {
-            add_scaled(&mut self.slope, e, model.row(i));
-            self.slope[i] += self.shift[i] * e;
+    /// The slopes after a descent.
+    fn update_slopes(&mut self, model: &Quadratic, step: &[f64]) {
+        let is_mostly_free = self.free.len() >= LEAST_BLOCKED && 2 * self.free.len() > step.len();
+        if !is_mostly_free {
+            self.slope.copy_from_slice(model.grad);
+            return vectorized!(_ => for (i, &e) in step.iter().enumerate().filter(|(_, e)| **e != 0.0) {
+                add_scaled(&mut self.slope, e, model.row(i));
+                self.slope[i] += self.shift[i] * e;
+            });
+        }
+        // The descent has balanced the free coordinates, so only the others' rows are read.
+        self.free.iter().for_each(|free| self.slope[free.index] = -free.piece.sign * model.weight(free.index));
+        vectorized!(_ => for i in (0..step.len()).filter(|&i| self.status[i] != Status::Free) {
+            self.slope[i] = model.grad[i] + dot(model.row(i), step) + self.shift[i] * step[i];
         });
+    }
+
+    fn find_violators(&mut self, model: &Quadratic, step: &[f64]) {
+        self.update_slopes(model, step);
         self.violators.clear();
         for (i, &slope) in self.slope.iter().enumerate().filter(|&(i, _)| self.status[i] == Status::Held) {
             let (corner, (lower, upper), l1) = (self.corners[i], self.bounds[i], model.weight(i));
@@ -323,96 +338,6 @@ impl ActiveSet {
             }
         }
         self.violators.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
-    }
-}
-
-/// An upper triangular R with RᵀR equal to the scaled H on the free coordinates, row after row.
-#[derive(Default)]
-struct Factor {
-    entries: Vec<f64>,
-    stride: usize,
-    order: usize,
-}
-
-impl Factor {
-    /// Makes room for this order. A factor that grows at all is likely to grow again, and so gets room to spare.
-    fn reserve(&mut self, order: usize) {
-        if order <= self.stride {
-            return;
-        }
-        // An odd stride keeps a column's entries out of each other's cache sets.
-        let stride = order.max(self.stride + self.stride / 2) | 1;
-        let mut entries = vec![0.0; stride * stride];
-        for i in 0..self.order {
-            entries[i * stride..][i..self.order].copy_from_slice(self.row(i));
-        }
-        (self.entries, self.stride) = (entries, stride);
-    }
-
-    /// Factors a whole matrix, unless one of its pivots is below the ridge.
-    fn start_from(&mut self, order: usize, entry: impl Fn(usize, usize) -> f64) -> bool {
-        for (i, row) in self.entries.chunks_exact_mut(self.stride).take(order).enumerate() {
-            (i..order).for_each(|j| row[j] = entry(i, j));
-        }
-        let is_regular = factor_in_place(&mut self.entries, order, self.stride)
-            && (0..order).all(|i| self.entries[i * self.stride + i].powi(2) >= RIDGE);
-        self.order = if is_regular { order } else { 0 };
-        is_regular
-    }
-
-    /// Row i, from the diagonal on.
-    #[inline(always)]
-    fn row(&self, i: usize) -> &[f64] {
-        &self.entries[i * self.stride..][i..self.order]
-    }
-
-    /// b ← R⁻ᵀb.
-    fn forward(&self, b: &mut [f64]) {
-        vectorized!(_ => for i in 0..self.order {
-            let (row, (head, tail)) = (self.row(i), b.split_at_mut(i + 1));
-            head[i] /= row[0];
-            add_scaled(tail, -head[i], &row[1..]);
-        });
-    }
-
-    /// b ← (RᵀR)⁻¹b.
-    fn solve(&self, b: &mut [f64]) {
-        self.forward(b);
-        vectorized!(_ => for i in (0..self.order).rev() {
-            let row = self.row(i);
-            b[i] = (b[i] - dot(&row[1..], &b[i + 1..])) / row[0];
-        });
-    }
-
-    /// Borders the matrix with a column and its diagonal entry. Returns what had to be added to that entry.
-    fn append(&mut self, column: &mut [f64], diagonal: f64) -> f64 {
-        self.forward(column);
-        let pivot = diagonal - dot(column, column);
-        // A negative pivot measures the error in H. A floor far below that error would amplify it in later columns.
-        let kept = pivot.abs().max(RIDGE);
-        for (i, &entry) in column.iter().chain(&[kept.sqrt()]).enumerate() {
-            self.entries[i * self.stride + self.order] = entry;
-        }
-        self.order += 1;
-        kept - pivot
-    }
-
-    /// Deletes row and column `at` of the matrix, and restores the triangle by Givens rotations.
-    fn remove(&mut self, at: usize) {
-        for (i, row) in self.entries.chunks_exact_mut(self.stride).take(self.order).enumerate() {
-            let from = i.max(at + 1);
-            row.copy_within(from..self.order, from - 1);
-        }
-        self.order -= 1;
-        vectorized!(_ => for i in at..self.order {
-            let (upper, lower) = self.entries[i * self.stride..].split_at_mut(self.stride);
-            let (upper, lower) = (&mut upper[i..self.order], &mut lower[i..self.order]);
-            let length = (upper[0] * upper[0] + lower[0] * lower[0]).sqrt();
-            let (cos, sin) = (upper[0] / length, lower[0] / length);
-            for (u, l) in upper.iter_mut().zip(lower) {
-                (*u, *l) = (cos * *u + sin * *l, cos * *l - sin * *u);
-            }
-        });
     }
 }
 

@@ -1,8 +1,12 @@
 //! Chosen columns of a matrix, copied so that each can be read on its own.
 
 use super::{Matrix, Order, Pattern, widen, with_lines, with_values};
-use crate::kernel::Real;
 use crate::kernel::sparse::{Compressed, Index};
+use crate::kernel::{LANES, Real};
+
+/// What a dense column costs when it is read on its own, as a multiple of its share of a pass.
+const COST_ACROSS_ROWS: usize = 12;
+const COST_ALONG_COLUMNS: usize = 3;
 
 pub struct Columns {
     values: Vec<f64>,
@@ -45,6 +49,28 @@ impl Columns {
             let j = lines.indices[at].at();
             (self.rows[next[j]], self.values[next[j]]) = (i as i32, lines.values[at].into() - shift[j]);
             next[j] += 1;
+        }
+    }
+
+    /// Drops the columns, but keeps the memory.
+    pub fn clear(&mut self) {
+        self.values.clear();
+        self.rows.clear();
+        self.pointers.truncate(1);
+    }
+
+    /// The number of stored entries in one column.
+    pub fn len_of(&self, column: usize) -> usize {
+        self.pointers[column + 1] - self.pointers[column]
+    }
+
+    /// Becomes a copy of some columns of another.
+    pub fn copy_from(&mut self, other: &Self, chosen: impl Iterator<Item = usize>) {
+        self.clear();
+        for span in chosen.map(|column| other.pointers[column]..other.pointers[column + 1]) {
+            self.rows.extend_from_slice(other.rows.get(span.clone()).unwrap_or_default());
+            self.values.extend_from_slice(&other.values[span]);
+            self.pointers.push(self.values.len());
         }
     }
 
@@ -123,15 +149,18 @@ impl Matrix<'_> {
         let start = values.len();
         match &self.pattern {
             _ if chosen.is_empty() => {}
+            None if self.order == Order::ColumnMajor => with_values!(&self.values, all => for &j in chosen {
+                let shift = shift[j];
+                values.extend(all[j * self.rows..][..self.rows].iter().map(|&a| widen(a) - shift));
+                pointers.push(values.len());
+            }),
             None => {
                 pointers.extend((1..=chosen.len()).map(|place| start + place * self.rows));
                 values.resize(start + chosen.len() * self.rows, 0.0);
-                let (row_step, column_step) =
-                    if self.order == Order::RowMajor { (self.columns, 1) } else { (1, self.rows) };
                 // A few rows at a time, so that both the reads and the writes use whole cache lines.
                 with_values!(&self.values, all => for block in super::blocks(0..self.rows, 32) {
                     for (column, &j) in values[start..].chunks_exact_mut(self.rows).zip(chosen) {
-                        block.clone().for_each(|i| column[i] = widen(all[i * row_step + j * column_step]) - shift[j]);
+                        block.clone().for_each(|i| column[i] = widen(all[i * self.columns + j]) - shift[j]);
                     }
                 });
             }
@@ -142,6 +171,48 @@ impl Matrix<'_> {
             }),
             Some(pattern) => with_lines!(self, pattern, lines => copy.gather(lines, chosen, shift)),
         }
+    }
+
+    /// Whether reading this many dense columns one by one costs clearly less than reading all.
+    pub(crate) fn gains_from_choosing(&self, count: usize) -> bool {
+        count * if self.order == Order::RowMajor { COST_ACROSS_ROWS } else { COST_ALONG_COLUMNS } < self.columns
+    }
+
+    /// The products of v with these columns less their shift.
+    pub(crate) fn column_dots(&self, chosen: &[usize], shift: &[f64], v: &[f64]) -> Vec<f64> {
+        let (mut copy, mut products) = (Columns::default(), vec![0.0; chosen.len()]);
+        for (chosen, products) in chosen.chunks(LANES).zip(products.chunks_mut(LANES)) {
+            copy.clear();
+            self.copy_columns(chosen, shift, &mut copy);
+            copy.dots(v, products);
+        }
+        products
+    }
+
+    /// A copy of these columns, in ascending order and less their shift, in a form whose rows can be read.
+    pub(crate) fn select_columns(&self, chosen: &[usize], shift: &[f64]) -> Matrix<'static> {
+        let Some(pattern) = self.pattern.as_ref().filter(|_| self.has_row_blocks()) else {
+            let mut copy = Columns::default();
+            self.copy_columns(chosen, shift, &mut copy);
+            if copy.is_sparse() {
+                return copy.matrix(self.rows).with_row_blocks();
+            }
+            let values = copy.values.into();
+            return Matrix { rows: self.rows, columns: chosen.len(), order: Order::ColumnMajor, values, pattern: None };
+        };
+        let mut places = vec![-1; self.columns];
+        chosen.iter().zip(0..).for_each(|(&j, place)| places[j] = place);
+        let (mut indices, mut values) = (vec![0_i32; self.entries()], vec![0.0; self.entries()]);
+        let (mut pointers, mut count) = (vec![0; self.rows + 1], 0);
+        with_lines!(self, pattern, lines => for (i, end) in pointers[1..].iter_mut().enumerate() {
+            for (j, a) in lines.entries(i) {
+                (indices[count], values[count]) = (places[j], a - shift[j]);
+                count += usize::from(places[j] >= 0);
+            }
+            *end = count;
+        });
+        let pattern = Some(Pattern { indices: indices.into(), pointers: pointers.into() });
+        Matrix { rows: self.rows, columns: chosen.len(), order: Order::RowMajor, values: values.into(), pattern }
     }
 
     /// A CSR copy of a CSC matrix.

@@ -4,6 +4,7 @@ use faer::linalg::matmul::triangular::{BlockStructure, matmul};
 use faer::{Accum, MatMut, MatRef, Par};
 
 use super::{Matrix, Order, widen, with_lines, with_values};
+use crate::kernel::gram::Strided;
 use crate::vector::add_scaled;
 use crate::{Threads, kernel};
 
@@ -54,8 +55,11 @@ impl Matrix<'_> {
 
     fn add_dense_gram(&self, rows: &[(usize, f64)], shift: &[f64], lower: &mut [f64]) {
         let (columns, size) = (self.columns, self.columns + 1);
-        if self.order == Order::RowMajor && kernel::gram::is_suited(columns) {
-            return with_values!(&self.values, values => kernel::gram::add_rows(values, rows, shift, lower));
+        if kernel::gram::is_suited(columns) {
+            let (row_step, column_step) = self.steps();
+            return with_values!(&self.values, values => {
+                kernel::gram::add_rows(Strided { values, row_step, column_step }, rows, shift, lower)
+            });
         }
         let (mut packed, mut roots) = (vec![0.0; size * PACKED_ROWS.min(rows.len())], [0.0; PACKED_ROWS]);
         for rows in rows.chunks(PACKED_ROWS) {

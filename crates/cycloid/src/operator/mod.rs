@@ -16,7 +16,9 @@ mod entries;
 mod gram;
 mod interop;
 mod pass;
+mod rounded;
 mod statistics;
+mod stripes;
 #[cfg(test)]
 mod tests;
 
@@ -25,6 +27,7 @@ use std::borrow::Cow;
 pub(crate) use columns::Columns;
 pub(crate) use gram::mirror;
 pub(crate) use pass::{MOST_BLOCK_ROWS, Pass, blocks, scaled};
+pub(crate) use rounded::Rounded;
 pub(crate) use statistics::Weights;
 
 use crate::Error;
@@ -267,6 +270,11 @@ impl<'a> Matrix<'a> {
     /// The number of stored lines, and their length.
     fn line_shape(&self) -> (usize, usize) {
         self.oriented(self.rows, self.columns)
+    }
+
+    /// The distances between neighbouring rows and between neighbouring columns of a dense matrix.
+    fn steps(&self) -> (usize, usize) {
+        self.oriented(self.line_shape().1, 1)
     }
 
     /// Turns (row, column) into (line, place in it), and back.

@@ -27,7 +27,7 @@ const ROW_BLOCK: usize = 1024;
 /// Entries in a sparse block or one cut from columns, which need long runs and so live in the second cache.
 const LONG_BLOCK: usize = 1 << 15;
 /// With this many outputs, a block of dense rows meets them all in one matrix product, and has this many rows.
-const MANY_OUTPUTS: usize = 16;
+const MANY_OUTPUTS: usize = 8;
 const PRODUCT_ROWS: usize = 128;
 
 /// Turns the margins of some rows (rows × outputs) into their multipliers, may write to these rows' part of a cache,
@@ -218,20 +218,31 @@ struct Sweep<'a> {
 }
 
 impl Sweep<'_> {
-    fn run(&self, task: &mut Task, mut cache: &mut [f64]) {
+    fn run(&self, task: &mut Task, cache: &mut [f64]) {
         task.totals = Default::default();
         if self.accumulates {
             task.sums.fill(0.0);
             task.bundled_sums.fill(Bundle::default());
             task.intercepts.fill(0.0);
         }
-        for rows in blocks(task.rows.clone(), task.line.len()) {
+        let (first, mut rest) = (task.rows.start, task.rows.clone());
+        let mut map = |rows: Range<usize>, z: &mut [f64], totals: &mut [Total; 2]| {
+            let cache = &mut cache[scaled(&(rows.start - first..rows.end - first), self.cached)];
+            totals.iter_mut().zip((self.map)(rows, z, cache)).for_each(|(total, term)| total.add(term));
+        };
+        if let Some(x) = self.x.filter(|_| self.outputs == 1 && self.matrix.suits_stripes()) {
+            let (intercept, sums) = (x.get(self.matrix.columns).unwrap_or(&0.0), &mut task.sums[..]);
+            rest = self.matrix.sweep_stripes(rest, x, self.accumulates.then_some(sums), &mut |rows, z| {
+                z.iter_mut().for_each(|z| *z += intercept);
+                map(rows, z, &mut task.totals);
+                task.intercepts[0] += sum(z);
+            });
+        }
+        for rows in blocks(rest, task.line.len()) {
             if let Some(x) = self.x {
                 self.forward(task, &rows, x);
             }
-            let cache = cache.split_off_mut(..rows.len() * self.cached).unwrap_or_default();
-            let terms = (self.map)(rows.clone(), &mut task.z[..rows.len() * self.outputs], cache);
-            task.totals.iter_mut().zip(terms).for_each(|(total, term)| total.add(term));
+            map(rows.clone(), &mut task.z[..rows.len() * self.outputs], &mut task.totals);
             if self.accumulates {
                 self.backward(task, &rows);
             }

@@ -58,14 +58,19 @@ impl Matrix<'_> {
         let mut tasks: Vec<_> = self.row_tasks(work, 2 * self.columns).map(|rows| (rows, zeros())).collect();
         let is_shifted = shift.iter().any(|&shift| shift != 0.0);
         threads.for_each(&mut tasks, |_, (rows, [first, second])| match &self.pattern {
-            Some(pattern) => with_lines!(self, pattern, lines => {
-                for l in if self.is_csc() { 0..self.columns } else { rows.clone() } {
-                    for (at, a) in lines.entries(l) {
-                        let (i, j) = self.oriented(l, at);
-                        let (s, t) = (weights.of(i), if is_shifted { a - shift[j] } else { a });
-                        first[j] += s * t;
-                        second[j] += s * t * t;
-                    }
+            Some(pattern) if self.is_csc() => with_lines!(self, pattern, lines => for j in 0..self.columns {
+                let add = |[sum, squares]: [f64; 2], (i, a): (usize, f64)| {
+                    let (s, t) = (weights.of(i), a - shift[j]);
+                    [sum + s * t, squares + s * t * t]
+                };
+                [first[j], second[j]] = lines.entries(j).fold([0.0; 2], add);
+            }),
+            Some(pattern) => with_lines!(self, pattern, lines => for i in rows.clone() {
+                let (s, first, second) = (weights.of(i), &mut first[..self.columns], &mut second[..self.columns]);
+                for (j, a) in lines.entries(i) {
+                    let t = if is_shifted { a - shift[j] } else { a };
+                    first[j] += s * t;
+                    second[j] += s * t * t;
                 }
             }),
             None => with_values!(&self.values, values => for rows in blocks(rows.clone(), self.block_rows()) {
@@ -89,11 +94,12 @@ impl Matrix<'_> {
             self.row_tasks(work, 0).filter_map(|rows| Some((rest.split_off_mut(..rows.len())?, rows))).collect();
         threads.for_each(&mut tasks, |_, (norms, rows)| match &self.pattern {
             Some(pattern) => with_lines!(self, pattern, lines => {
-                for l in if self.is_csc() { 0..self.columns } else { rows.clone() } {
-                    for (at, a) in lines.entries(l) {
-                        let (i, j) = self.oriented(l, at);
-                        norms[i - rows.start] += scale[j] * (a - shift[j]).powi(2);
-                    }
+                let square = |j: usize, a: f64| scale[j] * (a - shift[j]).powi(2);
+                if self.is_csc() {
+                    (0..self.columns).for_each(|j| lines.entries(j).for_each(|(i, a)| norms[i] += square(j, a)));
+                } else {
+                    let rows = norms.iter_mut().zip(rows.clone());
+                    rows.for_each(|(norm, i)| *norm = lines.entries(i).map(|(j, a)| square(j, a)).sum());
                 }
             }),
             None => with_values!(&self.values, values => {

@@ -42,7 +42,8 @@ fn passes_and_moments_agree_with_plain_loops() {
     at_every_level(|| {
         let (mut rng, threads) = (Xoshiro256PlusPlus::seed_from_u64(0), Threads::new(Some(1)));
         let shapes = [(0, 3, 1), (3, 0, 2), (1, 1, 1), (7, 9, 3), (8, 8, 1), (33, 5, 9), (300, 17, 2), (9001, 31, 1)];
-        for (rows, columns, outputs) in shapes {
+        // The last is large enough for stripes.
+        for (rows, columns, outputs) in shapes.into_iter().chain([(64_001, 33, 1)]) {
             let (a, x) = (whole(&mut rng, rows * columns), whole(&mut rng, outputs * (columns + 1)));
             let entry = |i: usize, j: usize| if j < columns { a[i * columns + j] } else { 1.0 };
             let place = |k: usize, j: usize| if j < columns { k * columns + j } else { outputs * columns + k };
@@ -57,7 +58,7 @@ fn passes_and_moments_agree_with_plain_loops() {
             let moment =
                 |power| (0..columns).map(|j| (0..rows).map(|i| s[i] * entry(i, j).powi(power)).sum()).collect();
             let norms: Vec<f64> = (0..rows).map(|i| (0..columns).map(|j| x[j] * entry(i, j).powi(2)).sum()).collect();
-            for matrix in layouts(&a, rows, columns) {
+            for matrix in layouts(&a, rows, columns).into_iter().take(if rows < 10_000 { usize::MAX } else { 2 }) {
                 let (mut out, mut cache) = (vec![f64::NAN; x.len()], vec![f64::NAN; z.len()]);
                 let mut pass = Pass::new(&matrix, outputs, &threads);
                 let totals = pass.run(&matrix, Some(&x), Some(&mut out), &mut cache, &|rows, z, cache| {
@@ -77,7 +78,7 @@ fn passes_and_moments_agree_with_plain_loops() {
 fn gram_matrices_and_copied_columns_agree_with_plain_loops() {
     at_every_level(|| {
         let (mut rng, threads) = (Xoshiro256PlusPlus::seed_from_u64(1), Threads::new(Some(1)));
-        for (rows, columns) in [(1, 1), (5, 7), (9, 8), (300, 23), (70, 40), (40, 260)] {
+        for (rows, columns) in [(1, 1), (5, 7), (9, 8), (300, 23), (70, 40), (40, 260), (9, 330)] {
             let (a, zeros) = (whole(&mut rng, rows * columns), vec![0.0; columns]);
             let entry = |i: usize, j: usize| if j < columns { a[i * columns + j] } else { 1.0 };
             let picked: Vec<(usize, f64)> = (0..rows).filter(|i| i % 3 != 1).map(|i| (i, [1.0, 4.0][i % 2])).collect();
@@ -92,12 +93,42 @@ fn gram_matrices_and_copied_columns_agree_with_plain_loops() {
                 by_rows.gram(&picked, &zeros, &mut gram, &threads);
                 assert_eq!(gram, expected);
 
+                let selected = matrix.select_columns(&odd, &zeros);
+                assert!(selected.has_row_blocks() && selected.columns() == odd.len());
+                assert!((0..rows).all(|i| odd.iter().enumerate().all(|(at, &j)| selected.get(i, at) == entry(i, j))));
+
                 matrix.copy_columns(&even, &zeros, &mut copy);
                 copy.retain(|place| place > 0);
                 matrix.copy_columns(&odd, &zeros, &mut copy);
                 for (place, &j) in even[1..].iter().chain(&odd).enumerate() {
                     assert!((0..rows).all(|i| copy.matrix(rows).get(i, place) == entry(i, j)));
                 }
+            }
+        }
+    });
+}
+
+/// Columns in any unit, with outliers, against a vector that has the signs of one column's rounding errors.
+#[test]
+fn rounded_products_are_within_their_errors_which_are_nearly_attained() {
+    at_every_level(|| {
+        let (mut rng, threads) = (Xoshiro256PlusPlus::seed_from_u64(2), Threads::new(Some(1)));
+        for (rows, columns) in [(1, 2), (63, 40), (1500, 7)] {
+            let units: Vec<f64> = (0..columns).map(|j| [1.0, 0.0, 1e-30, 1e30][j % 4]).collect();
+            let mut entry = |at: usize| match (at / columns, at % columns) {
+                (0, 0) => 127.0,
+                (_, 0) => f64::from(rng.random_range(-100..100)) + 0.49,
+                (_, j) => units[j] * rng.random_range(-1.0..1.0_f64).powi(if j % 3 == 0 { -1 } else { 1 }),
+            };
+            let a: Vec<f64> = (0..rows * columns).map(&mut entry).collect();
+            let r: Vec<f64> = (0..rows).map(|_| rng.random_range(1e-9..2e-9)).collect();
+            let centre: Vec<f64> = (0..columns).map(|j| if j == 0 { 0.0 } else { 0.3 * units[j] }).collect();
+            for matrix in layouts(&a, rows, columns).iter().filter(|matrix| !matrix.is_sparse()) {
+                let (mut products, mut errors) = (vec![0.0; columns], vec![0.0; columns]);
+                Rounded::new(matrix, &centre, &threads).dots(&r, &mut products, &mut errors, &threads);
+                let exact = |j: usize| (0..rows).map(|i| (matrix.get(i, j) - centre[j]) * r[i]).sum::<f64>();
+                assert!((0..columns).all(|j| (products[j] - exact(j)).abs() <= errors[j]));
+                assert!(rows == 1 || (products[0] - exact(0)).abs() > 0.9 * errors[0]);
             }
         }
     });

@@ -221,7 +221,7 @@ impl<'a> Problem<'a> {
     /// Evaluates a point that the run starts or resumes from. Under constraints, differences are left to the method.
     pub(crate) fn begin_at(&mut self, now: &mut Iterate) -> Result<(), Halt> {
         if !self.is_constrained() {
-            return now.differentiate(self);
+            return if self.starts_without_gradient { now.evaluate(self) } else { now.differentiate(self) };
         }
         let values = self.constraints.values(&now.x)?;
         if let Some(i) = values.iter().position(|value| !value.is_finite()) {

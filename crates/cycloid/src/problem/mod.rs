@@ -48,6 +48,8 @@ pub struct Problem<'a> {
     pub(crate) stay_interior: bool,
     /// Whether a start on the boundary, such as an earlier answer, is left there if f is finite.
     pub(crate) keeps_zeros: bool,
+    /// Whether the method takes the start's gradient itself, if it needs it.
+    pub(crate) starts_without_gradient: bool,
     pub(crate) counts: Counts,
     /// The calls among `counts` that the method itself did not need.
     uncharged: Counts,
@@ -115,6 +117,7 @@ impl<'a> Problem<'a> {
             default_stopping: false,
             stay_interior: true,
             keeps_zeros: false,
+            starts_without_gradient: false,
             counts: Counts::default(),
             uncharged: Counts::default(),
             schedule: None,

@@ -4,7 +4,8 @@
 //! and is then put back on it, if the model still falls.
 
 use super::coordinates::{Class, Coordinate, Model, reset};
-use crate::vector::{add_scaled, dot, sum};
+use crate::operator::Columns;
+use crate::vector::{add_scaled, dot, sum, sum_pairs};
 
 const MOST_ITERATIONS: usize = 100;
 /// The iterations go on to this share of the goal, so that the next sweep finds it met.
@@ -25,7 +26,12 @@ struct Free {
 #[derive(Default)]
 pub(super) struct Face {
     free: Vec<Free>,
-    /// For each free coefficient: the model's slope at the start, and the vectors of conjugate gradients.
+    /// A copy of their columns, if those are sparse.
+    columns: Columns,
+    /// For each free coefficient: 1 over its curvature and over its tolerance, the model's slope at the start, and the
+    /// vectors of conjugate gradients.
+    preconditioner: Vec<f64>,
+    strictness: Vec<f64>,
     slopes: Vec<f64>,
     moves: Vec<f64>,
     residual: Vec<f64>,
@@ -72,8 +78,11 @@ impl Face {
                 self.free.push(Free { coordinate, least: lower - w, most: upper - w });
             }
         }
-        // In the order of memory.
-        self.free.sort_unstable_by_key(|free| free.coordinate.column);
+        // In the order of their lengths, the processor foresees where short columns end.
+        self.free.sort_by_cached_key(|free| (model.columns.len_of(free.coordinate.column), free.coordinate.column));
+        if model.columns.is_sparse() {
+            self.columns.copy_from(model.columns, self.free.iter().map(|free| free.coordinate.column));
+        }
         let slope = |&Free { coordinate: Coordinate { column, term, overlap, .. }, .. }: &Free| {
             let of_loss = grad[column] + model.columns.dot(column, response) + overlap * intercept;
             of_loss + term.l2 * step[column] + term.l1.copysign(x[column] + step[column])
@@ -88,21 +97,21 @@ impl Face {
         for vector in [&mut self.moves, &mut self.direction, &mut self.product] {
             reset(vector, self.slopes.iter().map(|_| 0.0));
         }
+        reset(&mut self.preconditioner, self.free.iter().map(|free| free.coordinate.curvature.recip()));
+        reset(&mut self.strictness, self.free.iter().map(|free| model.tolerances[free.coordinate.column].recip()));
         let (mut first, mut last_square) = (0.0, f64::INFINITY);
         for iteration in 0..MOST_ITERATIONS {
-            let (mut square, mut worst, mut is_beyond) = (0.0, 0.0_f64, false);
-            for ((free, r), d) in self.free.iter().zip(&self.residual).zip(&self.moves) {
-                square += r * r / free.coordinate.curvature;
-                worst = worst.max(r.abs() / model.tolerances[free.coordinate.column]);
-                is_beyond |= *d < free.least || *d > free.most;
-            }
+            let square = sum_pairs(&self.residual, &self.preconditioner, |r, m| r * r * m);
             first = if iteration == 0 { square } else { first };
-            let share = if is_beyond { SETTLING } else { DEEPEST };
-            if worst <= SAFETY * goal || square <= share * share * first {
+            let is_met =
+                self.residual.iter().zip(&self.strictness).all(|(r, strict)| r.abs() * strict <= SAFETY * goal);
+            let is_beyond = || self.free.iter().zip(&self.moves).any(|(free, d)| *d < free.least || *d > free.most);
+            if is_met || square <= DEEPEST * DEEPEST * first || (square <= SETTLING * SETTLING * first && is_beyond()) {
                 return iteration;
             }
-            for ((d, r), free) in self.direction.iter_mut().zip(&self.residual).zip(&self.free) {
-                *d = r / free.coordinate.curvature + square / last_square * *d;
+            let memory = square / last_square;
+            for ((d, r), m) in self.direction.iter_mut().zip(&self.residual).zip(&self.preconditioner) {
+                *d = r * m + memory * *d;
             }
             let length = square / self.multiply(model, class);
             if !(length > 0.0 && length.is_finite()) {
@@ -118,18 +127,21 @@ impl Face {
     /// Leaves in `line` the move of the margins along `direction`. Returns the curvature along it.
     fn respond(&mut self, model: &Model, class: &Class) -> f64 {
         let (mean, ridge) = self.move_margins(model, class);
-        ridge + crate::vector::sum_pairs(&self.line, &class.weights, |u, h| h * (u - mean) * (u - mean))
+        ridge + sum_pairs(&self.line, &class.weights, |u, h| h * (u - mean) * (u - mean))
     }
 
     /// Returns the margins' weighted mean move, which the intercept takes back, and the curvature of the l2 term.
     fn move_margins(&mut self, model: &Model, class: &Class) -> (f64, f64) {
-        let (mut overlap, mut ridge) = (0.0, 0.0);
         self.line.fill(0.0);
-        for (Free { coordinate, .. }, &d) in self.free.iter().zip(&self.direction) {
-            model.columns.add_to(coordinate.column, d, &mut self.line);
-            overlap += coordinate.overlap * d;
-            ridge += coordinate.term.l2 * d * d;
+        let moves = self.free.iter().map(|free| &free.coordinate).zip(&self.direction);
+        if model.columns.is_sparse() {
+            self.columns.add_combination(&self.direction, &mut self.line);
+        } else {
+            moves.clone().for_each(|(coordinate, &d)| model.columns.add_to(coordinate.column, d, &mut self.line));
         }
+        let (overlap, ridge) = moves.fold((0.0, 0.0), |(overlap, ridge), (coordinate, d)| {
+            (overlap + coordinate.overlap * d, ridge + coordinate.term.l2 * d * d)
+        });
         (overlap / class.total, ridge)
     }
 
@@ -137,8 +149,13 @@ impl Face {
     fn multiply(&mut self, model: &Model, class: &Class) -> f64 {
         let (mean, _) = self.move_margins(model, class);
         self.line.iter_mut().zip(&class.weights).for_each(|(u, h)| *u = h * (*u - mean));
+        if model.columns.is_sparse() {
+            self.columns.dots(&self.line, &mut self.product);
+        }
         for ((out, Free { coordinate, .. }), d) in self.product.iter_mut().zip(&self.free).zip(&self.direction) {
-            *out = model.columns.dot(coordinate.column, &self.line) + coordinate.term.l2 * d;
+            let product =
+                if model.columns.is_sparse() { *out } else { model.columns.dot(coordinate.column, &self.line) };
+            *out = product + coordinate.term.l2 * d;
         }
         dot(&self.direction, &self.product)
     }

@@ -10,8 +10,10 @@ mod newton;
 mod newton_model;
 mod normal_equations;
 mod restricted;
+mod screening;
 mod working_set;
 
+use crate::glm::newton_bound::Thoroughness;
 use crate::glm::ridge::Ridge;
 use crate::glm::{Composite, Data, Shape};
 use crate::method::{AnyMethod, erased};
@@ -21,6 +23,8 @@ use crate::{Halt, Iterate, Problem, Threads};
 const AFFORDABLE: f64 = 12.0;
 /// The passes that each fit of a path would take without a Gram matrix.
 const PASSES_PER_FIT: f64 = 6.0;
+/// The rows for each column from which a lasso's path forms the whole Gram matrix at once.
+const TALL: usize = 2;
 /// A single wide ridge is solved in the space of its rows if they are this few: their products then cost about 25 passes.
 const FEW_ROWS: usize = 256;
 /// Steps that bring neither a lower value nor a much smaller residual, after which rounding has the last word.
@@ -36,6 +40,7 @@ pub(crate) fn choose(problem: &mut Problem) -> Option<AnyMethod<'static>> {
     if composite.penalty().is_smooth() {
         Some(erased(newton::Newton { is_smooth: true }))
     } else if is_local && composite.continuation().is_path() && composite.profile().outputs == 1 {
+        problem.starts_without_gradient = composite.continuation().has_estimate();
         Some(erased(working_set::WorkingSet))
     } else if cost <= AFFORDABLE || (!is_local && cost.is_finite()) {
         Some(erased(newton::Newton { is_smooth: false }))
@@ -55,7 +60,9 @@ fn for_least_squares(composite: &dyn Composite) -> Option<AnyMethod<'static>> {
         let pays = fits > 1 || data.matrix.rows() <= FEW_ROWS;
         return (pays && Ridge::suits(data, profile, penalty)).then(|| erased(dual_ridge::DualRidge));
     }
-    let pays = fits > 1 && composite.costs().newton_bound() <= PASSES_PER_FIT * fits as f64;
+    // Until the columns are few beside the rows, most of a lasso's path needs only a part of their products.
+    let is_tall = !penalty.has_l1() || local.is_none() || profile.summary.rows >= TALL * profile.columns;
+    let pays = fits > 1 && is_tall && composite.costs().newton_bound() <= PASSES_PER_FIT * fits as f64;
     pays.then(|| erased(normal_equations::NormalEquations))
 }
 
@@ -76,7 +83,7 @@ fn composite<'p>(problem: &'p mut Problem) -> &'p mut dyn Composite {
 /// Removes from a start what changes no prediction, and what the schemes therefore never move.
 fn simplify(problem: &mut Problem, now: &mut Iterate) -> Result<(), Halt> {
     let (profile, penalty) = (composite(problem).profile().clone(), composite(problem).penalty().clone());
-    let constant = || profile.spread.iter().enumerate().filter(|(_, spread)| **spread == 0.0).map(|(j, _)| j);
+    let constant = || profile.constant.iter().copied();
     if profile.outputs == 1 && constant().all(|j| now.x[j] == 0.0) {
         return Ok(());
     }
@@ -97,8 +104,8 @@ fn simplify(problem: &mut Problem, now: &mut Iterate) -> Result<(), Halt> {
 }
 
 /// Takes the bound from the Newton step, and says whether it has closed the gap.
-fn closes_gap(problem: &mut Problem, now: &Iterate, is_sampled: bool) -> Result<bool, Halt> {
-    let bound = composite(problem).newton_bound((&now.x, now.fun, &now.grad), is_sampled)?;
+fn closes_gap(problem: &mut Problem, now: &Iterate, effort: Thoroughness) -> Result<bool, Halt> {
+    let bound = composite(problem).newton_bound((&now.x, now.fun, &now.grad), effort)?;
     bound.into_iter().for_each(|bound| problem.raise_bound(bound));
     Ok(problem.bound.is_some_and(|bound| now.fun - bound.value <= problem.accuracy + bound.rounding))
 }
@@ -106,7 +113,7 @@ fn closes_gap(problem: &mut Problem, now: &Iterate, is_sampled: bool) -> Result<
 /// Ends a scheme that can do no more, after a last attempt to prove that it need not.
 fn give_up(problem: &mut Problem, now: &Iterate) -> Result<(), Halt> {
     if !composite(problem).penalty().is_zero() {
-        closes_gap(problem, now, false)?;
+        closes_gap(problem, now, Thoroughness::Utmost)?;
     }
     Err(Halt::stalled("rounding hides any further decrease"))
 }

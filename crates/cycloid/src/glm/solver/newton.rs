@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{AFFORDABLE, MOST_IDLE, closes_gap, composite, give_up, simplify};
 use crate::descent::line_search::ROUNDING;
 use crate::descent::{self, Aim, Coordinates, Descent, Landing, Stall, Step};
+use crate::glm::newton_bound::Thoroughness;
 use crate::glm::{Costs, Metric, Shape};
 use crate::method::resumable;
 use crate::vector::{combine, dot, scale};
@@ -201,11 +202,13 @@ impl State {
         self.overdue += 1.0;
         if self.overdue >= costs.newton_bound() {
             self.overdue = -self.overdue;
-            return closes_gap(problem, now, false);
+            return closes_gap(problem, now, Thoroughness::AllRows);
         }
         let share = costs.sample_share(Shape::Coupled);
         let would_do = share < 1.0 && decrease <= 0.5 * share * problem.accuracy;
-        Ok(would_do && self.overdue + 1.0 >= costs.metric(Shape::Coupled) && closes_gap(problem, now, true)?)
+        Ok(would_do
+            && self.overdue + 1.0 >= costs.metric(Shape::Coupled)
+            && closes_gap(problem, now, Thoroughness::Sample)?)
     }
 
     /// Aims along the exact Newton step, if a bound that failed here has found it.
@@ -286,7 +289,7 @@ impl Method for Newton {
         // The last resort is the exact step.
         let before = now.fun;
         if self.is_smooth
-            && !closes_gap(problem, now, false)?
+            && !closes_gap(problem, now, Thoroughness::AllRows)?
             && state.aims_exactly(problem, now)
             && state.descends(problem, now)?
             && now.fun < before

@@ -77,7 +77,7 @@ impl Quadratic {
         add_scaled(&mut gradient, of_intercept, &profile.shift);
         gradient.truncate(x.len());
         let distance = moved.iter().zip(&self.sizes).map(|(d, size)| d.abs() * size).sum();
-        (Evaluation { x: x.to_vec(), loss, mean_square_slope: 2.0 * loss, gradient }, distance)
+        (Evaluation { x: x.to_vec(), loss, mean_square_slope: 2.0 * loss, gradient, is_exact: true }, distance)
     }
 
     /// The greatest size of a column that varies, in its standard deviations.

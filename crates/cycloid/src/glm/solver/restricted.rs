@@ -53,9 +53,9 @@ pub(super) struct Restricted {
     newton: NewtonModel,
 }
 
-/// A dual point: its products with the chosen columns, which are centred, and how far it is from the loss's slopes.
+/// A dual point: each chosen column with its product, once it is centred, and how far it is from the loss's slopes.
 pub(super) struct DualPoint {
-    pub products: Vec<f64>,
+    pub products: Vec<(usize, f64)>,
     pub deviation: Deviation,
 }
 
@@ -114,6 +114,23 @@ impl Restricted {
         let of_intercept = now.grad.get(self.profile.columns).copied();
         let shifted = self.chosen.iter().map(|&j| now.grad[j] - self.profile.shift[j] * of_intercept.unwrap_or(0.0));
         reset(&mut self.grad, shifted.chain(of_intercept));
+        // An estimate of the gradient is exact only in the columns that were in the set.
+        for place in (self.chosen.len() - added..self.chosen.len()).filter(|_| !now.has_grad) {
+            self.grad[place] = self.columns.dot(place, &self.margins.slopes) / self.profile.weight;
+        }
+    }
+
+    /// Each row's part of the slope of the mean loss, for a single output.
+    pub fn mean_slopes(&self) -> Vec<f64> {
+        let share = self.profile.weight.recip();
+        self.margins.slopes.iter().map(|slope| slope * share).collect()
+    }
+
+    /// The products of the chosen columns, less their shift, with a number for each row.
+    pub fn products(&self, v: &[f64]) -> Vec<f64> {
+        let mut products = vec![0.0; self.chosen.len()];
+        self.columns.dots(v, &mut products);
+        products
     }
 
     /// Returns how many columns have joined the set, at its end.
@@ -336,6 +353,6 @@ impl Restricted {
             *v -= (profile.centre[j] - profile.shift[j]) * of_intercept;
             worst = worst.max(term.violation(w, *v + term.l2 * w) / self.tolerances[place]);
         }
-        (worst <= goal).then_some(DualPoint { products, deviation })
+        (worst <= goal).then(|| DualPoint { products: self.chosen.iter().copied().zip(products).collect(), deviation })
     }
 }

@@ -3,19 +3,15 @@
 
 use std::sync::Arc;
 
-use super::restricted::{DualPoint, NEAR, ROUGH, Restricted, Task};
+use super::restricted::{NEAR, Restricted, Task};
+use super::screening::{Gradient, Point, Screening};
 use super::{MOST_IDLE, composite, give_up, local, simplify};
 use crate::descent::{Stall, noise};
-use crate::glm::{Continuation, Evaluation, Prediction, Profile, Regulariser, Repair};
-use crate::vector::{scale, sum};
+use crate::glm::{Continuation, Evaluation, Prediction};
 use crate::{Halt, Iterate, Method, Outlook, Problem};
 
-/// The set may always take in this many columns, and otherwise as many as are in use.
-const LEAST_ROOM: usize = 100;
 /// Along a path a dense column is a candidate once the trend of its slope reaches this share of l1.
 const NEAR_BY_TREND: f64 = 0.97;
-/// The share of the worst violation that is left when the set seems complete, away from a path.
-const FINE: f64 = 1e-3;
 
 pub(super) struct WorkingSet;
 
@@ -28,72 +24,22 @@ pub(super) struct State {
 #[derive(Default)]
 struct Workspace {
     restricted: Option<Restricted>,
-    /// The gradient at the start of the last fit.
+    gradient: Gradient,
+    /// The gradient at the start of the last fit, and the one that is expected at the answer of this.
     earlier_grad: Vec<f64>,
+    trend: Vec<f64>,
 }
 
 impl Workspace {
-    /// The gradient at the start of this fit, carried on as the prediction carries x.
-    fn trend(&mut self, grad: &[f64], prediction: Option<&Prediction>) -> Option<Vec<f64>> {
-        let mut trend = std::mem::replace(&mut self.earlier_grad, grad.to_vec());
-        let stride = prediction.filter(|_| trend.len() == grad.len())?.stride;
-        trend.iter_mut().zip(grad).for_each(|(earlier, last)| *earlier = last + stride * (last - *earlier));
-        Some(trend)
-    }
-}
-
-/// The columns that are wanted at a point.
-struct Screening {
-    wanted: Vec<usize>,
-    /// The worst violations, in standard deviations, among the columns in use and among the others.
-    inside: f64,
-    outside: f64,
-    /// Whether there was room for all the candidates.
-    is_complete: bool,
-}
-
-impl Screening {
-    /// `trend` is the gradient that is expected at the answer. A column is a candidate within `near` of its l1.
-    fn new(profile: &Profile, penalty: &Regulariser, now: &Iterate, trend: Option<&[f64]>, near: f64) -> Self {
-        let (mut wanted, mut candidates, mut inside, mut outside) = (Vec::new(), Vec::new(), 0.0_f64, 0.0_f64);
-        for j in (0..profile.columns).filter(|&j| profile.spread[j] > 0.0 || now.x[j] != 0.0) {
-            let (term, mut is_used, mut worst) = (penalty.term(j), false, f64::NEG_INFINITY);
-            for k in 0..profile.outputs {
-                let (at, intercept) = (k * profile.columns + j, now.grad.get(profile.coefficients() + k));
-                let slope = trend.unwrap_or(&now.grad)[at] - profile.centre[j] * intercept.unwrap_or(&0.0);
-                is_used |= now.x[at] != 0.0;
-                worst = worst.max(term.violation(now.x[at], slope));
-            }
-            if is_used {
-                wanted.push(j);
-                inside = inside.max(worst / profile.spread[j].sqrt());
-            } else if worst > (near - 1.0) * term.l1 {
-                let priority = worst / profile.spread[j].sqrt();
-                candidates.push((priority, j));
-                outside = outside.max(priority);
-            }
-        }
-        let room = wanted.len().max(LEAST_ROOM);
-        let mut is_complete = true;
-        if candidates.len() > room {
-            is_complete = candidates.select_nth_unstable_by(room, |a, b| b.0.total_cmp(&a.0)).1.0 <= 0.0;
-            candidates.truncate(room);
-        }
-        wanted.extend(candidates.iter().map(|candidate| candidate.1));
-        wanted.sort_unstable();
-        Self { wanted, inside, outside, is_complete }
-    }
-
-    fn worst(&self) -> f64 {
-        self.inside.max(self.outside)
-    }
-
-    /// The share of the violation that is worth leaving, since the set may change again.
-    fn reduction(&self, is_warm: bool) -> f64 {
-        if (is_warm && self.is_complete) || self.worst() <= 0.0 {
-            return 0.0;
-        }
-        f64::max(ROUGH * self.outside, FINE * self.inside) / self.worst()
+    /// Carries the gradient at the start of this fit on as the prediction carries x. False if it cannot yet.
+    fn extrapolate(&mut self, grad: &[f64], prediction: Option<&Prediction>) -> bool {
+        std::mem::swap(&mut self.trend, &mut self.earlier_grad);
+        grad.clone_into(&mut self.earlier_grad);
+        let Some(Prediction { stride, .. }) = prediction.filter(|_| self.trend.len() == grad.len()) else {
+            return false;
+        };
+        self.trend.iter_mut().zip(grad).for_each(|(earlier, last)| *earlier = last + stride * (last - *earlier));
+        true
     }
 }
 
@@ -107,6 +53,9 @@ impl Method for WorkingSet {
     fn start(&self, problem: &mut Problem, now: &mut Iterate) -> Result<State, Halt> {
         simplify(problem, now)?;
         let continuation = composite(problem).continuation();
+        if !now.has_grad {
+            recall_gradient(problem, &continuation, now)?;
+        }
         let is_unfinished = continuation.is_path() || composite(problem).penalty().has_unpenalised();
         now.outlook = if is_unfinished { Outlook::Unfinished } else { Outlook::Expects(0.0) };
         Ok(State { continuation, stall: Stall::after(MOST_IDLE) })
@@ -125,13 +74,16 @@ impl State {
     fn step(&mut self, problem: &mut Problem, workspace: &mut Workspace, now: &mut Iterate) -> Result<(), Halt> {
         let (profile, penalty) = (composite(problem).profile().clone(), composite(problem).penalty().clone());
         let (before, prediction) = (now.fun, self.continuation.take_prediction());
-        let trend = (now.k == 0 && self.continuation.is_path())
-            .then(|| workspace.trend(&now.grad, prediction.as_ref()))
-            .flatten();
+        let is_first = now.k == 0 && self.continuation.is_path();
+        let has_trend = is_first && workspace.extrapolate(&now.grad, prediction.as_ref());
         let is_warm = self.continuation.is_path() && workspace.restricted.is_some();
         let near = if is_warm && !profile.summary.is_sparse { NEAR_BY_TREND } else { NEAR };
-        let screening = Screening::new(&profile, &penalty, now, trend.as_deref(), near);
-        if trend.is_none() && self.stall.has_ceased(now.fun, noise(problem, now), screening.worst()) {
+        let expected = if has_trend { &workspace.trend } else { &now.grad };
+        let screening = Screening::new(&profile, &penalty, &now.x, expected, near);
+        if !has_trend && self.stall.has_ceased(now.fun, noise(problem, now), screening.worst()) {
+            if !now.has_grad {
+                now.differentiate(problem)?;
+            }
             return give_up(problem, now);
         }
         let (data, _) = local(problem);
@@ -146,19 +98,34 @@ impl State {
         let dual = restricted.solve(problem, &task)?;
         restricted.store(&mut now.x);
         let is_plain = profile.outputs == 1 && !composite(problem).needs_precision(&now.x);
+        let (dual, gradient) = (dual.filter(|_| is_plain && !penalty.has_unpenalised()), &mut workspace.gradient);
         if is_plain {
-            self.continuation.remember(evaluation(problem, restricted, &now.x));
+            let ((data, threads), fits) = (local(problem), self.continuation.fits);
+            let point = Point { data, threads, profile: &profile, penalty: &penalty, restricted, x: &now.x };
+            let estimate = dual.as_ref().and_then(|dual| gradient.estimate(point, dual, fits));
+            self.continuation.remember(Evaluation {
+                x: now.x.clone(),
+                loss: restricted.margins.loss,
+                mean_square_slope: restricted.margins.mean_square_slope,
+                is_exact: estimate.is_none(),
+                gradient: estimate.unwrap_or_else(|| gradient.exact(point)),
+            });
         }
-        now.differentiate(problem)?;
+        if is_plain && !gradient.is_exact() {
+            now.evaluate(problem)?;
+            recall_gradient(problem, &self.continuation, now)?;
+        } else {
+            now.differentiate(problem)?;
+        }
         // Under a penalty the bound is cheap beside a step, and so is always worth taking.
         now.outlook = Outlook::Expects(if penalty.has_unpenalised() { (before - now.fun).abs() } else { 0.0 });
-        if let Some(dual) = dual.filter(|_| is_plain && !penalty.has_unpenalised()) {
-            let repair = repair(&profile, &penalty, now, &restricted.chosen, &dual);
+        if let Some(dual) = dual {
+            let repair = gradient.repair(&profile, &penalty, now, &dual);
             if let Some(bound) = composite(problem).bound_from(&now.x, now.fun, &repair) {
                 problem.raise_bound(bound);
             }
             // The bound from the slopes alone would cost another pass, and is no better.
-            if self.continuation.is_path() && now.k == 0 {
+            if is_first {
                 now.outlook = Outlook::Unfinished;
             }
         }
@@ -166,31 +133,13 @@ impl State {
     }
 }
 
-/// The whole loss of a single output at x, from the slopes of its rows: half of a pass.
-fn evaluation(problem: &mut Problem, restricted: &Restricted, x: &[f64]) -> Evaluation {
-    let (weight, margins) = (composite(problem).profile().weight, &restricted.margins);
-    let ((data, threads), mut gradient) = (local(problem), vec![0.0; x.len()]);
-    let (coef, intercept) = gradient.split_at_mut(data.matrix.columns());
-    data.matrix.multiply_transposed(&margins.slopes, coef, threads);
-    intercept.fill(sum(&margins.slopes));
-    scale(&mut gradient, weight.recip());
-    Evaluation { x: x.to_vec(), loss: margins.loss, mean_square_slope: margins.mean_square_slope, gradient }
-}
-
-/// The products of a dual point with all columns. Outside the set they are within reach of the gradient, by Cauchy and
-/// Schwarz, and the worse end of that interval stands for them.
-fn repair(profile: &Profile, penalty: &Regulariser, now: &Iterate, chosen: &[usize], dual: &DualPoint) -> Repair {
-    let of_intercept = now.grad.get(profile.columns).copied().unwrap_or(0.0);
-    let worse = |j: usize| {
-        let (term, slope) = (penalty.term(j), now.grad[j] - profile.centre[j] * of_intercept);
-        let width = dual.deviation.size * profile.spread[j].sqrt();
-        if term.violation(0.0, slope + width) > term.violation(0.0, slope - width) {
-            slope + width
-        } else {
-            slope - width
-        }
-    };
-    let mut slope: Vec<f64> = (0..profile.columns).map(worse).collect();
-    chosen.iter().zip(&dual.products).for_each(|(&j, &v)| slope[j] = v);
-    Repair { slope, slack: dual.deviation.balancing, chi_squared: dual.deviation.chi_squared, ..Repair::default() }
+/// Fills in the gradient of a point that has only its value. An estimate will do for screening, and then `has_grad`
+/// stays false, so that nothing else takes it for the gradient.
+fn recall_gradient(problem: &mut Problem, continuation: &Continuation, now: &mut Iterate) -> Result<(), Halt> {
+    if !continuation.recall_estimate(&now.x, &mut now.grad) {
+        return now.differentiate(problem);
+    }
+    let model = composite(problem);
+    model.penalty().add_ridge(&mut now.grad, 1.0, &now.x[..model.profile().coefficients()]);
+    Ok(())
 }
