@@ -212,3 +212,14 @@ def test_softmax_with_many_classes_has_the_gradient_of_its_formula(order):
     slopes = (odds / odds.sum(axis=1, keepdims=True) - np.eye(20)[y]) / 300
     gradient = models.Softmax(X, y).value_and_grad(np.r_[coef.ravel(), intercept])[1]
     np.testing.assert_allclose(gradient, np.r_[(slopes.T @ X).ravel(), slopes.sum(axis=0)], atol=1e-14)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_large_table_read_in_stripes_has_the_loss_and_gradient_of_its_formula(dtype):
+    rng = np.random.default_rng(0)
+    X, x = rng.random((70_001, 31), dtype), rng.normal(0, 0.1, 32)
+    y, weights, offset = rng.poisson(2, len(X)), rng.integers(0, 3, len(X)), rng.normal(0, 0.3, len(X))
+    fun, grad = models.Poisson(X, y, weights=weights, offset=offset).value_and_grad(x)
+    z, shares = X @ x[:-1] + x[-1] + offset, weights / weights.sum()
+    assert fun == pytest.approx(shares @ (np.exp(z) - y * z), rel=1e-12)
+    np.testing.assert_allclose(grad, shares * (np.exp(z) - y) @ np.c_[X, np.ones(len(X))], atol=1e-12)

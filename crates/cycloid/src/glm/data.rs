@@ -8,7 +8,7 @@ use super::{Family, Link, Loss};
 use crate::Error;
 use crate::error::{require, require_length};
 use crate::kernel::loss::Observed;
-use crate::operator::{Matrix, Weights, scaled};
+use crate::operator::{MOST_SCATTERED, Matrix, Weights, scaled};
 use crate::vector::{add_scaled, dot, extremes, sum_pairs};
 
 /// More classes than this are a column of measurements or identifiers rather than of labels.
@@ -156,6 +156,19 @@ impl<'a> Data<'a> {
     pub fn differentiate(&self, rows: Range<usize>, z: &mut [f64], curvature: &mut [f64]) -> [f64; 2] {
         self.offset.iter().for_each(|offset| add_scaled(z, 1.0, &offset[scaled(&rows, self.outputs)]));
         self.family.differentiate(Observed { s: self.weights().block(&rows), y: &self.target[rows] }, z, curvature)
+    }
+
+    /// The same for a few rows from anywhere, with a single output.
+    pub fn differentiate_scattered(&self, rows: &[usize], z: &mut [f64], curvature: &mut [f64]) -> [f64; 2] {
+        let (mut y, mut s) = ([0.0; MOST_SCATTERED], [1.0; MOST_SCATTERED]);
+        y.iter_mut().zip(rows).for_each(|(y, &i)| *y = self.target[i]);
+        if let Some(weights) = &self.weights {
+            s.iter_mut().zip(rows).for_each(|(s, &i)| *s = weights[i]);
+        }
+        if let Some(offset) = &self.offset {
+            z.iter_mut().zip(rows).for_each(|(z, &i)| *z += offset[i]);
+        }
+        self.family.differentiate(Observed { y: &y[..rows.len()], s: &s[..rows.len()] }, z, curvature)
     }
 
     /// The size of entry (k, l) of row i's weighted Hessian, which is negative if k ≠ l.

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use super::precise::{self, Sum};
 use super::tally::Fitted;
 use super::{Data, Direction, Reach, Reading, Reduce, Request, Sampling, Shape, Weighting};
-use crate::operator::{Matrix, Order, Pass, Weights};
+use crate::operator::{Maps, Matrix, Order, Pass, Weights};
 use crate::vector::{add_scaled, dot, sum};
 use crate::{Threads, UserError};
 
@@ -65,8 +65,11 @@ impl<'a> Rows<'a> {
         (self.fitted, self.weighted) = (None, None);
         let data = &self.data;
         if !self.is_precise {
-            let map = |rows: Range<usize>, z: &mut [f64], h: &mut [f64]| data.differentiate(rows, z, h);
-            return self.pass.run(&data.matrix, Some(x), grad, &mut self.curvature, &map);
+            let maps = Maps {
+                adjacent: &|rows, z, h| data.differentiate(rows, z, h),
+                scattered: Some(&|rows, z, h| data.differentiate_scattered(rows, z, h)),
+            };
+            return self.pass.run_in_any_order(&data.matrix, Some(x), grad, &mut self.curvature, maps);
         }
         let fitted = self.fitted.insert(data.fitted(x, true, &self.threads));
         self.curvature.copy_from_slice(&fitted.curvature);

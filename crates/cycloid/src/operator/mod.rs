@@ -26,9 +26,10 @@ use std::borrow::Cow;
 
 pub(crate) use columns::Columns;
 pub(crate) use gram::mirror;
-pub(crate) use pass::{MOST_BLOCK_ROWS, Pass, blocks, scaled};
+pub(crate) use pass::{MOST_BLOCK_ROWS, Maps, Pass, blocks, scaled};
 pub(crate) use rounded::Rounded;
 pub(crate) use statistics::Weights;
+pub(crate) use stripes::MOST_SCATTERED;
 
 use crate::Error;
 use crate::error::require;

@@ -8,6 +8,7 @@ use std::ops::Range;
 use faer::linalg::matmul::matmul;
 use faer::{Accum, MatMut, MatRef, Par};
 
+use super::stripes::{MOST_SCATTERED, ScatteredMap};
 use super::{Matrix, Order, Values, with_lines, with_values};
 use crate::Threads;
 use crate::kernel::dense::{self, Lines};
@@ -33,6 +34,19 @@ const PRODUCT_ROWS: usize = 128;
 /// Turns the margins of some rows (rows × outputs) into their multipliers, may write to these rows' part of a cache,
 /// and returns two numbers to be summed over all rows.
 pub type RowMap<'a> = dyn Fn(Range<usize>, &mut [f64], &mut [f64]) -> [f64; 2] + Sync + 'a;
+
+/// One function of the rows, in the forms that it has.
+#[derive(Clone, Copy)]
+pub struct Maps<'a> {
+    pub adjacent: &'a RowMap<'a>,
+    pub scattered: Option<&'a ScatteredMap<'a>>,
+}
+
+impl<'a> Maps<'a> {
+    fn of(adjacent: &'a RowMap<'a>) -> Self {
+        Self { adjacent, scattered: None }
+    }
+}
 
 /// The scratch of passes over one matrix.
 pub struct Pass {
@@ -116,10 +130,22 @@ impl Pass {
         cache: &mut [f64],
         map: &RowMap,
     ) -> [f64; 2] {
+        self.run_in_any_order(matrix, x, out, cache, Maps::of(map))
+    }
+
+    /// The same with a map that may also take its rows from far apart.
+    pub fn run_in_any_order(
+        &mut self,
+        matrix: &Matrix,
+        x: Option<&[f64]>,
+        out: Option<&mut [f64]>,
+        cache: &mut [f64],
+        maps: Maps,
+    ) -> [f64; 2] {
         if matrix.is_csc() {
-            self.by_columns(matrix, x, out, cache, map)
+            self.by_columns(matrix, x, out, cache, maps.adjacent)
         } else {
-            self.by_rows(matrix, self.outputs, x, out, cache, map)
+            self.by_rows(matrix, self.outputs, x, out, cache, maps)
         }
     }
 
@@ -130,7 +156,7 @@ impl Pass {
         x: Option<&[f64]>,
         out: Option<&mut [f64]>,
         mut cache: &mut [f64],
-        map: &RowMap,
+        maps: Maps,
     ) -> [f64; 2] {
         let (columns, cached) = (matrix.columns, cache.len() / matrix.rows.max(1));
         if let Some(x) = x.filter(|_| !self.bundled.is_empty()) {
@@ -143,7 +169,7 @@ impl Pass {
         for (job, task) in jobs.iter_mut().zip(&mut self.tasks) {
             *job = cache.split_off_mut(..task.rows.len() * cached).map(|cache| (task, cache));
         }
-        let sweep = Sweep { matrix, outputs, x, bundled: &self.bundled, accumulates: out.is_some(), cached, map };
+        let sweep = Sweep { matrix, outputs, x, bundled: &self.bundled, accumulates: out.is_some(), cached, maps };
         self.threads.for_each(jobs, |_, job| job.iter_mut().for_each(|(task, cache)| sweep.run(task, cache)));
         if let Some(out) = out {
             out.fill(0.0);
@@ -171,7 +197,7 @@ impl Pass {
         let (transposed, outputs, columns) = (matrix.transposed(), self.outputs, matrix.columns);
         let (mut margins, mut column) = (std::mem::take(&mut self.margins), std::mem::take(&mut self.column));
         for (k, x) in (0..outputs).filter_map(|k| Some((k, x?))) {
-            self.by_rows(&transposed, 1, None, Some(&mut column), &mut [], &supply(&x[k * columns..]));
+            self.by_rows(&transposed, 1, None, Some(&mut column), &mut [], Maps::of(&supply(&x[k * columns..])));
             let intercept = x.get(outputs * columns + k).copied().unwrap_or(0.0);
             margins.iter_mut().skip(k).step_by(outputs).zip(&column).for_each(|(z, product)| *z = product + intercept);
         }
@@ -183,7 +209,7 @@ impl Pass {
         if let Some(out) = out {
             for k in 0..outputs {
                 column.iter_mut().zip(margins.iter().skip(k).step_by(outputs)).for_each(|(to, from)| *to = *from);
-                self.by_rows(&transposed, 1, Some(&column), None, &mut out[k * columns..][..columns], &keep);
+                self.by_rows(&transposed, 1, Some(&column), None, &mut out[k * columns..][..columns], Maps::of(&keep));
                 out.get_mut(outputs * columns + k).into_iter().for_each(|intercept| *intercept = sum(&column));
             }
         }
@@ -214,7 +240,7 @@ struct Sweep<'a> {
     bundled: &'a [Bundle],
     accumulates: bool,
     cached: usize,
-    map: &'a RowMap<'a>,
+    maps: Maps<'a>,
 }
 
 impl Sweep<'_> {
@@ -225,28 +251,32 @@ impl Sweep<'_> {
             task.bundled_sums.fill(Bundle::default());
             task.intercepts.fill(0.0);
         }
-        let (first, mut rest) = (task.rows.start, task.rows.clone());
-        let mut map = |rows: Range<usize>, z: &mut [f64], totals: &mut [Total; 2]| {
-            let cache = &mut cache[scaled(&(rows.start - first..rows.end - first), self.cached)];
-            totals.iter_mut().zip((self.map)(rows, z, cache)).for_each(|(total, term)| total.add(term));
-        };
-        if let Some(x) = self.x.filter(|_| self.outputs == 1 && self.matrix.suits_stripes()) {
-            let (intercept, sums) = (x.get(self.matrix.columns).unwrap_or(&0.0), &mut task.sums[..]);
-            rest = self.matrix.sweep_stripes(rest, x, self.accumulates.then_some(sums), &mut |rows, z| {
-                z.iter_mut().for_each(|z| *z += intercept);
-                map(rows, z, &mut task.totals);
-                task.intercepts[0] += sum(z);
-            });
-        }
+        let (first, rest) = (task.rows.start, self.stripes(task, cache));
         for rows in blocks(rest, task.line.len()) {
             if let Some(x) = self.x {
                 self.forward(task, &rows, x);
             }
-            map(rows.clone(), &mut task.z[..rows.len() * self.outputs], &mut task.totals);
+            let cache = &mut cache[scaled(&(rows.start - first..rows.end - first), self.cached)];
+            let terms = (self.maps.adjacent)(rows.clone(), &mut task.z[..rows.len() * self.outputs], cache);
+            task.totals.iter_mut().zip(terms).for_each(|(total, term)| total.add(term));
             if self.accumulates {
                 self.backward(task, &rows);
             }
         }
+    }
+
+    /// Takes most of the task's rows in stripes, where that gains. Returns the others.
+    fn stripes(&self, task: &mut Task, cache: &mut [f64]) -> Range<usize> {
+        let suits = self.outputs == 1 && self.cached == 1 && self.matrix.suits_stripes();
+        let (Some(x), Some(map), true) = (self.x, self.maps.scattered, suits) else { return task.rows.clone() };
+        let (intercept, sums) = (x.get(self.matrix.columns).unwrap_or(&0.0), &mut task.sums[..]);
+        self.matrix.sweep_stripes(task.rows.clone(), x, self.accumulates.then_some(sums), &mut |rows, z| {
+            let written = &mut [0.0; MOST_SCATTERED][..rows.len()];
+            z.iter_mut().for_each(|z| *z += intercept);
+            task.totals.iter_mut().zip(map(rows, z, written)).for_each(|(total, term)| total.add(term));
+            rows.iter().zip(written).for_each(|(i, entry)| cache[i - task.rows.start] = *entry);
+            task.intercepts[0] += sum(z);
+        })
     }
 
     fn forward(&self, task: &mut Task, rows: &Range<usize>, x: &[f64]) {

@@ -61,11 +61,16 @@ fn passes_and_moments_agree_with_plain_loops() {
             for matrix in layouts(&a, rows, columns).into_iter().take(if rows < 10_000 { usize::MAX } else { 2 }) {
                 let (mut out, mut cache) = (vec![f64::NAN; x.len()], vec![f64::NAN; z.len()]);
                 let mut pass = Pass::new(&matrix, outputs, &threads);
-                let totals = pass.run(&matrix, Some(&x), Some(&mut out), &mut cache, &|rows, z, cache| {
+                let map = |count: usize, z: &mut [f64], cache: &mut [f64]| {
                     cache.copy_from_slice(z);
                     z.iter_mut().for_each(|z| *z = z.abs());
-                    [rows.len() as f64, 0.0]
-                });
+                    [count as f64, 0.0]
+                };
+                let maps = Maps {
+                    adjacent: &|rows, z, cache| map(rows.len(), z, cache),
+                    scattered: Some(&|rows, z, cache| map(rows.len(), z, cache)),
+                };
+                let totals = pass.run_in_any_order(&matrix, Some(&x), Some(&mut out), &mut cache, maps);
                 assert_eq!((totals[0], &cache, &out), (rows as f64, &z, &expected));
                 assert_eq!(matrix.moments(Weights(Some(&s)), &zeros, &threads), [1, 2].map::<_, Vec<f64>>(moment));
                 assert_eq!(matrix.row_norms(&zeros, &x[..columns], &threads), norms);
