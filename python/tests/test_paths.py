@@ -73,6 +73,16 @@ def test_columns_that_a_rounded_copy_screens_out_belong_at_zero(family, kind, or
             np.testing.assert_allclose(result.jac, model.value_and_grad(result.x)[1], atol=1e-9)
 
 
+@pytest.mark.parametrize("family", ["logistic", "poisson"])
+def test_a_lasso_keeps_its_gap_beside_a_year_and_a_column_in_two_units(family):
+    rng, (kind, draw) = np.random.default_rng(0), FAMILIES[family]
+    X = rng.normal(size=(300, 30))
+    y = draw(X[:, 0] - X[:, 1], rng)
+    X[:, 5], X[:, 0] = 2.54 * X[:, 1], X[:, 0] + 2000
+    results = [*cycloid.path(kind(X, y)).results, cycloid.solve(kind(X, y, l1=3e-4, standardize=True))]
+    assert [result.message for result in results if not result.success or result.gap is None] == []
+
+
 def test_a_lasso_path_on_orthogonal_columns_is_soft_thresholding():
     rng = np.random.default_rng(0)
     X = np.linalg.qr(np.c_[np.ones(200), rng.normal(size=(200, 30))])[0][:, 1:] * np.sqrt(200)

@@ -17,7 +17,7 @@ const MOST: i64 = 10_000;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Choosing the penalty")]
 pub(super) struct PathFlags {
-    /// Also fit along a falling penalty, in the proportion of --l1 to --l2 (l1 alone if neither is given)
+    /// Fit along a falling penalty, in the proportion of --l1 to --l2 (l1 alone, and the model is the last fit, if neither is given)
     #[arg(long)]
     path: bool,
     /// Choose the penalty on that path by K-fold cross-validation

@@ -51,7 +51,11 @@ fn coefficients(fit: &Fit) -> Figure {
         ([coef], None) => Figure::bars(title, "coefficient", &names, &pick(&|at| coef[at])),
         _ => Figure::bars(title, "largest size over the classes", &names, &pick(&|at| fit.magnitude(at))),
     }
-    .caption(&(units.to_owned() + &fit.inference.as_ref().map(summary::quality).unwrap_or_default()))
+    .caption(
+        &fit.inference
+            .as_ref()
+            .map_or(units.into(), |inference| format!("{units} These are {}.", inference.description)),
+    )
 }
 
 /// A fitted row. For a classifier, both numbers are chances: of the last class, or for softmax of the likeliest.

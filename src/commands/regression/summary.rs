@@ -28,7 +28,7 @@ pub(super) fn answer(fit: &Fit) -> Answer {
 }
 
 /// How well the model fits, and which errors the table has.
-pub(super) fn quality(inference: &Inference) -> String {
+fn quality(inference: &Inference) -> String {
     let (deviance, degrees) = (text::significant(inference.deviance, 9), number(inference.residual_degrees));
     let mut line = format!("deviance {deviance} on {degrees} degrees of freedom");
     if inference.dispersion != 1.0 && inference.dispersion.is_finite() {
@@ -211,7 +211,8 @@ fn path_table(fit: &Fit, path: &PenaltyPath) -> String {
         }
         row
     };
-    text::table(&header, (0..=last).filter(is_shown).map(row))
+    let table = text::table(&header, (0..=last).filter(is_shown).map(row));
+    if stride == 1 { table } else { format!("{table}These are some of the {} penalties; --json has all.\n", last + 1) }
 }
 
 fn fields(fit: &Fit) -> Value {

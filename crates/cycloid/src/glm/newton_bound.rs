@@ -98,19 +98,21 @@ impl Evaluator<'_> {
             // An l1 term covers the places that are left out, unless it is as weak as their rounding.
             let is_covered = self.penalty.least().l1 > 0.0 && scope != Scope::Examined;
             let mut found = None;
-            if (is_covered || sampling.is_some()) && factor.weak.is_empty() {
+            while (is_covered || sampling.is_some()) && factor.weak.is_empty() {
                 let (step, repair) = self.repair(x, &grad, &is_active, &factor, &sampling)?;
                 let is_blurred = repair.as_ref().is_some_and(|repair| self.bound_and_blur(x, fun, repair).1);
                 found = (sampling.is_some() || !(is_blurred && factor.is_unexamined())).then_some((step, repair));
+                if found.is_some() || self.is_precise_at(x) {
+                    break;
+                }
+                // A sharper gradient may let it cover them after all, which proves more than examining them can.
+                fun = self.sharpen(x, &mut grad)?;
             }
             if found.is_none() && factor.is_unexamined() {
                 self.resolve(x, &mut factor, &weighting)?;
             }
             if found.is_none() && !factor.weak.is_empty() {
-                self.is_always_precise = true;
-                let w = &x[..profile.coefficients()];
-                fun = self.eval(x, Some(&mut grad))? + self.penalty.value(w) - self.penalty.ridge(w);
-                self.work.njev += 1;
+                fun = self.sharpen(x, &mut grad)?;
             }
             let (step, repair) = found.map_or_else(|| self.repair(x, &grad, &is_active, &factor, &sampling), Ok)?;
             bound = repair.as_ref().and_then(|repair| self.bound(x, fun, repair));
@@ -140,6 +142,14 @@ impl Evaluator<'_> {
                 .is_none_or(|bound| bound.value - bound.rounding < trivial.value + trivial.rounding && !bound.is_proven)
         };
         Ok(trivial.filter(is_better).or(bound))
+    }
+
+    /// Reads the rows in twice the precision from now on. Returns the objective at x, and writes its gradient.
+    fn sharpen(&mut self, x: &[f64], grad: &mut [f64]) -> Result<f64, UserError> {
+        let w = &x[..self.profile.coefficients()];
+        self.is_always_precise = true;
+        self.work.njev += 1;
+        Ok(self.eval(x, Some(grad))? + self.penalty.value(w) - self.penalty.ridge(w))
     }
 
     /// The factor on these places, which for a quadratic loss is the last one if that had the same.

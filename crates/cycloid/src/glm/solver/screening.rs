@@ -3,6 +3,8 @@
 //! That proof takes the gradient in every column, which on wide data is most of a path's work. Dense columns are
 //! therefore first read in a [rounded](Rounded) copy, and exactly only where its error leaves a doubt.
 
+use std::ops::RangeInclusive;
+
 use super::restricted::{DualPoint, ROUGH, Restricted};
 use crate::glm::{Data, Profile, Regulariser, Repair};
 use crate::operator::Rounded;
@@ -13,9 +15,9 @@ use crate::{Iterate, Threads};
 const LEAST_ROOM: usize = 100;
 /// The share of the worst violation that is left when the set seems complete, away from a path.
 const FINE: f64 = 1e-3;
-/// A rounded copy pays from this many fits and entries on.
+/// A rounded copy pays from this many fits and entries on. Past a gibibyte, the table may not be in memory itself.
 const FEWEST_FITS: usize = 8;
-const FEWEST_ENTRIES: usize = 1 << 18;
+const ENTRIES: RangeInclusive<usize> = 1 << 18..=1 << 30;
 
 /// The columns that are wanted at a point.
 pub(super) struct Screening {
@@ -109,7 +111,7 @@ impl Gradient {
     /// A gradient that is exact in every column that might keep this dual point from being one, if that saves work.
     pub fn estimate(&mut self, point: Point, dual: &DualPoint, fits: usize) -> Option<Vec<f64>> {
         let Point { data: Data { matrix, .. }, threads, profile, penalty, restricted, x } = point;
-        let is_large = fits >= FEWEST_FITS && !matrix.is_sparse() && matrix.entries() >= FEWEST_ENTRIES;
+        let is_large = fits >= FEWEST_FITS && !matrix.is_sparse() && ENTRIES.contains(&matrix.entries());
         if !is_large || self.is_too_rough || 3 * restricted.chosen.len() > 2 * profile.columns {
             return None;
         }
