@@ -217,7 +217,7 @@ def test_softmax_with_many_classes_has_the_gradient_of_its_formula(order):
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_a_large_table_read_in_stripes_has_the_loss_and_gradient_of_its_formula(dtype):
     rng = np.random.default_rng(0)
-    X, x = rng.random((70_001, 31), dtype), rng.normal(0, 0.1, 32)
+    X, x = rng.random((70_001, 35), dtype), rng.normal(0, 0.1, 36)
     y, weights, offset = rng.poisson(2, len(X)), rng.integers(0, 3, len(X)), rng.normal(0, 0.3, len(X))
     fun, grad = models.Poisson(X, y, weights=weights, offset=offset).value_and_grad(x)
     z, shares = X @ x[:-1] + x[-1] + offset, weights / weights.sum()

@@ -8,7 +8,7 @@ use super::{Family, Link, Loss};
 use crate::Error;
 use crate::error::{require, require_length};
 use crate::kernel::loss::Observed;
-use crate::operator::{MOST_SCATTERED, Matrix, Weights, scaled};
+use crate::operator::{MOST_SCATTERED, Matrix, Weights, gather, scaled};
 use crate::vector::{add_scaled, dot, extremes, sum_pairs};
 
 /// More classes than this are a column of measurements or identifiers rather than of labels.
@@ -161,12 +161,12 @@ impl<'a> Data<'a> {
     /// The same for a few rows from anywhere, with a single output.
     pub fn differentiate_scattered(&self, rows: &[usize], z: &mut [f64], curvature: &mut [f64]) -> [f64; 2] {
         let (mut y, mut s) = ([0.0; MOST_SCATTERED], [1.0; MOST_SCATTERED]);
-        y.iter_mut().zip(rows).for_each(|(y, &i)| *y = self.target[i]);
-        if let Some(weights) = &self.weights {
-            s.iter_mut().zip(rows).for_each(|(s, &i)| *s = weights[i]);
-        }
-        if let Some(offset) = &self.offset {
-            z.iter_mut().zip(rows).for_each(|(z, &i)| *z += offset[i]);
+        gather(&self.target, rows, &mut y);
+        self.weights.iter().for_each(|weights| gather(weights, rows, &mut s));
+        if let Some(all) = &self.offset {
+            let mut offset = [0.0; MOST_SCATTERED];
+            gather(all, rows, &mut offset);
+            add_scaled(z, 1.0, &offset);
         }
         self.family.differentiate(Observed { y: &y[..rows.len()], s: &s[..rows.len()] }, z, curvature)
     }

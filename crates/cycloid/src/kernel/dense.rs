@@ -1,7 +1,7 @@
 //! Products with a block of a dense matrix, eight rows or columns at a time.
 //!
-//! A fused pass calls [`dots`] and [`spread`] on a block while it is in cache. Each of the two prefetches half of the
-//! block after the next, so that memory is being read all the time.
+//! A fused pass calls [`dots`] and [`spread`] on a block while it is in cache. Each of the two prefetches half of a
+//! later block, so that memory is being read all the time.
 
 use fearless_simd::prelude::*;
 

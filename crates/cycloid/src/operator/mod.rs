@@ -29,7 +29,7 @@ pub(crate) use gram::mirror;
 pub(crate) use pass::{MOST_BLOCK_ROWS, Maps, Pass, blocks, scaled};
 pub(crate) use rounded::Rounded;
 pub(crate) use statistics::Weights;
-pub(crate) use stripes::MOST_SCATTERED;
+pub(crate) use stripes::{MOST_SCATTERED, gather};
 
 use crate::Error;
 use crate::error::require;

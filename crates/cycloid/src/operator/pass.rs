@@ -8,12 +8,12 @@ use std::ops::Range;
 use faer::linalg::matmul::matmul;
 use faer::{Accum, MatMut, MatRef, Par};
 
-use super::stripes::{MOST_SCATTERED, ScatteredMap};
+use super::stripes::{AHEAD_BESIDE, MOST_SCATTERED, ScatteredMap};
 use super::{Matrix, Order, Values, with_lines, with_values};
 use crate::Threads;
 use crate::kernel::dense::{self, Lines};
 use crate::kernel::sparse::Bundle;
-use crate::kernel::{LANES, Real};
+use crate::kernel::{LANES, Real, prefetch};
 use crate::vector::{add_scaled, sum};
 
 const MOST_TASKS: usize = 64;
@@ -270,11 +270,15 @@ impl Sweep<'_> {
         let suits = self.outputs == 1 && self.cached == 1 && self.matrix.suits_stripes();
         let (Some(x), Some(map), true) = (self.x, self.maps.scattered, suits) else { return task.rows.clone() };
         let (intercept, sums) = (x.get(self.matrix.columns).unwrap_or(&0.0), &mut task.sums[..]);
+        let mut written = [0.0; MOST_SCATTERED];
         self.matrix.sweep_stripes(task.rows.clone(), x, self.accumulates.then_some(sums), &mut |rows, z| {
-            let written = &mut [0.0; MOST_SCATTERED][..rows.len()];
+            let written = &mut written[..rows.len()];
             z.iter_mut().for_each(|z| *z += intercept);
             task.totals.iter_mut().zip(map(rows, z, written)).for_each(|(total, term)| total.add(term));
             rows.iter().zip(written).for_each(|(i, entry)| cache[i - task.rows.start] = *entry);
+            rows.iter()
+                .take(LANES)
+                .for_each(|i| prefetch(cache.as_ptr().wrapping_add(i - task.rows.start + AHEAD_BESIDE)));
             task.intercepts[0] += sum(z);
         })
     }
@@ -387,7 +391,9 @@ impl Matrix<'_> {
         let ((count, len), stride) = (self.oriented(rows.len(), self.columns), self.line_shape().1);
         let row_step = if self.order == Order::RowMajor { stride } else { 1 };
         let values = values.get(rows.start * row_step..).unwrap_or_default();
-        Lines { values, stride, count, len, ahead: 2 * rows.len() * row_step }
+        // A block of columns is large, and two of them ahead would push this one out of the cache.
+        let blocks_ahead = if self.order == Order::RowMajor { 2 } else { 1 };
+        Lines { values, stride, count, len, ahead: blocks_ahead * rows.len() * row_step }
     }
 
     pub(super) fn block_product(&self, rows: &Range<usize>, x: &[f64], z: &mut [f64]) {
