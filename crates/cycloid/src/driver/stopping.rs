@@ -180,7 +180,9 @@ impl Stopping {
     /// The test for a method that can go no further, and so need not show small last steps.
     pub fn final_test(&mut self, problem: &mut Problem, now: &mut Iterate) -> Result<Option<String>, Halt> {
         if problem.certificate() != Certificate::None {
-            self.certify(problem, now)?;
+            if self.gap_test(problem, now).is_none() {
+                self.certify(problem, now)?;
+            }
             return Ok(self.gap_test(problem, now));
         }
         problem.accuracy = self.accuracy(problem, now);
@@ -216,7 +218,8 @@ impl Stopping {
     pub fn gap_test(&self, problem: &Problem, now: &Iterate) -> Option<String> {
         let bound = problem.bound.filter(|_| self.tol > 0.0)?;
         let passes = now.fun - bound.value <= self.allowed_gap(now.fun) + bound.rounding;
-        passes.then(|| format!("the objective is proven to be within {:.1e} of the optimum", bound.gap(now.fun)))
+        let claim = if bound.is_proven { "proven" } else { "estimated" };
+        passes.then(|| format!("the objective is {claim} to be within {:.1e} of the optimum", bound.gap(now.fun)))
     }
 
     /// tol·S, but no less than what rounding in f and in x can cause.

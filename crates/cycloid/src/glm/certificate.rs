@@ -27,7 +27,7 @@ const MOST_ALLOWANCE: f64 = 1e-9;
 const MOST_SPACING: f64 = 2e-6;
 
 /// The repaired slopes.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Repair {
     /// v, in the layout of x, before a last move that the slack covers.
     pub slope: Vec<f64>,
@@ -156,6 +156,14 @@ impl Evaluator<'_> {
         let allowance = (proven - kind).min(MOST_ALLOWANCE * excess.min(fun.abs().max(1.0)));
         let bound = Bound { value: fun - (proven - allowance), rounding: trivial.rounding + allowance, ..trivial };
         (proven.is_finite().then_some(bound), proven - allowance > 2.0 * kind + trivial.rounding)
+    }
+
+    /// Whether rounding is most of the gap of a Newton step's repair, whose slack is rounding too.
+    pub(super) fn is_lost_in_rounding(&self, x: &[f64], fun: f64, repair: &Repair) -> bool {
+        let gap = |bound: Option<Bound>| bound.map_or(f64::INFINITY, |bound| fun - bound.value);
+        let (bound, is_blurred) = self.bound_and_blur(x, fun, repair);
+        let matters = gap(bound) > MOST_ALLOWANCE * (fun - self.profile.summary.saturated).min(fun.abs().max(1.0));
+        is_blurred || (matters && gap(bound) > 2.0 * gap(self.bound(x, fun, &Repair { slack: 0.0, ..repair.clone() })))
     }
 
     /// The bound from θ = 0: no fit is better than a perfect one.

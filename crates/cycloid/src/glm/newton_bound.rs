@@ -100,7 +100,7 @@ impl Evaluator<'_> {
             let mut found = None;
             while (is_covered || sampling.is_some()) && factor.weak.is_empty() {
                 let (step, repair) = self.repair(x, &grad, &is_active, &factor, &sampling)?;
-                let is_blurred = repair.as_ref().is_some_and(|repair| self.bound_and_blur(x, fun, repair).1);
+                let is_blurred = repair.as_ref().is_some_and(|repair| self.is_lost_in_rounding(x, fun, repair));
                 found = (sampling.is_some() || !(is_blurred && factor.is_unexamined())).then_some((step, repair));
                 if found.is_some() || self.is_precise_at(x) {
                     break;
