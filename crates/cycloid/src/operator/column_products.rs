@@ -13,6 +13,10 @@ use crate::vector::{add_scaled, combine, dot, sum_pairs};
 const PANEL: usize = 48;
 /// How far down a column its entries are prefetched.
 const AHEAD: usize = 8 * LANES;
+/// Rough nanoseconds to move a sparse entry into its row, to multiply two of one row, and to multiply one with a bundle.
+const TRANSPOSED_ENTRY: f64 = 20.0;
+const INDEXED_PAIR: f64 = 2.0;
+const BUNDLED_ENTRY: f64 = 1.0;
 
 impl Columns {
     fn dense(&self, column: usize) -> Option<&[f64]> {
@@ -81,7 +85,9 @@ impl Columns {
     /// Writes Σ hᵢaᵢⱼaᵢₖ to `out[j * stride + k]`, for each column j from `first` on and at least every k ≤ j.
     pub fn weighted_products(&self, first: usize, h: &[f64], out: &mut [f64], stride: usize) {
         if self.is_sparse() {
-            return self.sparse_products(first, h, out, stride);
+            let products =
+                if self.has_short_rows(first, h.len()) { Self::products_by_rows } else { Self::sparse_products };
+            return products(self, first, h, out, stride);
         }
         let (rows, values) = (h.len(), self.lines().values);
         let mut weighted = vec![0.0; rows * PANEL.min(self.count() - first)];
@@ -94,6 +100,25 @@ impl Columns {
             let out = &mut out[panel.start * stride..];
             let out = MatMut::from_column_major_slice_with_stride_mut(out, panel.end, panel.len(), stride);
             matmul(out, Accum::Replace, earlier.transpose(), weighted, 1.0, Par::Seq);
+        }
+    }
+
+    /// Whether so few of the new columns share a row that turning the copy into rows pays.
+    fn has_short_rows(&self, first: usize, rows: usize) -> bool {
+        let (entries, new) = (self.entries() as f64, (self.count() - first) as f64);
+        let pairs = entries * entries / rows as f64 * new / self.count() as f64;
+        TRANSPOSED_ENTRY * entries + INDEXED_PAIR * pairs < BUNDLED_ENTRY * entries * new / LANES as f64
+    }
+
+    fn products_by_rows(&self, first: usize, h: &[f64], out: &mut [f64], stride: usize) {
+        let mut rows = Self::default();
+        self.matrix(h.len()).transposed().copy_columns(&Vec::from_iter(0..h.len()), &vec![0.0; h.len()], &mut rows);
+        (first..self.count()).for_each(|j| out[j * stride..][..=j].fill(0.0));
+        for (i, h) in h.iter().enumerate() {
+            let row = || rows.lines().entries(i);
+            for (at, (j, a)) in row().enumerate().filter(|(_, (j, _))| *j >= first) {
+                row().take(at + 1).for_each(|(k, b)| out[j * stride + k] += h * a * b);
+            }
         }
     }
 

@@ -9,7 +9,7 @@ use crate::vector::add_scaled;
 use crate::{Threads, kernel};
 
 /// The rows that are packed and multiplied at once.
-pub(super) const PACKED_ROWS: usize = 256;
+pub(super) const PACKED_ROWS: usize = 512;
 /// The products that repay handing a task to a thread.
 const TASK_WORK: usize = 1 << 21;
 /// The most tasks, and the most numbers in their sums together.
@@ -39,7 +39,7 @@ impl Matrix<'_> {
         let width = self.entries() / self.rows.max(1) + 1;
         let work = rows.len() * width * width / if self.is_sparse() { 1 } else { 8 };
         // Each task pays for fresh memory, which costs far more than a blocked product does.
-        let least = size * size * if self.is_sparse() { 4 } else { 128 };
+        let least = size * size * if self.is_sparse() { 4 } else { 256 };
         let count = (work / TASK_WORK.max(least)).min(MOST_SUMS / (size * size)).clamp(1, MOST_TASKS);
         let share = rows.len().div_ceil(1 << count.ilog2()).max(1);
         let mut tasks: Vec<_> = rows.chunks(share).map(|rows| (rows, Vec::new())).collect();

@@ -113,6 +113,23 @@ fn gram_matrices_and_copied_columns_agree_with_plain_loops() {
     });
 }
 
+#[test]
+fn weighted_products_of_sparse_columns_agree_with_plain_loops() {
+    let mut rng = Xoshiro256PlusPlus::seed_from_u64(3);
+    // The first two go by rows, and the others by bundles of columns.
+    for (rows, columns, first) in [(60, 300, 0), (60, 400, 50), (60, 300, 290), (20, 11, 3)] {
+        let mut a = whole(&mut rng, rows * columns);
+        a.iter_mut().for_each(|a| *a *= f64::from(rng.random_range(0..columns) < 4));
+        let (h, mut copy, mut out) = (whole(&mut rng, rows), Columns::default(), vec![f64::NAN; columns * columns]);
+        layouts(&a, rows, columns)[3].copy_columns(&Vec::from_iter(0..columns), &vec![0.0; columns], &mut copy);
+        copy.weighted_products(first, &h, &mut out, columns);
+        for (j, k) in (first..columns).flat_map(|j| (0..=j).map(move |k| (j, k))) {
+            let expected: f64 = (0..rows).map(|i| h[i] * a[i * columns + j] * a[i * columns + k]).sum();
+            assert_eq!(out[j * columns + k], expected);
+        }
+    }
+}
+
 /// Columns in any unit, with outliers, against a vector that has the signs of one column's rounding errors.
 #[test]
 fn rounded_products_are_within_their_errors_which_are_nearly_attained() {
