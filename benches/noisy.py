@@ -1,4 +1,4 @@
-"""Functions whose values carry noise, as a simulation's do, without a gradient, beside SciPy's methods at their defaults."""
+"""Functions with noisy values and no gradient, beside SciPy's methods at their defaults."""
 
 import itertools
 import warnings
